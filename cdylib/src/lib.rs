@@ -1,0 +1,1 @@
+//! `libfaultmap_preload.so`.

@@ -1,0 +1,3 @@
+//! The CSV log. `docs/log.md` describes the format.
+
+pub(crate) mod format;
