@@ -1,0 +1,10 @@
+//! Black-box tests: the real command and library watch small real programs on the real kernel.
+//!
+//! Each module is one topic. `support` has the harness, and `tests/programs` the programs.
+//! As root, every test also runs as an unprivileged user. Files go under `/var/tmp`, or under
+//! `FAULTMAP_TEST_DIR`, which must be on a disk. A failed test leaves its folder there.
+#![cfg(feature = "cli")]
+
+pub mod support;
+
+mod harness;

@@ -1,0 +1,221 @@
+//! One case of a test: a user, a launcher, and a folder with that user's files.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
+use super::{Launch, Outcome, Process, host, page, tools, unsupported};
+
+const NOBODY: u32 = 65534;
+
+/// How a program comes to be recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launcher {
+    /// `LD_PRELOAD=… prog`
+    Preload,
+    /// `faultmap run -- prog`
+    Run,
+    /// `FAULTMAP_IN_PROCESS=1 LD_PRELOAD=… prog`. It records one process, so tests opt in.
+    InProcess,
+}
+
+/// Who runs faultmap and the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum User {
+    /// Only when the tests run as root.
+    Root,
+    /// User 65534 when the tests run as root, and otherwise whoever runs them.
+    Unprivileged,
+}
+
+/// Runs `test` through `LD_PRELOAD` and `faultmap run`, as each user.
+pub fn every_way(test: impl Fn(&Lab)) {
+    each_of(&[Launcher::Preload, Launcher::Run], test);
+}
+
+/// Runs `test` as each user, with `faultmap run` as the launcher.
+pub fn every_user(test: impl Fn(&Lab)) {
+    each_of(&[Launcher::Run], test);
+}
+
+/// Runs `test` through each of `launchers`, as each user.
+pub fn each_of(launchers: &[Launcher], test: impl Fn(&Lab)) {
+    let users = [User::Root, User::Unprivileged];
+    for &user in &users[usize::from(!host::is_root())..] {
+        for &launcher in launchers {
+            let Some(lab) = Lab::new(launcher, user) else { return };
+            test(&lab);
+        }
+    }
+}
+
+/// Drops a file's unmapped pages from the page cache.
+pub fn evict(path: &Path) {
+    let file = File::open(path).unwrap();
+    file.sync_data().unwrap();
+    posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+}
+
+/// A case's folder, which is also its programs' working directory. It outlives only a failure.
+pub struct Lab {
+    /// What [`Lab::record`] uses.
+    pub launcher: Launcher,
+    /// Who owns the files and runs the programs.
+    pub user: User,
+    folder: PathBuf,
+    serial: Cell<u32>,
+}
+
+impl Lab {
+    /// Makes a single case, or says why the host cannot.
+    pub fn new(launcher: Launcher, user: User) -> Option<Self> {
+        if user == User::Root && !host::is_root() {
+            unsupported("it needs root");
+            return None;
+        }
+        let disk = host::disk_folder().map_err(|reason| unsupported(&reason)).ok()?;
+        let folder = tempfile::Builder::new().prefix("faultmap-").tempdir_in(disk).unwrap().keep();
+        let lab = Self { launcher, user, folder, serial: Cell::new(0) };
+        for folder in [lab.folder.clone(), lab.path("bin"), lab.path("streams")] {
+            fs::create_dir_all(&folder).unwrap();
+            fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        }
+        lab.give(&lab.folder);
+        println!("case: {launcher:?} as {user:?} in {}", lab.folder.display());
+        Some(lab)
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The full path of `name` in the folder.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Makes the case's user the owner of `path`. `mincore` tells the truth only to an owner.
+    pub fn give(&self, path: &Path) {
+        if self.drops_privilege() {
+            chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+    }
+
+    /// Makes a file with these contents.
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::write(&path, contents).unwrap();
+        self.give(&path);
+        path
+    }
+
+    /// Makes a file without holes whose pages are all in memory.
+    pub fn warm_file(&self, name: impl AsRef<Path>, bytes: u64) -> PathBuf {
+        let path = self.path(name);
+        let mut file = File::create(&path).unwrap();
+        // A page at a time, since larger writes make large folios, which are evicted only whole.
+        let block = vec![0x5a; page() as usize];
+        for start in (0..bytes).step_by(block.len()) {
+            file.write_all(&block[..block.len().min((bytes - start) as usize)]).unwrap();
+        }
+        self.give(&path);
+        path
+    }
+
+    /// Makes a file without holes that has no page in memory.
+    pub fn cold_file(&self, name: impl AsRef<Path>, bytes: u64) -> PathBuf {
+        let path = self.warm_file(name, bytes);
+        evict(&path);
+        path
+    }
+
+    /// The program built from `tests/programs/NAME.c`. Other tests share it: do not change it.
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.share(&tools::compile(name, &[]), tools::stem(name))
+    }
+
+    /// A private copy of that program, called `output` and built with more flags for `cc`.
+    pub fn build(&self, name: &str, output: &str, flags: &[&str]) -> PathBuf {
+        let path = self.path("bin").join(output);
+        tools::copy(&tools::compile(name, flags), &path);
+        path
+    }
+
+    /// Makes any executable available to the case's user, as `name`.
+    pub fn share(&self, executable: &Path, name: &str) -> PathBuf {
+        let path = self.path("bin").join(name);
+        tools::share(executable, &path);
+        path
+    }
+
+    /// The preloaded library, alone in a new place.
+    pub fn library(&self) -> PathBuf {
+        self.share(&tools::LIBRARY, "libfaultmap_preload.so")
+    }
+
+    /// The path of the `faultmap` command.
+    pub fn faultmap_path(&self) -> PathBuf {
+        self.share(Path::new(tools::COMMAND), "faultmap")
+    }
+
+    /// An unrecorded command that runs in the folder as the case's user, in a clean environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = if self.drops_privilege() {
+            let mut setpriv = Command::new("setpriv");
+            setpriv.args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")]);
+            setpriv.arg("--clear-groups").arg(program);
+            setpriv
+        } else {
+            Command::new(program)
+        };
+        command.current_dir(&self.folder).env_clear();
+        command.env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin");
+        command.env("HOME", &self.folder).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+    }
+
+    /// Starts a command.
+    pub fn spawn(&self, command: &mut Command) -> Process {
+        Process::spawn(command, &self.path("streams").join(self.next_serial().to_string()))
+    }
+
+    /// Runs `faultmap ARGS…` to its end.
+    pub fn faultmap<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Outcome {
+        self.spawn(self.command(self.faultmap_path()).args(args)).wait()
+    }
+
+    /// Prepares to record `tests/programs/NAME.c`.
+    pub fn record(&self, name: &str) -> Launch<'_> {
+        self.record_command(self.program(name))
+    }
+
+    /// Prepares to record any program, by path or by its name in `PATH`.
+    pub fn record_command(&self, program: impl AsRef<OsStr>) -> Launch<'_> {
+        Launch::new(self, program.as_ref(), self.path(format!("log{}.csv", self.next_serial())))
+    }
+
+    fn drops_privilege(&self) -> bool {
+        self.user == User::Unprivileged && host::is_root()
+    }
+
+    fn next_serial(&self) -> u32 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{:?} as {:?} failed; see {:?}", self.launcher, self.user, self.folder);
+        } else {
+            let _ = fs::remove_dir_all(&self.folder);
+        }
+    }
+}

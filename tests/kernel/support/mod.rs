@@ -1,0 +1,26 @@
+//! The harness: a folder and a user per case, launchers, and an independent reader of logs.
+//!
+//! ```ignore
+//! every_way(|lab| {
+//!     let file = lab.cold_file("data", 100 * page());
+//!     let (out, log) = lab.record("touch").arg(&file).run();
+//!     assert_eq!(log.file(&file).misses(), 100);
+//! });
+//! ```
+
+mod host;
+mod lab;
+mod launch;
+mod log;
+mod process;
+mod rules;
+mod tools;
+
+pub use host::{is_root, page, unsupported};
+pub use lab::{Lab, Launcher, User, each_of, every_user, every_way, evict};
+pub use launch::{Launch, Recording};
+pub use log::{Log, Row, Rows};
+pub use process::{Outcome, Process, wait_until};
+
+/// A mebibyte.
+pub const MIB: u64 = 1 << 20;
