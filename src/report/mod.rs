@@ -1,1 +1,15 @@
-//! Summaries of logs, and their renderings. Serves the command; not part of the API.
+//! Logs in, a [`Summary`] out, and the ways to show one. `docs/report.md` describes the output.
+
+mod audit;
+pub mod data;
+mod facts;
+mod group;
+mod series;
+mod summary;
+pub mod table;
+mod text;
+mod totals;
+
+pub use group::By;
+pub use summary::Summary;
+pub use text::printable;

@@ -1,11 +1,67 @@
-//! `faultmap report`.
+//! `faultmap report`: its arguments, and where its output goes.
 
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+use anyhow::Context;
+use faultmap::report::table::{self, Layout};
+use faultmap::report::{By, Summary, data};
+
+/// With the heading and the usual remarks, this fills a screen of 24 lines.
+const TABLE_LINES: usize = 10;
 
 /// Summarise logs: which file missed, and when
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Logs to read; several are read as one
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+    /// What each line stands for
+    #[arg(long, value_enum, default_value_t)]
+    by: By,
+    /// How to write the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("report is not written yet")
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// For reading; all but the largest files, regions or processes share one line
+    #[default]
+    Table,
+    /// Every line; remarks go to standard error
+    Csv,
+    /// Every line, with the totals and the warnings
+    Json,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let summary = Summary::read(&args.logs, args.by)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = match args.format {
+        Format::Table => {
+            table::write(&mut out, &summary, Layout { width: width(), lines: TABLE_LINES })
+        }
+        Format::Csv => data::write_csv(&mut out, &summary),
+        Format::Json => data::write_json(&mut out, &summary),
+    };
+    match written.and_then(|()| out.flush()) {
+        // `report | head` has had all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        result => result.context("cannot write the report")?,
+    }
+    if args.format == Format::Csv {
+        for remark in summary.remarks(usize::MAX) {
+            let _ = writeln!(io::stderr(), "faultmap: {remark}");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The width that `COLUMNS` asks for, or else that of a terminal on standard output.
+fn width() -> Option<usize> {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let actual = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    asked.filter(|&columns| columns > 0).or_else(actual)
 }

@@ -1,0 +1,71 @@
+//! Why a log could not be read.
+
+use std::io;
+
+use super::format::VERSION;
+
+/// Why a log could not be read. Lines count from 1, and the header is line 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file could not be opened or read.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The file has no bytes.
+    #[error("the file is empty: it is not a faultmap log, or its recording has not begun")]
+    Empty,
+    /// The file does not start with a log's header.
+    #[error(
+        "not a faultmap log: its first line does not name the columns time, kind and misses; \
+         `faultmap run -- CMD` records one"
+    )]
+    NotALog,
+    /// The note `format=` names a format that this version does not know.
+    #[error(
+        "the log has format {found:?}, but this faultmap reads format {VERSION}; upgrade faultmap"
+    )]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The note's value.
+        found: String,
+    },
+    /// A row has more or fewer cells than the header.
+    #[error(
+        "line {line} has {found} cells, but the header has {expected}; mend or delete that line"
+    )]
+    #[non_exhaustive]
+    CellCount {
+        /// Where the row starts.
+        line: u64,
+        /// Cells in the row.
+        found: usize,
+        /// Cells in the header.
+        expected: usize,
+    },
+    /// A cell does not hold what its column should.
+    #[error(
+        "line {line}: {column} is {found:?}, which is not {expected}; mend or delete that line"
+    )]
+    #[non_exhaustive]
+    Cell {
+        /// Where the row starts.
+        line: u64,
+        /// The column's name.
+        column: &'static str,
+        /// The start of the cell.
+        found: String,
+        /// What the column holds, in words.
+        expected: &'static str,
+    },
+    /// A row does not end.
+    #[error(
+        "line {line} starts a row of more than {limit} bytes; look there for an unclosed quote"
+    )]
+    #[non_exhaustive]
+    RowTooLong {
+        /// Where the row starts.
+        line: u64,
+        /// The most that a row may hold.
+        limit: usize,
+    },
+}

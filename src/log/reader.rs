@@ -1,0 +1,223 @@
+//! Reads a log row by row, finding its columns by name.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::iter::FusedIterator;
+use std::path::Path;
+
+use super::dialect::{self, Found, Records};
+use super::format::{COLUMNS, VERSION};
+use super::{Error, Kind, Method, Row};
+
+const HEADER_LIMIT: usize = 64 << 10;
+/// Room for the longest command line that Linux allows (6 MiB), with every byte escaped.
+const ROW_LIMIT: usize = 32 << 20;
+
+/// Reads the rows of a log in order, in constant memory.
+///
+/// Columns and kinds of row that this version does not know are skipped. After an error that is
+/// about one row ([`Error::Cell`], [`Error::CellCount`]) reading can go on; any other ends it.
+///
+/// ```
+/// # fn main() -> Result<(), faultmap::log::Error> {
+/// let log = "time,kind,path,misses\n7,file,/db,40\n7,check,[unplaced],2\n8,file,/d";
+/// let mut reader = faultmap::log::Reader::new(log.as_bytes())?;
+/// let mut misses = 0;
+/// for row in &mut reader {
+///     misses += row?.misses.unwrap_or(0);
+/// }
+/// assert_eq!(misses, 42);
+/// assert_eq!(reader.cut_off_at(), Some(4));
+/// # Ok(()) }
+/// ```
+pub struct Reader {
+    records: Records,
+    /// For each of [`COLUMNS`], its place in this log's rows.
+    places: [Option<usize>; COLUMNS.len()],
+    width: usize,
+    cut_off_at: Option<u64>,
+    done: bool,
+}
+
+/// The index of a name in [`COLUMNS`]. A misspelt name does not compile.
+macro_rules! column {
+    ($name:ident) => {
+        const { index_of(stringify!($name)) }
+    };
+}
+
+const fn index_of(name: &str) -> usize {
+    let mut index = 0;
+    while !COLUMNS[index].eq_ignore_ascii_case(name) {
+        index += 1;
+    }
+    index
+}
+
+impl Reader {
+    /// Opens the log at `path` and reads its header.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::new(File::open(path)?)
+    }
+
+    /// Reads a log from any source, such as a decompressor. It needs no buffering.
+    pub fn new(input: impl Read + Send + 'static) -> Result<Self, Error> {
+        let mut records = Records::new(Box::new(input));
+        let found = match records.advance(HEADER_LIMIT) {
+            Ok(Found::End) => return Err(Error::Empty),
+            Err(Error::RowTooLong { .. }) => return Err(Error::NotALog),
+            result => result?,
+        };
+        let header = records.cells();
+        let places = COLUMNS.map(|name| header.iter().position(|cell| cell == name.as_bytes()));
+        let cut_off = found == Found::CutOff;
+        let is_header = [column!(time), column!(kind), column!(misses)]
+            .iter()
+            .all(|&column| places[column].is_some());
+        let is_start_of_header =
+            cut_off && COLUMNS.concat().as_bytes().starts_with(header.as_slice());
+        if !is_header && !is_start_of_header {
+            return Err(Error::NotALog);
+        }
+        let width = header.len();
+        Ok(Self { records, places, width, cut_off_at: cut_off.then_some(1), done: cut_off })
+    }
+
+    /// The line of a last row that stops short of its newline, known once reading has ended.
+    ///
+    /// Such a row is not given out, since any of its numbers may lack digits. A log that stops
+    /// between rows shows only by its missing note `end=`.
+    pub fn cut_off_at(&self) -> Option<u64> {
+        self.cut_off_at
+    }
+
+    /// Reads the next row into `row`, reusing its strings. Returns `false` at the end.
+    ///
+    /// After an error, `row` holds a mix of old and new cells.
+    pub fn read_row(&mut self, row: &mut Row) -> Result<bool, Error> {
+        while !self.done {
+            match self.records.advance(ROW_LIMIT).inspect_err(|_| self.done = true)? {
+                Found::Whole => {
+                    if let Some(kind) = self.kind()? {
+                        self.check_format(kind).inspect_err(|_| self.done = true)?;
+                        row.kind = kind;
+                        return self.fill(row).map(|()| true);
+                    }
+                }
+                Found::CutOff => (self.done, self.cut_off_at) = (true, Some(self.records.line())),
+                Found::End => self.done = true,
+            }
+        }
+        Ok(false)
+    }
+
+    /// The current record's kind, if this version knows it.
+    fn kind(&self) -> Result<Option<Kind>, Error> {
+        let found = self.records.cells().len();
+        if found != self.width {
+            let line = self.records.line();
+            return Err(Error::CellCount { line, found, expected: self.width });
+        }
+        Ok(match self.cell(column!(kind)) {
+            b"file" => Some(Kind::File),
+            b"shm" => Some(Kind::Shm),
+            b"anon" => Some(Kind::Anon),
+            b"check" => Some(Kind::Check),
+            b"note" => Some(Kind::Note),
+            _ => None,
+        })
+    }
+
+    /// Comes before the other cells are parsed, since a newer format may spell them differently.
+    fn check_format(&self, kind: Kind) -> Result<(), Error> {
+        match self.cell(column!(note)).strip_prefix(b"format=") {
+            Some(found) if kind == Kind::Note && dialect::number(found) != Some(VERSION.into()) => {
+                Err(Error::NewerFormat { found: excerpt(found) })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fill(&self, row: &mut Row) -> Result<(), Error> {
+        macro_rules! numbers {
+            ($($name:ident),*) => {
+                $(row.$name = self.parse(column!($name), "a whole number", dialect::number)?;)*
+            };
+        }
+        macro_rules! texts {
+            ($($name:ident),*) => {
+                $(assign(&mut row.$name, self.parse(column!($name), "UTF-8", dialect::text)?);)*
+            };
+        }
+        row.time = dialect::seconds(self.cell(column!(time)))
+            .ok_or_else(|| self.bad_cell(column!(time), "a time in Unix seconds"))?;
+        row.pid = self
+            .parse(column!(pid), "a process id", |cell| dialect::number(cell)?.try_into().ok())?;
+        row.address = self.parse(column!(address), "an address", dialect::address)?;
+        row.ended = self.parse(column!(ended), "1 or empty", dialect::number)?.unwrap_or(0) != 0;
+        row.method = method(self.cell(column!(method)));
+        row.touch_method = method(self.cell(column!(touch_method)));
+        texts!(process, path, tag, advice, stall_histogram, note);
+        numbers!(region, misses, resident, loaded, evicted, offset, size);
+        numbers!(file_mapped, file_resident, repeat_misses, minor_faults, fault_us, stall_us);
+        numbers!(touched, written, counter_misses, task_misses, read_bytes, lost);
+        Ok(())
+    }
+
+    fn cell(&self, column: usize) -> &[u8] {
+        self.places[column].and_then(|place| self.records.cells().get(place)).unwrap_or_default()
+    }
+
+    fn parse<'a, T>(
+        &'a self,
+        column: usize,
+        expected: &'static str,
+        parse: impl FnOnce(&'a [u8]) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        match self.cell(column) {
+            [] => Ok(None),
+            cell => parse(cell).map(Some).ok_or_else(|| self.bad_cell(column, expected)),
+        }
+    }
+
+    #[cold]
+    fn bad_cell(&self, column: usize, expected: &'static str) -> Error {
+        let (line, found) = (self.records.line(), excerpt(self.cell(column)));
+        Error::Cell { line, column: COLUMNS[column], found, expected }
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Row, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut row = Row::default();
+        self.read_row(&mut row).map(|found| found.then_some(row)).transpose()
+    }
+}
+
+impl FusedIterator for Reader {}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("line", &self.records.line()).finish_non_exhaustive()
+    }
+}
+
+fn method(cell: &[u8]) -> Option<Method> {
+    let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
+    let method = known.into_iter().find(|method| method.as_str().as_bytes() == cell);
+    (!cell.is_empty()).then_some(method.unwrap_or(Method::Estimated))
+}
+
+fn assign(field: &mut Option<String>, text: Option<&str>) {
+    match text {
+        Some(text) => text.clone_into(field.get_or_insert_default()),
+        None => *field = None,
+    }
+}
+
+fn excerpt(cell: &[u8]) -> String {
+    String::from_utf8_lossy(&cell[..cell.len().min(40)]).into_owned()
+}

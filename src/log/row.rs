@@ -1,0 +1,125 @@
+//! One row of the log, as the reader gives it.
+
+use std::time::Duration;
+
+/// What a [`Row`] is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A region that maps a file.
+    File,
+    /// A region of shared memory.
+    Shm,
+    /// An anonymous region.
+    Anon,
+    /// An interval's audit, which also holds the misses that no region got.
+    Check,
+    /// A `key=value` fact about the recording.
+    #[default]
+    Note,
+}
+
+/// How far a count can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// Every event was seen.
+    Exact,
+    /// The true count may be higher.
+    LowerBound,
+    /// The true count may be lower.
+    UpperBound,
+    /// The true count may be higher or lower. A method that this version does not know reads as this.
+    Estimated,
+}
+
+impl Method {
+    /// The word that the log uses, such as `lower_bound`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::LowerBound => "lower_bound",
+            Self::UpperBound => "upper_bound",
+            Self::Estimated => "estimated",
+        }
+    }
+}
+
+/// One row of a log. Each field is the column of the same name.
+///
+/// `None` is an empty cell or an absent column: not measured, never zero. Sizes are bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// Start of the interval, since the Unix epoch.
+    pub time: Duration,
+    /// What the row is about.
+    pub kind: Kind,
+    /// The process. On check rows and most notes, the first process.
+    pub pid: Option<u32>,
+    /// The process's name.
+    pub process: Option<String>,
+    /// The mapping's number, unique in the log. `None` where rows were folded.
+    pub region: Option<u64>,
+    /// A full path, or a name such as `[heap]`. Backslashes and invalid UTF-8 stay spelled `\xNN`.
+    pub path: Option<String>,
+    /// The tag or label that this part of the region carries.
+    pub tag: Option<String>,
+    /// Major faults in this interval. No miss is on two rows.
+    pub misses: Option<u64>,
+    /// How `misses` was obtained.
+    pub method: Option<Method>,
+    /// Bytes of this part in memory at the latest sample. A level: do not add it up.
+    pub resident: Option<u64>,
+    /// Bytes that came into memory since the last sample.
+    pub loaded: Option<u64>,
+    /// Bytes that left memory since the last sample.
+    pub evicted: Option<u64>,
+    /// Where the part starts in the process.
+    pub address: Option<u64>,
+    /// Where the part starts in the file.
+    pub offset: Option<u64>,
+    /// Bytes that the row covers.
+    pub size: Option<u64>,
+    /// Bytes of the file that any recorded process maps.
+    pub file_mapped: Option<u64>,
+    /// How many of `file_mapped` are in memory.
+    pub file_resident: Option<u64>,
+    /// Words such as `random` and `locked`, joined by `+`.
+    pub advice: Option<String>,
+    /// Whether this is the region's last row.
+    pub ended: bool,
+    /// A lower bound of the `misses` whose page had missed before or been seen resident.
+    pub repeat_misses: Option<u64>,
+    /// Minor faults in this interval.
+    pub minor_faults: Option<u64>,
+    /// Microseconds that threads spent in faults here, CPU time included.
+    pub fault_us: Option<u64>,
+    /// The part of `fault_us` in misses and in minor faults that slept.
+    pub stall_us: Option<u64>,
+    /// Those faults' durations in nanoseconds, as a base64 HdrHistogram.
+    pub stall_histogram: Option<String>,
+    /// Bytes first touched in this interval.
+    pub touched: Option<u64>,
+    /// Bytes written in this interval.
+    pub written: Option<u64>,
+    /// How `touched` was obtained.
+    pub touch_method: Option<Method>,
+    /// On check rows: growth of the perf major-fault counter.
+    pub counter_misses: Option<u64>,
+    /// On check rows: growth of major faults by task accounting.
+    pub task_misses: Option<u64>,
+    /// On check rows: growth of bytes read from storage.
+    pub read_bytes: Option<u64>,
+    /// On check rows: records that a full ring dropped.
+    pub lost: Option<u64>,
+    /// On note rows: `key=value`.
+    pub note: Option<String>,
+}
+
+impl Row {
+    /// The key and the value of [`note`](Self::note).
+    pub fn split_note(&self) -> Option<(&str, &str)> {
+        self.note.as_deref()?.split_once('=')
+    }
+}

@@ -1,0 +1,241 @@
+//! A summary for people: a heading, a table, and remarks.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::Summary;
+use super::group::{By, Group, Key, UNPLACED};
+use super::text::{self, bytes, count, counted, keep_end, keep_start, printable};
+use super::totals::Totals;
+use crate::log::Method;
+
+const GUTTER: &str = "  ";
+/// A path is not shortened to less than this.
+const MIN_NAME_WIDTH: usize = 16;
+const MAX_WARNINGS: usize = 3;
+const NOT_MEASURED: &str = "-";
+
+/// The room that a table has.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// The terminal's columns. Without a terminal, paths are never shortened.
+    pub width: Option<usize>,
+    /// How many files, regions or processes get a line of their own.
+    pub lines: usize,
+}
+
+impl Layout {
+    fn chart_width(self) -> usize {
+        self.width.map_or(20, |width| (width / 5).clamp(4, 40))
+    }
+}
+
+/// Writes the whole report.
+pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+    write_heading(out, summary, layout)?;
+    writeln!(out)?;
+    let marks = match summary.by {
+        By::Time => write_intervals(out, summary, layout)?,
+        _ => write_groups(out, summary, layout)?,
+    };
+    writeln!(out)?;
+    let legend = [(marks.at_least, "≥ at least"), (marks.estimated, "~ estimated, without perf")];
+    let legend: Vec<_> = legend.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect();
+    if !legend.is_empty() {
+        writeln!(out, "{}", legend.join("; "))?;
+    }
+    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))
+}
+
+fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+    let (title, outcome) = match &summary.logs[..] {
+        [log] => (printable(log.command.as_ref().unwrap_or(&log.name)), log.outcome.as_deref()),
+        logs => (format!("{} logs", logs.len()), None),
+    };
+    let outcome = outcome.map(|text| format!(" ({})", printable(text))).unwrap_or_default();
+    let room = layout.width.unwrap_or(200).saturating_sub(outcome.width());
+    writeln!(out, "{}{outcome}", keep_start(&title, room))?;
+
+    let Some((start, end)) = summary.span else {
+        return writeln!(out, "No interval was recorded.");
+    };
+    let total = &summary.total;
+    let at_least = |is_bound| if is_bound { "at least " } else { "" };
+    let misses = counted(total.misses, "miss", "misses");
+    let length = text::duration(end - start);
+    write!(out, "{}{misses} in {length}", at_least(total.method != Method::Exact))?;
+    if let Some(loaded) = total.loaded.sum {
+        write!(out, ", {}{} loaded", at_least(total.loaded.at_least), bytes(loaded))?;
+    }
+    if let Some(read) = total.read_bytes {
+        write!(out, ", {} read from storage", bytes(read))?;
+    }
+    writeln!(out)
+}
+
+/// Spells counts with their marks, and remembers which marks need explaining.
+#[derive(Default)]
+struct Marks {
+    at_least: bool,
+    estimated: bool,
+}
+
+impl Marks {
+    fn mark(&mut self, method: Method, number: String) -> String {
+        let (used, sign) = match method {
+            Method::Exact => return number,
+            Method::LowerBound => (&mut self.at_least, '≥'),
+            _ => (&mut self.estimated, '~'),
+        };
+        *used = true;
+        format!("{sign}{number}")
+    }
+
+    /// The cells `misses`, `loaded`, and `evicted` where the recording saw any eviction.
+    fn sums(&mut self, totals: &Totals, summary: &Summary) -> Vec<String> {
+        let loaded = totals.loaded.method().zip(totals.loaded.sum);
+        let mut cells = vec![
+            self.mark(totals.method, count(totals.misses)),
+            loaded.map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum))),
+        ];
+        if saw_eviction(summary) {
+            cells.push(size(totals.evicted));
+        }
+        cells
+    }
+}
+
+fn saw_eviction(summary: &Summary) -> bool {
+    summary.total.evicted > Some(0)
+}
+
+fn sum_titles(summary: &Summary) -> &'static [&'static str] {
+    if saw_eviction(summary) { &["misses", "loaded", "evicted"] } else { &["misses", "loaded"] }
+}
+
+fn size(number: Option<u64>) -> String {
+    number.map_or(NOT_MEASURED.into(), bytes)
+}
+
+/// Right-aligned columns, and a last one that takes the rest of the line.
+struct Grid {
+    widths: Vec<usize>,
+}
+
+impl Grid {
+    fn new(titles: &[&str]) -> Self {
+        Self { widths: titles.iter().map(|title| title.width()).collect() }
+    }
+
+    fn fit(&mut self, cells: &[String]) {
+        for (width, cell) in self.widths.iter_mut().zip(cells) {
+            *width = cell.width().max(*width);
+        }
+    }
+
+    /// Cells before the last column.
+    fn width(&self) -> usize {
+        self.widths.iter().map(|width| width + GUTTER.len()).sum()
+    }
+
+    fn write(&self, out: &mut impl Write, cells: &[impl AsRef<str>], last: &str) -> io::Result<()> {
+        let mut line = String::new();
+        for (width, cell) in self.widths.iter().zip(cells) {
+            let cell = cell.as_ref();
+            line.extend([&" ".repeat(width - cell.width()), cell, GUTTER]);
+        }
+        line += last;
+        writeln!(out, "{}", line.trim_end())
+    }
+}
+
+fn write_intervals(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<Marks> {
+    let titles = [&["time", "elapsed"], sum_titles(summary), &["read"]].concat();
+    let start = summary.span.unwrap_or_default().0;
+    let mut marks = Marks::default();
+    let mut cells = |time, totals: &Totals| {
+        let mut cells: Vec<_> =
+            [time, time - start].map(|time| text::seconds(time, summary.decimals)).into();
+        cells.extend(marks.sums(totals, summary));
+        cells.push(size(totals.read_bytes));
+        cells
+    };
+    // Spelling each line twice spares keeping them all.
+    let mut grid = Grid::new(&titles);
+    summary.intervals.iter().for_each(|(&time, totals)| grid.fit(&cells(time, totals)));
+    let room = layout.width.unwrap_or(80).saturating_sub(grid.width()).min(40);
+    let peak = summary.intervals.values().map(|totals| totals.misses).fold(1, u64::max);
+    grid.write(out, &titles, "")?;
+    for (&time, totals) in &summary.intervals {
+        let bar = (totals.misses as f64 / peak as f64 * room as f64).ceil() as usize;
+        grid.write(out, &cells(time, totals), &"█".repeat(bar))?;
+    }
+    Ok(marks)
+}
+
+fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<Marks> {
+    let (details, name_title, plural): (&[_], _, _) = match summary.by {
+        By::Region => (&["resident", "region", "pid"], "path", "regions"),
+        By::Pid => (&["pid"], "process", "processes"),
+        By::File | By::Time => (&["resident"], "path", "files"),
+    };
+    let titles = [sum_titles(summary), details, &["over time"]].concat();
+    let chart = |group: &Group| {
+        let rates = summary.axis.map(|axis| group.series.rates(&axis, layout.chart_width()));
+        format!("{:9}", text::sparkline(&rates.unwrap_or_default()))
+    };
+    let mut marks = Marks::default();
+    let mut line = |totals: &Totals, details: Vec<String>, chart: String, name: String| {
+        let mut cells = marks.sums(totals, summary);
+        cells.extend(details);
+        cells.resize(titles.len() - 1, String::new());
+        cells.push(chart);
+        (cells, name)
+    };
+
+    let ranked = summary.groups.ranked();
+    let shown = if ranked.len() == layout.lines + 1 { ranked.len() } else { layout.lines };
+    let (top, rest) = ranked.split_at(shown.min(ranked.len()));
+    let mut lines = Vec::new();
+    for (key, group) in top {
+        let (details, name) = describe(summary.by, key, group);
+        lines.push(line(&group.totals, details, chart(group), printable(name)));
+    }
+    if !rest.is_empty() {
+        let mut totals = Totals::default();
+        rest.iter().for_each(|(_, group)| totals.merge(&group.totals));
+        let name = format!("({} more {plural})", count(rest.len() as u64));
+        lines.push(line(&totals, Vec::new(), String::new(), name));
+    }
+    let unplaced = &summary.unplaced;
+    if unplaced.totals.misses > 0 {
+        lines.push(line(&unplaced.totals, Vec::new(), chart(unplaced), UNPLACED.into()));
+    }
+
+    let mut grid = Grid::new(&titles);
+    lines.iter().for_each(|(cells, _)| grid.fit(cells));
+    // On a narrow terminal the name matters more than the chart.
+    if layout.width.is_some_and(|width| width < grid.width() + MIN_NAME_WIDTH) {
+        grid.widths.pop();
+    }
+    let room = layout.width.unwrap_or(usize::MAX).saturating_sub(grid.width()).max(MIN_NAME_WIDTH);
+    grid.write(out, &titles, name_title)?;
+    for (cells, name) in &lines {
+        grid.write(out, cells, &keep_end(name, room))?;
+    }
+    Ok(marks)
+}
+
+/// A group's cells after its sums, and its name.
+fn describe<'a>(by: By, key: &'a Key, group: &'a Group) -> (Vec<String>, &'a str) {
+    let resident =
+        group.level.map_or(NOT_MEASURED.into(), |level| text::share(level.resident, level.mapped));
+    let pid = key.pid.map_or(NOT_MEASURED.into(), |pid| pid.to_string());
+    let region = key.region.map_or("folded".into(), |region| region.to_string());
+    match by {
+        By::Region => (vec![resident, region, pid], &key.path),
+        By::Pid => (vec![pid], group.process.as_deref().unwrap_or_default()),
+        By::File | By::Time => (vec![resident], &key.path),
+    }
+}

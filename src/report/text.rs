@@ -1,0 +1,136 @@
+//! Spells numbers, times and untrusted text for people.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Spells as `\xNN` whatever would move a terminal's cursor, or reorder the text around it.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            for byte in c.encode_utf8(&mut [0; 4]).bytes() {
+                let _ = write!(safe, "\\x{byte:02x}");
+            }
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Shortens text to `width` terminal cells, keeping its end, where a path has the file's name.
+pub(super) fn keep_end(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let kept: Vec<char> = fitting(text.chars().rev(), width).collect();
+    ['…'].into_iter().chain(kept.into_iter().rev()).collect()
+}
+
+/// Shortens text to `width` terminal cells, keeping its start.
+pub(super) fn keep_start(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    fitting(text.chars(), width).chain(['…']).collect()
+}
+
+/// The characters that fit beside an ellipsis.
+fn fitting(chars: impl Iterator<Item = char>, width: usize) -> impl Iterator<Item = char> {
+    let mut used = 1;
+    chars.take_while(move |c| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    })
+}
+
+/// `1,234,567`
+pub(super) fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// `1 miss`, `2 misses`
+pub(super) fn counted(number: u64, one: &str, many: &str) -> String {
+    format!("{} {}", count(number), if number == 1 { one } else { many })
+}
+
+/// `512 B`, `64.0 MiB`
+pub(super) fn bytes(number: u64) -> String {
+    let mut size = number as f64;
+    let mut unit = "B";
+    for larger in ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] {
+        if size >= 1023.95 {
+            (size, unit) = (size / 1024.0, larger);
+        }
+    }
+    if number < 1024 { format!("{number} B") } else { format!("{size:.1} {unit}") }
+}
+
+/// A percentage that says `0%` and `100%` only of none and all.
+pub(super) fn share(part: u64, whole: u64) -> String {
+    match (part as f64 * 100.0 / whole as f64).round() {
+        _ if part == 0 => "0%".into(),
+        _ if part >= whole => "100%".into(),
+        ..1.0 => "<1%".into(),
+        100.0.. => ">99%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
+/// How many decimals spell `time` exactly.
+pub(super) fn decimals(time: Duration) -> usize {
+    (0..9).find(|&n| time.subsec_nanos().is_multiple_of(10u32.pow(9 - n))).unwrap_or(9) as usize
+}
+
+/// `1700000000.25`
+pub(super) fn seconds(time: Duration, decimals: usize) -> String {
+    let fraction = time.subsec_nanos() / 10u32.pow(9 - decimals as u32);
+    match decimals {
+        0 => time.as_secs().to_string(),
+        _ => format!("{}.{fraction:0decimals$}", time.as_secs()),
+    }
+}
+
+/// `0.25 s`, `12 min 5 s`, `3 h 20 min`
+pub(super) fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        ..120 => format!("{} s", seconds(time, decimals(time))),
+        whole @ ..7200 => format!("{} min {} s", whole / 60, whole % 60),
+        whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// One bar a value, scaled to the largest. Only zero is a dot, so a single miss still shows.
+pub(super) fn sparkline(values: &[f64]) -> String {
+    const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let peak = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    values.iter().map(|value| BARS[(value / peak * 8.0).ceil() as usize]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_never_claims_none_or_all() {
+        let shares = [0, 1, 500, 999, 1000].map(|part| share(part, 1000));
+        assert_eq!(shares, ["0%", "<1%", "50%", ">99%", "100%"]);
+    }
+
+    #[test]
+    fn sizes_change_unit_before_they_round_to_1024() {
+        let sizes = [1023, 1024, (1 << 20) - 1, u64::MAX].map(bytes);
+        assert_eq!(sizes, ["1023 B", "1.0 KiB", "1.0 MiB", "16.0 EiB"]);
+    }
+
+    #[test]
+    fn wide_characters_count_as_two_cells() {
+        assert_eq!(keep_end("/数据/索引.db", 7), "…引.db");
+        assert_eq!(keep_start("数据库", 5), "数据…");
+    }
+}

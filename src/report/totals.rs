@@ -1,0 +1,90 @@
+//! Sums over rows that remember how far they can be trusted.
+
+use crate::log::{Kind, Method, Row};
+
+/// Adds a cell to a sum. The sum stays "not measured" until some cell was.
+pub(super) fn add_cell(sum: &mut Option<u64>, cell: Option<u64>) {
+    if let Some(cell) = cell {
+        *sum = Some(sum.unwrap_or(0).saturating_add(cell));
+    }
+}
+
+/// The method of a sum of two counts.
+pub(super) fn combine(a: Method, b: Method) -> Method {
+    match (a, b) {
+        (Method::Exact, other) | (other, Method::Exact) => other,
+        _ if a == b => a,
+        _ => Method::Estimated,
+    }
+}
+
+/// A sum of a column whose cells may be empty.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub sum: Option<u64>,
+    /// Some cell that could have added to the sum was empty.
+    pub at_least: bool,
+}
+
+impl Amount {
+    fn add(&mut self, cell: Option<u64>, matters: bool) {
+        add_cell(&mut self.sum, cell);
+        self.at_least |= matters && cell.is_none();
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.add(other.sum, false);
+        self.at_least |= other.at_least;
+    }
+
+    pub fn method(self) -> Option<Method> {
+        self.sum.map(|_| if self.at_least { Method::LowerBound } else { Method::Exact })
+    }
+}
+
+/// The summable columns of any set of rows.
+#[derive(Clone, Copy)]
+pub(super) struct Totals {
+    pub misses: u64,
+    pub method: Method,
+    pub loaded: Amount,
+    pub evicted: Option<u64>,
+    pub read_bytes: Option<u64>,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        let loaded = Amount::default();
+        Self { misses: 0, method: Method::Exact, loaded, evicted: None, read_bytes: None }
+    }
+}
+
+impl Totals {
+    pub fn add(&mut self, row: &Row) {
+        self.add_as(row, row.method);
+    }
+
+    /// For a sum over all rows of an interval. Without perf, only the split among them is estimated.
+    pub fn add_to_interval(&mut self, row: &Row) {
+        self.add_as(row, row.method.filter(|&method| method != Method::Estimated));
+    }
+
+    fn add_as(&mut self, row: &Row, method: Option<Method>) {
+        let misses = row.misses.unwrap_or(0);
+        self.misses = self.misses.saturating_add(misses);
+        self.method = combine(self.method, method.unwrap_or(Method::Exact));
+        // A sample without `loaded` had no baseline, so what is resident may just have been loaded.
+        let may_have_loaded = misses > 0 || row.resident.is_some_and(|bytes| bytes > 0);
+        self.loaded.add(row.loaded, may_have_loaded && matches!(row.kind, Kind::File | Kind::Shm));
+        add_cell(&mut self.evicted, row.evicted);
+        add_cell(&mut self.read_bytes, row.read_bytes);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.misses = self.misses.saturating_add(other.misses);
+        self.method = combine(self.method, other.method);
+        self.loaded.merge(other.loaded);
+        add_cell(&mut self.evicted, other.evicted);
+        add_cell(&mut self.read_bytes, other.read_bytes);
+    }
+}
