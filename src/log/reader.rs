@@ -75,8 +75,8 @@ impl Reader {
         let is_header = [column!(time), column!(kind), column!(misses)]
             .iter()
             .all(|&column| places[column].is_some());
-        let is_start_of_header =
-            cut_off && COLUMNS.concat().as_bytes().starts_with(header.as_slice());
+        let spelled = header.iter().collect::<Vec<_>>().join(&b',');
+        let is_start_of_header = cut_off && COLUMNS.join(",").as_bytes().starts_with(&spelled);
         if !is_header && !is_start_of_header {
             return Err(Error::NotALog);
         }

@@ -1,0 +1,69 @@
+//! The log reader and `faultmap report`, on logs that the tests spell out from the format.
+
+#![cfg(feature = "cli")]
+
+#[path = "report/command.rs"]
+mod command;
+#[path = "report/reader.rs"]
+mod reader;
+
+const HEADER: &str = "time,kind,pid,process,region,path,tag,misses,method,resident,loaded,evicted,\
+    address,offset,size,file_mapped,file_resident,advice,ended,repeat_misses,minor_faults,fault_us,\
+    stall_us,stall_histogram,touched,written,touch_method,counter_misses,task_misses,read_bytes,lost,\
+    note\n";
+
+/// Builds a log. Cells are given as `column=value`, separated by spaces.
+#[derive(Clone)]
+struct Log {
+    text: String,
+    time: String,
+}
+
+impl Log {
+    fn starting(time: &str, interval: &str) -> Self {
+        let log = Self { text: HEADER.into(), time: time.into() };
+        log.note("format=1").note(&format!("interval={interval}")).note("command=db --serve")
+    }
+
+    fn new() -> Self {
+        Self::starting("100", "1")
+    }
+
+    fn at(self, time: impl ToString) -> Self {
+        Self { time: time.to_string(), ..self }
+    }
+
+    fn row(mut self, kind: &str, text: (&str, &str), cells: &str) -> Self {
+        let mut given = vec![("time", &*self.time), ("kind", kind), ("pid", "7"), text];
+        given.extend(cells.split_whitespace().map(|cell| cell.split_once('=').unwrap()));
+        let cell = |column| given.iter().rfind(|(name, _)| *name == column).map_or("", |c| c.1);
+        let quote = |cell: &str| match cell.contains([',', '"', '\n', '\r']) {
+            true => format!("\"{}\"", cell.replace('"', "\"\"")),
+            false => cell.into(),
+        };
+        let cells: Vec<_> = HEADER.trim().split(',').map(cell).map(quote).collect();
+        self.text += &(cells.join(",") + "\n");
+        self
+    }
+
+    fn note(self, note: &str) -> Self {
+        self.row("note", ("note", note), "")
+    }
+
+    fn file(self, path: &str, cells: &str) -> Self {
+        self.row("file", ("path", path), &format!("process=db method=exact {cells}"))
+    }
+
+    fn check(self, cells: &str) -> Self {
+        self.row("check", ("path", "[unplaced]"), &format!("misses=0 method=exact {cells}"))
+    }
+
+    /// A check row whose counters both grew by `misses`.
+    fn counted(self, misses: u64) -> Self {
+        self.check(&format!("counter_misses={misses} task_misses={misses}"))
+    }
+
+    fn end(self) -> String {
+        self.note("exit=0").note("total=exact").note("end=exit").text
+    }
+}
