@@ -14,6 +14,7 @@ const GUTTER: &str = "  ";
 /// A path is not shortened to less than this.
 const MIN_NAME_WIDTH: usize = 16;
 const MAX_WARNINGS: usize = 3;
+const CHART_TITLE: &str = "over time";
 const NOT_MEASURED: &str = "-";
 
 /// The room that a table has.
@@ -180,11 +181,13 @@ fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::
         By::Pid => (&["pid"], "process", "processes"),
         By::File | By::Time => (&["resident"], "path", "files"),
     };
-    let titles = [sum_titles(summary), details, &["over time"]].concat();
     let chart = |group: &Group| {
         let rates = summary.axis.map(|axis| group.series.rates(&axis, layout.chart_width()));
-        format!("{:9}", text::sparkline(&rates.unwrap_or_default()))
+        format!("{:1$}", text::sparkline(&rates.unwrap_or_default()), CHART_TITLE.len())
     };
+    // All charts are equally wide, so this starts the title where they start.
+    let chart_title = format!("{CHART_TITLE:0$}", chart(&summary.unplaced).width());
+    let titles = [sum_titles(summary), details, &[&chart_title]].concat();
     let mut marks = Marks::default();
     let mut line = |totals: &Totals, details: Vec<String>, chart: String, name: String| {
         let mut cells = marks.sums(totals, summary);
