@@ -1,1 +1,3 @@
-//! `libfaultmap_preload.so`.
+//! `libfaultmap_preload.so`: the hooks of the package `faultmap`, exported.
+
+faultmap::export_preload!();

@@ -1,11 +1,13 @@
 //! The CSV log. `docs/log.md` describes the format.
 
-pub(crate) mod format;
-
 pub(crate) mod dialect;
 mod error;
+pub(crate) mod file;
+pub(crate) mod format;
 mod reader;
+mod render;
 mod row;
+pub(crate) mod writer;
 
 pub use error::Error;
 pub use reader::Reader;

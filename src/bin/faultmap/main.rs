@@ -1,7 +1,11 @@
 //! The `faultmap` command.
 
+mod preload_path;
+mod recording;
 mod report;
+mod run;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -10,15 +14,24 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "faultmap", version)]
 enum Command {
+    Run(run::Args),
     Report(report::Args),
+    PreloadPath(preload_path::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Run(args) => run::main(args),
         Command::Report(args) => report::main(args),
+        Command::PreloadPath(args) => preload_path::main(args),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("faultmap: {error:#}");
+        say(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// A line on standard error. Unlike `eprintln!`, it does not panic if that is closed or full.
+fn say(text: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("faultmap: {text}\n").as_bytes());
 }

@@ -1,0 +1,65 @@
+//! What the commands that record have in common: their flags, and their last words.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use faultmap::record::{Config, parse_interval};
+use faultmap::report::{By, Summary, table};
+
+/// A larger log would keep the user waiting for its summary.
+const MAX_SUMMARISED: u64 = 64 << 20;
+
+/// Each of these can also come from the variable that the preloaded library reads.
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The log; %p stands for the process's id [default: faultmap.%p.csv]
+    #[arg(short = 'o', long = "output", value_name = "LOG")]
+    log: Option<PathBuf>,
+    /// The length of an interval, from 10ms up [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = parse_interval)]
+    interval: Option<Duration>,
+    /// Write a region's row only when something happened in it
+    #[arg(long)]
+    changes_only: bool,
+    /// Behave as if perf were denied: exact totals, estimated misses per file
+    #[arg(long)]
+    no_perf: bool,
+    /// Do not load the library into the program
+    #[arg(long)]
+    pub no_preload: bool,
+    /// Print no summary at the end
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+impl Flags {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        let mut config = Config::from_environment()?;
+        config.log = self.log.clone().unwrap_or(config.log);
+        config.interval = self.interval.unwrap_or(config.interval);
+        config.changes_only |= self.changes_only;
+        config.perf &= !self.no_perf;
+        Ok(config)
+    }
+
+    pub fn summarise(&self, log: &Path) {
+        let Some(found) = log.metadata().ok().filter(|found| !self.quiet && found.is_file()) else {
+            return;
+        };
+        if found.len() <= MAX_SUMMARISED
+            && let Ok(summary) = Summary::read(&[log.to_path_buf()], By::File)
+        {
+            let width =
+                terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
+            let _ = table::write(
+                &mut std::io::stderr().lock(),
+                &summary,
+                table::Layout { width, lines: 5 },
+            );
+        }
+        crate::say(format_args!(
+            "next: faultmap report {}",
+            log.display().to_string().escape_debug()
+        ));
+    }
+}

@@ -1,0 +1,86 @@
+//! `faultmap run`.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use faultmap::record::launched::{self, Program};
+use nix::unistd::{AccessFlags, eaccess};
+
+use crate::{preload_path, recording, say};
+
+const OWN_FAILURE: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Run a program and record its misses
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    flags: recording::Flags,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(run(&args).unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        OWN_FAILURE.into()
+    }))
+}
+
+fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
+    let cannot_start = |error: io::Error| {
+        say(format_args!("cannot run {:?}: {error}", command[0]));
+        Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }.into())
+    };
+    let config = flags.config()?;
+    // Before the log is created, so that a typing error does not cost an earlier one.
+    let path = match find_program(&command[0]) {
+        Ok(path) => path,
+        Err(error) => return cannot_start(error),
+    };
+    let library =
+        (!flags.no_preload).then(preload_path::install).transpose().unwrap_or_else(|error| {
+            say(format_args!("{error:#}; recording without it"));
+            None
+        });
+    let program = Program { path: &path, arguments: command, library: library.as_deref() };
+    let outcome = launched::run(&config, &program, |warning| say(warning))?;
+    match (outcome.wait_status, outcome.written) {
+        (Err(error), _) => cannot_start(error),
+        (Ok(status), written) => {
+            written.map_or_else(say, |()| flags.summarise(&outcome.log));
+            launched::exit_like(status)
+        }
+    }
+}
+
+/// Searches `PATH` as a shell does.
+fn find_program(name: &OsStr) -> io::Result<PathBuf> {
+    let check = |path: PathBuf| {
+        if path.metadata()?.is_dir() {
+            return Err(ErrorKind::IsADirectory.into());
+        }
+        eaccess(&path, AccessFlags::X_OK)?;
+        Ok(path)
+    };
+    if name.as_bytes().contains(&b'/') {
+        return check(name.into());
+    }
+    let mut failure = io::Error::new(ErrorKind::NotFound, "no such command in PATH");
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()))
+    {
+        let path = if folder.as_os_str().is_empty() { ".".into() } else { folder }.join(name);
+        if path.is_file() {
+            match check(path) {
+                Ok(path) => return Ok(path),
+                Err(error) => failure = error,
+            }
+        }
+    }
+    Err(failure)
+}

@@ -1,0 +1,91 @@
+//! Creating the log's file without destroying anything, and appending whole intervals to it.
+
+use std::fs::{File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+
+use super::format::COLUMNS;
+
+/// A log, or a pipe or terminal that stands in for one.
+#[derive(Debug)]
+pub(crate) struct LogFile {
+    pub path: PathBuf,
+    file: File,
+    /// The length of what has been written whole. `None` for a stream.
+    length: Option<u64>,
+    has_header: bool,
+}
+
+impl LogFile {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let older = path.metadata().ok();
+        let is_stream = older.as_ref().is_some_and(|older| !older.is_file());
+        if !is_stream && older.is_some_and(|older| older.uid() != nix::unistd::geteuid().as_raw()) {
+            return Err(io::Error::other("a file of another user's is in the way"));
+        }
+        let file = File::options()
+            .read(!is_stream)
+            .write(true)
+            .create(true)
+            .mode(0o600)
+            // Without this, opening a pipe waits for a reader.
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)
+            .map_err(|error| match error.raw_os_error() {
+                Some(libc::ENXIO) => {
+                    io::Error::other("it is a socket, or a pipe that nobody reads")
+                }
+                _ => error,
+            })?;
+        fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
+        let mut log = Self { path: path.into(), file, length: None, has_header: false };
+        if log.file.metadata()?.is_file() {
+            take_over(&log.file)?;
+            log.length = Some(0);
+            log.append(&[])?;
+        }
+        Ok(log)
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.length.is_none()
+    }
+
+    /// After a failure, a file ends with the last interval that was written whole.
+    pub fn append(&mut self, rows: &[u8]) -> io::Result<()> {
+        if !self.has_header {
+            self.write((COLUMNS.join(",") + "\n").as_bytes())?;
+            self.has_header = true;
+        }
+        self.write(rows)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Some(length) = &mut self.length else { return self.file.write_all(bytes) };
+        self.file.write_all_at(bytes, *length).inspect_err(|_| drop(self.file.set_len(*length)))?;
+        *length += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+/// Empties a file, if it is empty already or an earlier log that nobody is writing.
+fn take_over(file: &File) -> io::Result<()> {
+    // Some file systems have no locks, and a log is still welcome there.
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        return Err(io::Error::other("another recording is still writing it"));
+    }
+    let found = file.metadata()?;
+    if found.len() > 0 {
+        let header = COLUMNS[..8].join(",");
+        let mut start = vec![0; header.len()];
+        if file.read_exact_at(&mut start, 0).is_err() || start != header.as_bytes() {
+            return Err(io::Error::other("a file that is no faultmap log is in the way"));
+        }
+        file.set_len(0)?;
+    }
+    let _ = file.set_permissions(Permissions::from_mode(0o600));
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! An interval as rows of CSV.
+
+use std::fmt::{Display, Write};
+
+use super::format::{COLUMNS, escape, guard};
+use crate::types::{Interval, Kind, Measure, Method, Note, RegionRow};
+
+/// Notes that describe the recording come before an interval's rows, and all others after them.
+const OPENING: [&str; 9] = [
+    "format",
+    "version",
+    "command",
+    "interval",
+    "host",
+    "page_size",
+    "perf",
+    "misses_before",
+    "gap",
+];
+
+/// Milliseconds as seconds, with the decimals that multiples of `step` need.
+pub(crate) fn seconds(millis: u64, step: u64) -> String {
+    let decimals = [1000, 100, 10].iter().take_while(|unit| !step.is_multiple_of(**unit)).count();
+    let text = format!("{}.{:03}", millis / 1000, millis % 1000);
+    text[..text.len() - (3 - decimals)].trim_end_matches('.').into()
+}
+
+pub(super) fn interval(interval: &Interval, step_millis: u64) -> csv::Result<Vec<u8>> {
+    let mut rows = Rows {
+        out: csv::Writer::from_writer(Vec::new()),
+        cells: std::array::from_fn(|_| String::new()),
+        time: seconds(interval.unix_millis, step_millis),
+        interval,
+    };
+    let notes =
+        |opening| interval.notes.iter().filter(move |note| OPENING.contains(&note.key) == opening);
+    notes(true).try_for_each(|note| rows.note(note))?;
+    interval.rows.iter().try_for_each(|row| rows.region(row))?;
+    rows.check()?;
+    notes(false).try_for_each(|note| rows.note(note))?;
+    Ok(rows.out.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// The index of a column. A name that is no column fails the build.
+macro_rules! column {
+    ($name:literal) => {
+        const {
+            let mut index = 0;
+            while !matches!(COLUMNS[index].as_bytes(), $name) {
+                index += 1;
+            }
+            index
+        }
+    };
+}
+
+struct Rows<'a> {
+    out: csv::Writer<Vec<u8>>,
+    cells: [String; COLUMNS.len()],
+    time: String,
+    interval: &'a Interval,
+}
+
+impl Rows<'_> {
+    fn set(&mut self, column: usize, value: impl Display) {
+        let _ = write!(self.cells[column], "{value}");
+    }
+
+    fn measure(&mut self, column: usize, value: Measure) {
+        if let Some(value) = value.get() {
+            self.set(column, value);
+        }
+    }
+
+    fn text(&mut self, column: usize, bytes: &[u8]) {
+        self.set(column, guard(escape(bytes)));
+    }
+
+    fn finish(&mut self, kind: &str, pid: u32, process: &[u8]) -> csv::Result<()> {
+        self.cells[column!(b"time")].push_str(&self.time);
+        self.set(column!(b"kind"), kind);
+        self.set(column!(b"pid"), pid);
+        self.text(column!(b"process"), process);
+        self.out.write_record(&self.cells)?;
+        self.cells.iter_mut().for_each(String::clear);
+        Ok(())
+    }
+
+    fn misses(&mut self, misses: u64) {
+        self.set(column!(b"misses"), misses);
+        let method = match self.interval.method {
+            Method::Exact => "exact",
+            Method::LowerBound => "lower_bound",
+            Method::Estimated => "estimated",
+        };
+        self.set(column!(b"method"), method);
+    }
+
+    fn note(&mut self, note: &Note) -> csv::Result<()> {
+        self.text(column!(b"note"), &[note.key.as_bytes(), &note.value].join(&b'='));
+        self.finish("note", self.interval.pid, &self.interval.process)
+    }
+
+    fn check(&mut self) -> csv::Result<()> {
+        let check = self.interval.check;
+        self.set(column!(b"path"), "[unplaced]");
+        self.misses(check.misses);
+        self.measure(column!(b"counter_misses"), check.counter_misses);
+        self.measure(column!(b"task_misses"), check.task_misses);
+        self.measure(column!(b"read_bytes"), check.read_bytes);
+        self.set(column!(b"lost"), check.lost);
+        self.finish("check", self.interval.pid, &self.interval.process)
+    }
+
+    fn region(&mut self, row: &RegionRow) -> csv::Result<()> {
+        self.measure(column!(b"region"), row.region);
+        self.text(column!(b"path"), &row.path);
+        self.misses(row.misses);
+        self.measure(column!(b"resident"), row.resident);
+        self.measure(column!(b"loaded"), row.loaded);
+        self.measure(column!(b"evicted"), row.evicted);
+        if let Some(address) = row.address.get() {
+            self.set(column!(b"address"), format_args!("{address:#x}"));
+        }
+        self.measure(column!(b"offset"), row.offset);
+        self.measure(column!(b"size"), row.size);
+        self.measure(column!(b"file_mapped"), row.file_mapped);
+        self.measure(column!(b"file_resident"), row.file_resident);
+        self.set(column!(b"advice"), row.advice);
+        self.measure(column!(b"ended"), row.ended.then_some(1).into());
+        let kind = match row.kind {
+            Kind::File => "file",
+            Kind::Shm => "shm",
+            Kind::Anon => "anon",
+        };
+        self.finish(kind, row.pid, &row.process)
+    }
+}

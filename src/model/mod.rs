@@ -1,0 +1,277 @@
+//! The pure core: events in; rows, and the ranges to sample, out.
+//!
+//! Nothing here makes a system call, reads a clock or starts a thread.
+
+mod estimate;
+mod files;
+mod ledger;
+mod process;
+mod regions;
+mod rows;
+mod space;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use ledger::{Counters, Ledger};
+use process::Process;
+use regions::{RegionKey, Regions};
+pub(crate) use rows::Closing;
+pub(crate) use tasks::Tasks;
+
+use crate::types::{
+    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Mapping, Nanos, Pid, Residency, Scan, Spans,
+    Text, Unseen, What,
+};
+
+/// How many misses at unknown addresses may wait for a scan.
+const MAX_PARKED: usize = 1 << 16;
+
+/// Every process's mappings, and the misses that they have had in this interval.
+#[derive(Debug)]
+pub(crate) struct Model {
+    page_size: u64,
+    changes_only: bool,
+    processes: FxHashMap<Pid, Process>,
+    regions: Regions,
+    last_region_number: u64,
+    /// Records were lost before this moment, so nothing last confirmed before it may take a miss.
+    trusted_from: Nanos,
+    is_in_doubt: bool,
+    /// Misses at addresses that no record explains, as after a raw `mremap`.
+    parked: Vec<(Pid, Fault)>,
+    wanted_scans: FxHashSet<Pid>,
+    wanted_files: Vec<FileTarget>,
+}
+
+impl Model {
+    pub fn new(page_size: u64, changes_only: bool) -> Self {
+        Self {
+            page_size,
+            changes_only,
+            processes: <_>::default(),
+            regions: Regions::default(),
+            last_region_number: 0,
+            trusted_from: 0,
+            is_in_doubt: false,
+            parked: Vec::new(),
+            wanted_scans: <_>::default(),
+            wanted_files: Vec::new(),
+        }
+    }
+
+    /// Adds a process that was running before the recording began.
+    pub fn adopt(&mut self, pid: Pid, name: Text, threads: &[Pid], scan: &Scan) {
+        let mut process = Process::new(pid, name);
+        process.threads.extend(threads);
+        let added = process.reconcile(scan, &mut self.regions);
+        self.processes.insert(pid, process);
+        for file in
+            added.iter().filter_map(|key| self.regions[*key].source.file()).collect::<Vec<_>>()
+        {
+            let file = &mut self.regions.files[file];
+            file.is_preexisting = !file.is_background;
+        }
+        scan.mappings.iter().for_each(|mapping| self.watch(pid, mapping));
+    }
+
+    /// Events must come in time order, except that a late unmapping does no harm.
+    pub fn apply(&mut self, Event { time, pid, what }: Event) {
+        match what {
+            What::Blind { until } => {
+                self.trusted_from = self.trusted_from.max(until);
+                self.is_in_doubt = true;
+                self.parked.clear();
+                self.wanted_scans.extend(self.processes.keys());
+            }
+            What::Forked { parent } => {
+                self.end_process(pid, time);
+                if let Some(parent) = self.processes.get(&parent) {
+                    let child = parent.fork(pid, time, &mut self.regions);
+                    if self.wanted_scans.contains(&parent.pid) {
+                        self.wanted_scans.insert(pid);
+                    }
+                    self.processes.insert(pid, child);
+                }
+            }
+            What::ThreadEnded { tid, .. } => {
+                let process = self.processes.get_mut(&pid);
+                if process.is_some_and(|p| p.threads.remove(&tid) && p.threads.is_empty()) {
+                    self.end_process(pid, time);
+                }
+            }
+            What::Gone => self.end_process(pid, time),
+            What::Scanned(scan) => self.reconcile(pid, &scan),
+            What::Leaving(_) => {}
+            what => self.apply_to_running(time, pid, what),
+        }
+    }
+
+    fn apply_to_running(&mut self, time: Nanos, pid: Pid, what: What) {
+        let regions = &mut self.regions;
+        let process = self.processes.entry(pid).or_insert_with(|| {
+            self.wanted_scans.insert(pid);
+            Process::new(pid, Text::default())
+        });
+        match what {
+            What::Fault(fault) => match process.space.at(fault.address) {
+                Some(segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
+                    regions[segment.region].misses += 1;
+                }
+                found => {
+                    self.is_in_doubt |= found.is_some();
+                    if found.is_none() && time > self.trusted_from && self.parked.len() < MAX_PARKED
+                    {
+                        self.parked.push((pid, fault));
+                    }
+                    self.wanted_scans.insert(pid);
+                }
+            },
+            What::Area(area) => {
+                if process.is_mapped_anew(&area, regions) {
+                    process.unmap(&area.addresses, time, regions);
+                }
+                self.map(pid, &area, time);
+            }
+            What::Mapped(mapping) => {
+                process.unmap(&mapping.addresses, Nanos::MAX, regions);
+                self.map(pid, &mapping, time);
+            }
+            What::Unmapped(range) => {
+                process.unmap(&range, time, regions);
+                self.unpark(pid, &range);
+            }
+            What::MovedFrom { range, stays } => process.pick_up(&range, stays, time, regions),
+            What::MovedTo { range, from_address } => {
+                if !process.put_down(from_address, &range, time, self.trusted_from, regions) {
+                    self.wanted_scans.insert(pid);
+                }
+                self.unpark(pid, &range);
+            }
+            What::Advised { range, set, clear } => process.advise(&range, set, clear, regions),
+            What::Baseline(baseline) => regions.files.expect_mapping(pid, time, *baseline),
+            What::Execed => {
+                process.clear(time, regions);
+                self.unpark(pid, &(0..u64::MAX));
+            }
+            What::Named(name) => process.name = name,
+            What::ThreadStarted(tid) => drop(process.threads.insert(tid)),
+            _ => {}
+        }
+    }
+
+    fn map(&mut self, pid: Pid, mapping: &Mapping, time: Nanos) {
+        self.unpark(pid, &mapping.addresses);
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        if process.learn(mapping, time, &mut self.regions).is_some() {
+            process.size_when_scanned = None;
+            self.watch(pid, mapping);
+        }
+    }
+
+    /// Gives up on parked misses whose address has changed hands since.
+    fn unpark(&mut self, pid: Pid, range: &std::ops::Range<u64>) {
+        // A long list is not worth searching on every call of `mmap`.
+        if self.parked.len() > 1024 {
+            self.parked.clear();
+        }
+        self.parked.retain(|(owner, fault)| *owner != pid || !range.contains(&fault.address));
+    }
+
+    fn reconcile(&mut self, pid: Pid, scan: &Scan) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let added: FxHashSet<RegionKey> =
+            process.reconcile(scan, &mut self.regions).into_iter().collect();
+        self.parked.retain(|(owner, fault)| {
+            let segment = process.space.at(fault.address).filter(|s| added.contains(&s.region));
+            let Some(segment) = segment.filter(|_| *owner == pid) else { return true };
+            self.regions[segment.region].misses += 1;
+            false
+        });
+        if !added.is_empty() {
+            scan.mappings.iter().for_each(|mapping| self.watch(pid, mapping));
+        }
+    }
+
+    /// Has a large file opened and sampled now, before it can be deleted or much of it read.
+    fn watch(&mut self, pid: Pid, mapping: &Mapping) {
+        let Some(key) = self.regions.source_of(&mapping.backing).and_then(|s| s.file()) else {
+            return;
+        };
+        let file = &mut self.regions.files[key];
+        let length = mapping.addresses.end - mapping.addresses.start;
+        if !file.is_watched && file.regions > 0 && (length >= LARGE_MAPPING || file.is_preexisting)
+        {
+            file.is_watched = true;
+            self.wanted_files.push(FileTarget {
+                key,
+                id: file.id,
+                path: file.path.clone(),
+                pid,
+                addresses: mapping.addresses.clone(),
+                pages: Spans::from(mapping.offset..mapping.offset.saturating_add(length))
+                    .pages(self.page_size),
+            });
+        }
+    }
+
+    fn end_process(&mut self, pid: Pid, time: Nanos) {
+        if let Some(mut process) = self.processes.remove(&pid) {
+            process.clear(time, &mut self.regions);
+        }
+        self.wanted_scans.remove(&pid);
+        self.unpark(pid, &(0..u64::MAX));
+    }
+
+    /// Newly mapped files that should be sampled without waiting for the interval's end.
+    pub fn take_wanted_files(&mut self) -> Vec<FileTarget> {
+        let mut wanted = std::mem::take(&mut self.wanted_files);
+        // A library shows itself as one only with its second mapping.
+        wanted.retain(|target| {
+            self.regions.files.get_mut(target.key).is_some_and(|f| !f.is_background)
+        });
+        wanted
+    }
+
+    pub fn wants_scans(&self) -> bool {
+        !self.wanted_scans.is_empty()
+    }
+
+    pub fn has_parked_misses(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
+    /// Whether lost records may have kept a miss from its region in the interval that ends at `end`.
+    pub fn take_doubt(&mut self, end: Nanos) -> bool {
+        std::mem::replace(&mut self.is_in_doubt, self.trusted_from > end)
+    }
+
+    /// Processes whose mappings are unknown or in doubt.
+    pub fn take_wanted_scans(&mut self) -> Vec<Pid> {
+        self.wanted_scans.drain().collect()
+    }
+
+    /// Returns the file's path if the log should say why it has no residency.
+    pub fn sampled(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
+        let file = self.regions.files.get_mut(key)?;
+        file.take_sample(sample).then(|| file.path.clone())
+    }
+
+    /// Notes the size of a process's address space. Nothing reports `munmap` from a program that
+    /// bypasses libc, so a process whose mappings have changed at all is scanned.
+    pub fn measured(&mut self, pid: Pid, name: &Text, mapped_bytes: u64) {
+        let process = self.processes.entry(pid).or_insert_with(|| Process::new(pid, name.clone()));
+        if process.name.is_empty() {
+            process.name = name.clone();
+        }
+        if process.size_when_scanned.replace(mapped_bytes) != Some(mapped_bytes) {
+            self.wanted_scans.insert(pid);
+        }
+    }
+
+    pub fn name_of(&self, pid: Pid) -> Option<&Text> {
+        self.processes.get(&pid).map(|process| &process.name)
+    }
+}

@@ -1,0 +1,220 @@
+//! One process's mappings, and how each call changes them.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::regions::{RegionKey, Regions, Source};
+use super::space::{Segment, Space};
+use crate::types::{Advice, Backing, Mapping, Nanos, Pid, Scan, Spans, Text};
+
+const EVERYTHING: Range<u64> = 0..u64::MAX;
+
+#[derive(Debug)]
+pub(super) struct Process {
+    pub pid: Pid,
+    pub name: Text,
+    pub threads: FxHashSet<Pid>,
+    pub space: Space,
+    /// `None` if it has gained a region since.
+    pub size_when_scanned: Option<u64>,
+    /// When it last got a new address space. A scan that began earlier shows the old one.
+    image_since: Nanos,
+    /// What an `mremap` has picked up and not yet put down, by old address. It still counts as mapped.
+    moving: FxHashMap<u64, Vec<Segment>>,
+}
+
+impl Process {
+    pub fn new(pid: Pid, name: Text) -> Self {
+        let threads = FxHashSet::from_iter([pid]);
+        Self {
+            pid,
+            name,
+            threads,
+            space: Space::default(),
+            size_when_scanned: None,
+            image_since: 0,
+            moving: <_>::default(),
+        }
+    }
+
+    pub fn fork(&self, pid: Pid, time: Nanos, regions: &mut Regions) -> Self {
+        let mut child = Self::new(pid, self.name.clone());
+        child.image_since = time;
+        child.space = self.space.clone();
+        let mut copies = FxHashMap::default();
+        for segment in child.space.iter_mut() {
+            segment.region = *copies
+                .entry(segment.region)
+                .or_insert_with(|| regions.inherit(segment.region, pid));
+            regions[segment.region].mapped_bytes += segment.len();
+        }
+        child
+    }
+
+    /// Ends every mapping, at `exec` or exit.
+    pub fn clear(&mut self, time: Nanos, regions: &mut Regions) {
+        let space = std::mem::take(&mut self.space);
+        let moving = std::mem::take(&mut self.moving);
+        for segment in space.iter().chain(moving.values().flatten()) {
+            regions.depart(segment, &self.name);
+        }
+        self.threads = FxHashSet::from_iter([self.pid]);
+        self.image_since = time;
+    }
+
+    /// Ends what lay in `range` at `time`. A record can come late, so newer mappings stay.
+    pub fn unmap(&mut self, range: &Range<u64>, time: Nanos, regions: &mut Regions) {
+        for segment in self.space.cut(range, time) {
+            regions.depart(&segment, &self.name);
+        }
+    }
+
+    /// Whether the kernel's report can only be of a new mapping, though it looks like the old one
+    /// whose `munmap` nobody saw. `mprotect` is reported only when it changes something.
+    pub fn is_mapped_anew(&self, area: &Mapping, regions: &Regions) -> bool {
+        matches!(area.backing, Backing::File { .. })
+            && self.space.at(area.addresses.start).is_some_and(|old| {
+                old.addresses() == area.addresses
+                    && old.protection == area.protection
+                    && old.len() == regions[old.region].mapped_bytes
+            })
+    }
+
+    /// Makes the address space agree with an area as it was at `time`. Parts that already show the
+    /// same memory keep their region. Returns the new region, if one was needed.
+    pub fn learn(
+        &mut self,
+        area: &Mapping,
+        time: Nanos,
+        regions: &mut Regions,
+    ) -> Option<RegionKey> {
+        let source = regions.source_of(&area.backing);
+        let is_file = matches!(area.backing, Backing::File { .. });
+        let Range { start, end } = area.addresses;
+        let offset_of = |at: u64| if is_file { area.offset.saturating_add(at - start) } else { at };
+        let is_same = |s: &Segment, regions: &Regions| {
+            Some(regions[s.region].source) == source && s.offset == offset_of(s.start)
+        };
+        if let Some(old) = self.space.starting_at(start)
+            && (old.end, old.protection) == (end, area.protection)
+            && is_same(old, regions)
+        {
+            old.as_of = old.as_of.max(time);
+            return None;
+        }
+
+        let mut pieces = self.space.cut(&area.addresses, time);
+        for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
+            regions.depart(&replaced, &self.name);
+        }
+        let newer = self.space.within(&area.addresses);
+        let taken: Spans = pieces.iter().chain(&newer).map(Segment::addresses).collect();
+        // Anonymous memory grows by merging, as in the kernel. Each mapping of a file is its own.
+        let mut region = pieces.first().map(|s| s.region).filter(|_| !is_file);
+        let mut created = None;
+        // A file mapped without access cannot miss, and `mprotect` reports it again. Our own
+        // residency probes are such mappings.
+        if area.protection != 0 || !is_file {
+            for gap in taken.gaps(start..end) {
+                let region = *region.get_or_insert_with(|| {
+                    *created.insert(regions.create(self.pid, &area.backing))
+                });
+                regions[region].mapped_bytes += gap.end - gap.start;
+                let (start, end, offset) = (gap.start, gap.end, offset_of(gap.start));
+                pieces.push(Segment { start, end, offset, region, protection: 0, as_of: 0 });
+            }
+        }
+        pieces.sort_unstable_by_key(|s| s.start);
+        for piece in pieces {
+            if area.protection & Mapping::EXECUTABLE != 0
+                && let Source::File(file) = regions[piece.region].source
+            {
+                regions.files[file].is_background = true;
+            }
+            self.space.insert_joined(Segment { protection: area.protection, as_of: time, ..piece });
+        }
+        created
+    }
+
+    /// Applies a scan to all that has not changed since it began. Returns the regions that it adds.
+    pub fn reconcile(&mut self, scan: &Scan, regions: &mut Regions) -> Vec<RegionKey> {
+        // A process that is exiting shows no mappings.
+        if scan.began < self.image_since || scan.mappings.is_empty() {
+            return Vec::new();
+        }
+        let added =
+            scan.mappings.iter().filter_map(|m| self.learn(m, scan.began, regions)).collect();
+        self.unmap(&EVERYTHING, scan.began.saturating_sub(1), regions);
+        added
+    }
+
+    pub fn pick_up(&mut self, range: &Range<u64>, stays: bool, time: Nanos, regions: &mut Regions) {
+        let segments = if stays { self.space.within(range) } else { self.space.cut(range, time) };
+        if stays {
+            segments.iter().for_each(|s| regions[s.region].mapped_bytes += s.len());
+        }
+        for abandoned in self.moving.insert(range.start, segments).unwrap_or_default() {
+            regions.depart(&abandoned, &self.name);
+        }
+    }
+
+    /// Returns false if it is unknown what was moved.
+    pub fn put_down(
+        &mut self,
+        from: u64,
+        to: &Range<u64>,
+        time: Nanos,
+        trusted_from: Nanos,
+        regions: &mut Regions,
+    ) -> bool {
+        self.unmap(to, Nanos::MAX, regions);
+        let segments = self.moving.remove(&from).unwrap_or_default();
+        let kept = from..from.saturating_add(to.end - to.start);
+        for (index, old) in segments.iter().enumerate() {
+            if old.start >= kept.end {
+                regions.depart(old, &self.name);
+                continue;
+            }
+            let mut new = old.clipped(&kept);
+            let cut_off = new.end..old.end;
+            (new.start, new.end) = (to.start + (new.start - from), to.start + (new.end - from));
+            let region = &mut regions[new.region];
+            if index + 1 == segments.len() {
+                region.mapped_bytes += to.end - new.end;
+                new.end = to.end;
+            }
+            if region.source.file().is_none() {
+                new.offset = new.start;
+            }
+            region.has_changed = true;
+            // What was in doubt at its old address is in doubt at the new one.
+            if new.as_of >= trusted_from {
+                new.as_of = time;
+            }
+            self.space.insert(new);
+            if !cut_off.is_empty() {
+                regions.depart(&old.clipped(&cut_off), &self.name);
+            }
+        }
+        !segments.is_empty()
+    }
+
+    /// Advice on part of a region is added to the region's. Only advice on all of it takes any away.
+    pub fn advise(&self, range: &Range<u64>, set: Advice, clear: Advice, regions: &mut Regions) {
+        let mut covered = FxHashMap::<RegionKey, u64>::default();
+        for segment in self.space.within(range) {
+            *covered.entry(segment.region).or_default() += segment.len();
+        }
+        for (key, bytes) in covered {
+            let region = &mut regions[key];
+            let kept = if bytes == region.mapped_bytes {
+                region.advice.without(clear)
+            } else {
+                region.advice
+            };
+            region.has_changed |= kept.with(set) != region.advice;
+            region.advice = kept.with(set);
+        }
+    }
+}

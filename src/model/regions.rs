@@ -1,0 +1,197 @@
+//! Regions, from their mapping to their last row.
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use super::files::Files;
+use super::space::Segment;
+use crate::types::{Advice, Backing, FileKey, Pid, Spans, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct RegionKey(u32);
+
+/// What a region's memory is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Source {
+    File(FileKey),
+    Heap,
+    Stack,
+    Anonymous,
+}
+
+impl Source {
+    pub fn file(self) -> Option<FileKey> {
+        if let Self::File(key) = self { Some(key) } else { None }
+    }
+}
+
+/// One mapping of one process. It keeps its identity when it is split, shrunk, grown or moved.
+#[derive(Debug)]
+pub(super) struct Region {
+    pub pid: Pid,
+    pub source: Source,
+    /// A file with several names goes by the one that it was mapped under.
+    pub path: Option<Text>,
+    /// Given with its first row.
+    pub number: Option<u64>,
+    pub advice: Advice,
+    pub mapped_bytes: u64,
+    pub misses: u64,
+    /// Offsets that were unmapped in this interval, and the address of the lowest of them.
+    pub departed: Spans,
+    pub departed_address: u64,
+    /// The process's name at the moment when the region ended.
+    pub ended_in: Option<Text>,
+    pub is_new: bool,
+    pub is_inherited: bool,
+    pub is_folded: bool,
+    pub has_changed: bool,
+    pub was_sampled: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Regions {
+    slab: Slab<Region>,
+    /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
+    folds: FxHashMap<(Pid, Source), RegionKey>,
+    pub files: Files,
+}
+
+impl Regions {
+    pub fn source_of(&self, backing: &Backing) -> Option<Source> {
+        Some(match backing {
+            Backing::File { id, path } => Source::File(self.files.find(id, path)?),
+            Backing::Heap => Source::Heap,
+            Backing::Stack => Source::Stack,
+            Backing::Anonymous => Source::Anonymous,
+        })
+    }
+
+    /// A region with nothing mapped yet.
+    pub fn create(&mut self, pid: Pid, backing: &Backing) -> RegionKey {
+        let Backing::File { id, path } = backing else {
+            return self.add(pid, self.source_of(backing).unwrap_or(Source::Anonymous), None);
+        };
+        let key = self.files.mapped(pid, id, path);
+        let other_name = (self.files[key].path != *path).then(|| path.clone());
+        self.add(pid, Source::File(key), other_name)
+    }
+
+    /// A forked child's copy of a region, with nothing mapped yet.
+    pub fn inherit(&mut self, parent: RegionKey, pid: Pid) -> RegionKey {
+        let Region { source, ref path, advice, .. } = self[parent];
+        let key = self.add(pid, source, path.clone());
+        let region = &mut self[key];
+        // Locks are not inherited.
+        region.advice = advice.without(Advice::LOCKED);
+        region.is_inherited = true;
+        key
+    }
+
+    fn add(&mut self, pid: Pid, source: Source, path: Option<Text>) -> RegionKey {
+        if let Some(file) = source.file() {
+            self.files[file].regions += 1;
+        }
+        RegionKey(self.slab.insert(Region {
+            pid,
+            source,
+            path,
+            number: None,
+            advice: Advice::NONE,
+            mapped_bytes: 0,
+            misses: 0,
+            departed: Spans::default(),
+            departed_address: 0,
+            ended_in: None,
+            is_new: true,
+            is_inherited: false,
+            is_folded: false,
+            has_changed: false,
+            was_sampled: false,
+        }) as u32)
+    }
+
+    /// Whether the region is one that has rows.
+    pub fn is_shown(&self, region: &Region) -> bool {
+        let is_data = || region.source.file().is_some_and(|file| !self.files[file].is_background);
+        let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
+        region.misses > 0 || region.number.is_some() || (is_data() && !is_brief_copy)
+    }
+
+    /// Accounts for a segment that has left its address space.
+    pub fn depart(&mut self, segment: &Segment, process: &Text) {
+        let region = &mut self[segment.region];
+        region.mapped_bytes -= segment.len();
+        region.has_changed = true;
+        if region.source.file().is_some() || region.mapped_bytes == 0 {
+            if region.departed.start().is_none_or(|lowest| segment.offset < lowest) {
+                region.departed_address = segment.start;
+            }
+            region.departed.insert(segment.offsets());
+        }
+        if region.mapped_bytes == 0 {
+            self.end(segment.region, process);
+        }
+    }
+
+    fn end(&mut self, key: RegionKey, process: &Text) {
+        if !self.is_shown(&self[key]) {
+            self.remove(key);
+            return;
+        }
+        self[key].ended_in = Some(process.clone());
+        let Region { pid, source, is_new: true, .. } = self[key] else { return };
+        let into = *self.folds.entry((pid, source)).or_insert(key);
+        if into != key && self[into].path == self[key].path {
+            let ended = self.remove(key);
+            let fold = &mut self[into];
+            fold.is_folded = true;
+            fold.misses += ended.misses;
+            fold.advice = fold.advice.with(ended.advice);
+            if source.file().is_some() {
+                fold.departed.extend(ended.departed.iter());
+            }
+        }
+    }
+
+    fn remove(&mut self, key: RegionKey) -> Region {
+        let region = self.slab.remove(key.0 as usize);
+        if let Some(file) = region.source.file() {
+            self.files[file].regions -= 1;
+        }
+        region
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (RegionKey, &Region)> {
+        self.slab.iter().map(|(index, region)| (RegionKey(index as u32), region))
+    }
+
+    /// Ends the interval, once its rows are made.
+    pub fn roll_over(&mut self) {
+        self.folds.clear();
+        self.slab.retain(|_, region| {
+            region.misses = 0;
+            region.departed = Spans::default();
+            region.is_new = false;
+            region.has_changed = false;
+            if let (Some(_), Some(file)) = (&region.ended_in, region.source.file()) {
+                self.files[file].regions -= 1;
+            }
+            region.ended_in.is_none()
+        });
+    }
+}
+
+impl std::ops::Index<RegionKey> for Regions {
+    type Output = Region;
+
+    fn index(&self, key: RegionKey) -> &Region {
+        &self.slab[key.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<RegionKey> for Regions {
+    fn index_mut(&mut self, key: RegionKey) -> &mut Region {
+        &mut self.slab[key.0 as usize]
+    }
+}

@@ -1,0 +1,60 @@
+//! Opening the very file that a process has mapped.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+
+use super::procfs::{Procfs, numbered_entries};
+use crate::types::{FileTarget, Unseen};
+
+/// How many of a process's descriptors are tried for a file that has lost its name.
+const MAX_DESCRIPTORS: usize = 4096;
+
+pub(super) fn open(procfs: Procfs, target: &FileTarget) -> Result<File, Unseen> {
+    let folder = procfs.path(target.pid, "");
+    let path = |parts: &[&[u8]]| PathBuf::from(OsStr::from_bytes(&parts.concat()));
+    let by_name = [
+        path(&[folder.as_bytes(), b"root", &target.path]),
+        // The process may have gone by now.
+        path(&[&target.path]),
+        // Only root may follow these.
+        format!("{folder}map_files/{:x}-{:x}", target.addresses.start, target.addresses.end).into(),
+    ];
+    let by_descriptor = || {
+        let fds = numbered_entries(&format!("{folder}fd")).into_iter().rev().take(MAX_DESCRIPTORS);
+        fds.map(|fd| PathBuf::from(format!("{folder}fd/{fd}"))).find_map(|link| {
+            // Sockets and pipes, which servers have thousands of, are ruled out cheaply.
+            std::fs::read_link(&link).ok().filter(|name| name.is_absolute())?;
+            pin(link, target)
+        })
+    };
+    let pinned = by_name.into_iter().find_map(|path| pin(path, target)).or_else(by_descriptor);
+    let pinned = pinned.ok_or(Unseen::NotOpened)?;
+    if !pinned.metadata().is_ok_and(|found| found.is_file()) {
+        return Err(Unseen::NotRegular);
+    }
+    // Non-blocking, so as not to wait for a lease.
+    let options =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).clone();
+    options
+        .open(format!("/proc/thread-self/fd/{}", pinned.as_raw_fd()))
+        .map_err(|_| Unseen::NotOpened)
+}
+
+/// Takes hold of a path without opening what it names, which for a device could have effects.
+fn pin(path: PathBuf, target: &FileTarget) -> Option<File> {
+    let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+    let found = file.metadata().ok().filter(|found| found.ino() == target.id.inode)?;
+    // These give `stat` a device number of their own.
+    let renumbers = || {
+        fstatfs(&file).is_ok_and(|fs| {
+            [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&fs.filesystem_type())
+        })
+    };
+    (found.dev() == target.id.device || renumbers()).then_some(file)
+}

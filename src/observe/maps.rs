@@ -1,0 +1,57 @@
+//! `/proc/PID/maps`: the mappings that no record has told us of, and those that have gone unseen.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+
+use super::procfs::Procfs;
+use crate::sys::clock;
+use crate::types::{Backing, FileId, Mapping, Pid, Scan};
+
+/// It may wait for the process's address-space lock, and so for a disk.
+pub(super) fn scan(procfs: Procfs, pid: Pid) -> io::Result<Scan> {
+    let began = clock::now();
+    let mut mappings = read(&procfs.path(pid, "maps"))?;
+    // Once the main thread has ended, only the other threads' folders show the address space.
+    if mappings.is_empty()
+        && let Some((_, thread)) = procfs.threads(pid).last()
+    {
+        mappings = read(&procfs.path(pid, &format!("task/{thread}/maps")))?;
+    }
+    Ok(Scan { began, mappings })
+}
+
+fn read(path: &str) -> io::Result<Vec<Mapping>> {
+    let lines = BufReader::new(File::open(path)?).split(b'\n');
+    lines.filter_map(|line| line.map(|line| parse(&line)).transpose()).collect()
+}
+
+fn parse(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = next()?.split_once('-')?;
+    let protection = next()?
+        .bytes()
+        .zip([1, 2, 4])
+        .filter(|(letter, _)| *letter != b'-')
+        .map(|(_, bit)| bit)
+        .sum();
+    let offset = hex(next()?)?;
+    let (major, minor) = next()?.split_once(':')?;
+    let device = nix::sys::stat::makedev(hex(major)?, hex(minor)?);
+    let id = FileId { device, inode: next()?.parse().ok()?, generation: 0 };
+    let backing =
+        Backing::named(&unescape(fields.next().unwrap_or_default().trim_ascii_start()), id);
+    Some(Mapping { addresses: hex(start)?..hex(end)?, offset, protection, backing })
+}
+
+/// The kernel writes a newline in a path as `\012`, and escapes nothing else.
+fn unescape(mut name: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(name.len());
+    while let [first, rest @ ..] = name {
+        let (byte, rest) = name.strip_prefix(br"\012").map_or((*first, rest), |rest| (b'\n', rest));
+        path.push(byte);
+        name = rest;
+    }
+    path
+}

@@ -1,0 +1,138 @@
+//! Sampling which pages are in memory, a slice of time at once.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+
+use rustc_hash::FxHashMap;
+
+use super::locate;
+use super::procfs::Procfs;
+use crate::sys::memory::page_size;
+use crate::sys::residency::{Probe, Run};
+use crate::sys::sandbox::Survivable;
+use crate::sys::{clock, descriptors};
+use crate::types::{
+    FileKey, FileTarget, MILLISECOND, Nanos, Pages, Pid, Residency, Spans, Unseen, page_range,
+};
+
+/// How long one file is worked on before the next gets its turn.
+const SLICE: Nanos = MILLISECOND;
+
+/// Anonymous memory is read in one go, so a region that is larger goes without.
+const MAX_MEMORY_PAGES: u64 = 1 << 21;
+
+/// A pass over a file that is under way.
+struct Pass {
+    pages: Spans,
+    next_page: u64,
+    resident: Pages,
+}
+
+pub(super) struct Files {
+    procfs: Procfs,
+    survivable: Survivable,
+    /// Held so that a file can still be sampled after it is deleted or renamed.
+    open: FxHashMap<FileKey, File>,
+    max_open: usize,
+    passes: FxHashMap<FileKey, Pass>,
+}
+
+impl Files {
+    pub fn new(procfs: Procfs, survivable: Survivable) -> Self {
+        let max_open = (descriptors::limit() / 4).min(16_384) as usize;
+        Self { procfs, survivable, open: <_>::default(), max_open, passes: <_>::default() }
+    }
+
+    pub fn release(&mut self, key: FileKey) {
+        self.open.remove(&key);
+        self.passes.remove(&key);
+    }
+
+    /// Works on a file for one slice. Returns `None` if there is more to do.
+    pub fn sample(&mut self, target: &FileTarget) -> Option<Result<Residency, Unseen>> {
+        self.try_sample(target).transpose()
+    }
+
+    fn try_sample(&mut self, target: &FileTarget) -> Result<Option<Residency>, Unseen> {
+        if !self.survivable.mincore {
+            return Err(Unseen::Withheld);
+        }
+        let deadline = clock::now() + SLICE;
+        let file =
+            self.open.remove(&target.key).map_or_else(|| locate::open(self.procfs, target), Ok)?;
+        let pass = self.passes.remove(&target.key);
+        let mut pass = pass.unwrap_or_else(|| Pass {
+            pages: target.pages.clone(),
+            next_page: 0,
+            resident: Pages::new(),
+        });
+        let outcome = self.advance(&file, &mut pass, deadline);
+        if self.open.len() < self.max_open {
+            self.open.insert(target.key, file);
+        }
+        let Some((file_size, in_memory_only)) = outcome? else {
+            self.passes.insert(target.key, pass);
+            return Ok(None);
+        };
+        pass.resident.optimize();
+        Ok(Some(Residency {
+            pages: pass.pages,
+            resident: pass.resident,
+            file_size,
+            in_memory_only,
+        }))
+    }
+
+    /// Once the pass is complete, returns the file's size and whether it lives in memory only.
+    fn advance(
+        &self,
+        file: &File,
+        pass: &mut Pass,
+        deadline: Nanos,
+    ) -> Result<Option<(u64, bool)>, Unseen> {
+        let size = file.metadata().map_err(|_| Unseen::NotOpened)?.len();
+        let mut probe = Probe::new(file.as_fd(), size, self.survivable.cachestat)?;
+        let mut record = |Run { pages, resident }| {
+            let pages = page_range(&pages);
+            if resident == u128::MAX {
+                pass.resident.insert_range(pages);
+            } else if resident != 0 {
+                let set = pages.zip(0..128).filter(|(_, bit)| resident >> bit & 1 == 1);
+                pass.resident.extend(set.map(|(page, _)| page));
+            }
+        };
+        let mut has_stepped = false;
+        for mut span in pass.pages.within(pass.next_page..u64::MAX) {
+            while !span.is_empty() {
+                if has_stepped && clock::now() >= deadline {
+                    return Ok(None);
+                }
+                probe.step(&mut span, &mut record)?;
+                has_stepped = span.start > pass.next_page;
+                pass.next_page = span.start;
+            }
+        }
+        Ok(Some((size, probe.in_memory_only)))
+    }
+}
+
+/// The bytes of these addresses that are in memory, counting each page by its first byte.
+pub(super) fn memory_resident(procfs: Procfs, pid: Pid, addresses: &Spans) -> Option<u64> {
+    const PRESENT: u64 = 1 << 63;
+    let pages =
+        Some(addresses.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
+    let pagemap = File::open(procfs.path(pid, "pagemap")).ok()?;
+    let mut entries = vec![[0u8; 8]; pages.total().min(4096) as usize];
+    let mut present = 0;
+    for span in pages.iter() {
+        for first in span.clone().step_by(4096) {
+            let entries = &mut entries[..(span.end - first).min(4096) as usize];
+            pagemap.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
+            present +=
+                entries.iter().filter(|entry| u64::from_ne_bytes(**entry) & PRESENT != 0).count()
+                    as u64;
+        }
+    }
+    Some(present * page_size())
+}

@@ -1,0 +1,242 @@
+//! The C functions that the library replaces.
+//!
+//! A hook makes the raw system call, tells the recorder, and returns the call's own result and
+//! `errno`. It does not allocate, lock, look up a symbol, keep a descriptor or panic: allocators call
+//! `mmap` before any constructor has run, and signal handlers call it too.
+
+// Each function has the contract of the C function that it is named after.
+#![allow(clippy::missing_safety_doc, missing_docs)]
+
+use std::io::Write;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{c_int, c_long, c_ulong, c_void};
+use nix::errno::Errno;
+use nix::sys::stat::{FileStat, fstat};
+
+use super::baseline;
+use super::message::Message;
+use super::session::{IS_SANDBOXED, Session, is_sandboxed};
+use crate::sys::clock;
+use crate::types::{Advice, LARGE_MAPPING};
+
+pub use super::exit::exit_at_once;
+
+pub(super) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let errno = Errno::last_raw();
+    let result = work();
+    Errno::set_raw(errno);
+    result
+}
+
+pub unsafe fn mmap(
+    hint: *mut c_void,
+    length: usize,
+    protection: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: i64,
+) -> *mut c_void {
+    let call = || {
+        let [protection, flags, fd] = [protection, flags, fd].map(c_long::from);
+        // SAFETY: this is the program's own call.
+        unsafe {
+            libc::syscall(libc::SYS_mmap, hint, length, protection, flags, fd, offset)
+                as *mut c_void
+        }
+    };
+    let Some(session) = Session::current() else { return call() };
+    let (length, offset) = (length as u64, offset as u64);
+    let is_file = flags & libc::MAP_ANONYMOUS == 0 && fd >= 0;
+    // Without perf, loaded pages are the only evidence of misses, so every file needs a baseline.
+    let wants_file = is_file && !is_sandboxed() && (length >= LARGE_MAPPING || !session.has_perf());
+    let (file, has_baseline) = keeping_errno(|| {
+        // SAFETY: it is not -1, and the program lends it for the call. A closed one only fails.
+        let fd = wants_file.then(|| unsafe { BorrowedFd::borrow_raw(fd) });
+        let file = fd.and_then(|fd| fstat(fd).ok());
+        (
+            file,
+            fd.zip(file)
+                .is_some_and(|(fd, file)| baseline::take(session, fd, &file, offset, length)),
+        )
+    });
+
+    let result = call();
+    if result == libc::MAP_FAILED {
+        return result;
+    }
+    keeping_errno(|| {
+        let address = result.addr() as u64;
+        if !session.has_perf() {
+            match file {
+                Some(file) => report_file(session, address, length, offset, protection, fd, &file),
+                None if is_file => {
+                    session.send(clock::now(), Message::Unmapped { address, length })
+                }
+                None => {
+                    let protection = protection as u64 & 7;
+                    session.send(
+                        clock::now(),
+                        Message::Mapped { address, length, offset: 0, protection, inode: 0 },
+                    );
+                }
+            }
+        }
+        let advice = [(libc::MAP_POPULATE, Advice::POPULATE), (libc::MAP_LOCKED, Advice::LOCKED)]
+            .into_iter()
+            .filter(|(flag, _)| flags & flag != 0)
+            .fold(Advice::NONE, |all, (_, advice)| all.with(advice));
+        report_advice(result, length as usize, advice, Advice::NONE);
+        if has_baseline && length >= LARGE_MAPPING {
+            // So that it opens the file before the program can delete it.
+            session.wake_recorder();
+        }
+    });
+    result
+}
+
+/// Not inlined, to keep its buffer off the stack of every other call.
+#[inline(never)]
+fn report_file(
+    session: &Session,
+    address: u64,
+    length: u64,
+    offset: u64,
+    protection: c_int,
+    fd: c_int,
+    file: &FileStat,
+) {
+    let mut link = [0u8; 48];
+    let _ = write!(&mut link[..47], "/proc/thread-self/fd/{fd}");
+    let mut path = [0u8; libc::PATH_MAX as usize];
+    // SAFETY: the link ends in NUL, and the kernel writes no more than the buffer's length.
+    let path_length =
+        unsafe { libc::readlink(link.as_ptr().cast(), path.as_mut_ptr().cast(), path.len()) };
+    // Without a path, all that is known is that the old mappings there have gone.
+    let Some(path) = usize::try_from(path_length).ok().and_then(|length| path.get(..length)) else {
+        return session.send(clock::now(), Message::Unmapped { address, length });
+    };
+    let protection = protection as u64 & 7 | file.st_dev << 8;
+    let message = Message::Mapped { address, length, offset, protection, inode: file.st_ino };
+    session.send_as(session.sender(), clock::now(), message, path);
+}
+
+pub unsafe fn munmap(start: *mut c_void, length: usize) -> c_int {
+    let before = Session::current().map(|session| (session, clock::now()));
+    // SAFETY: this is the program's own call.
+    let result = unsafe { libc::syscall(libc::SYS_munmap, start, length) } as c_int;
+    if let (0, Some((session, time))) = (result, before) {
+        keeping_errno(|| {
+            session.send(
+                time,
+                Message::Unmapped { address: start.addr() as u64, length: length as u64 },
+            )
+        });
+    }
+    result
+}
+
+/// `target` is the optional fifth argument. It is garbage unless a flag asks for it.
+pub unsafe fn mremap(
+    old: *mut c_void,
+    old_length: usize,
+    length: usize,
+    flags: c_int,
+    target: *mut c_void,
+) -> *mut c_void {
+    let has_target = flags & (libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) != 0;
+    let target = if has_target { target } else { std::ptr::null_mut() };
+    let before = Session::current().map(|session| (session, clock::now()));
+    // SAFETY: this is the program's own call.
+    let result = unsafe {
+        libc::syscall(libc::SYS_mremap, old, old_length, length, c_long::from(flags), target)
+    } as *mut c_void;
+    if let Some((session, began)) = before.filter(|_| result != libc::MAP_FAILED) {
+        let stays = old_length == 0 || flags & libc::MREMAP_DONTUNMAP != 0;
+        let old_length = if old_length == 0 { length } else { old_length } as u64;
+        let now = clock::now();
+        let message = Message::Remapped {
+            old_address: old.addr() as u64,
+            old_length: old_length.wrapping_add(old_length & 1) | u64::from(stays),
+            address: result.addr() as u64,
+            length: length as u64,
+            took: now.saturating_sub(began),
+        };
+        keeping_errno(|| session.send(now, message));
+    }
+    result
+}
+
+pub unsafe fn madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int {
+    // SAFETY: this is the program's own call.
+    let result =
+        unsafe { libc::syscall(libc::SYS_madvise, start, length, c_long::from(advice)) } as c_int;
+    let pattern = Advice::RANDOM.with(Advice::SEQUENTIAL);
+    let (set, clear) = match advice {
+        libc::MADV_NORMAL => (Advice::NONE, pattern),
+        libc::MADV_RANDOM => (Advice::RANDOM, pattern),
+        libc::MADV_SEQUENTIAL => (Advice::SEQUENTIAL, pattern),
+        libc::MADV_WILLNEED => (Advice::WILLNEED, Advice::NONE),
+        libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE => (Advice::POPULATE, Advice::NONE),
+        libc::MADV_HUGEPAGE => (Advice::HUGEPAGE, Advice::NOHUGEPAGE),
+        libc::MADV_NOHUGEPAGE => (Advice::NOHUGEPAGE, Advice::HUGEPAGE),
+        _ => return result,
+    };
+    if result == 0 {
+        report_advice(start, length, set, clear);
+    }
+    result
+}
+
+pub unsafe fn posix_madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int {
+    // As in glibc: this one is only a hint, while Linux's advice of that number discards data.
+    if advice == libc::POSIX_MADV_DONTNEED {
+        return 0;
+    }
+    // SAFETY: this is the program's own call.
+    keeping_errno(|| {
+        if unsafe { madvise(start, length, advice) } == 0 { 0 } else { Errno::last_raw() }
+    })
+}
+
+pub unsafe fn mlock(start: *const c_void, length: usize) -> c_int {
+    // SAFETY: this is the program's own call.
+    let result = unsafe { libc::syscall(libc::SYS_mlock, start, length) } as c_int;
+    if result == 0 {
+        report_advice(start, length, Advice::LOCKED, Advice::NONE);
+    }
+    result
+}
+
+pub unsafe fn munlock(start: *const c_void, length: usize) -> c_int {
+    // SAFETY: this is the program's own call.
+    let result = unsafe { libc::syscall(libc::SYS_munlock, start, length) } as c_int;
+    if result == 0 {
+        report_advice(start, length, Advice::NONE, Advice::LOCKED);
+    }
+    result
+}
+
+fn report_advice(start: *const c_void, length: usize, set: Advice, clear: Advice) {
+    if let Some(session) = Session::current().filter(|_| set.with(clear) != Advice::NONE) {
+        let (address, length) = (start.addr() as u64, length as u64);
+        keeping_errno(|| {
+            session.send(
+                clock::now(),
+                Message::Advised { address, length, set: set.bits(), clear: clear.bits() },
+            )
+        });
+    }
+}
+
+/// A program that is about to sandbox itself says so here first.
+pub unsafe fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int {
+    // A null filter is how programs ask whether the kernel has seccomp.
+    let is_question = a == c_ulong::from(libc::SECCOMP_MODE_FILTER) && b == 0;
+    if option == libc::PR_SET_NO_NEW_PRIVS || (option == libc::PR_SET_SECCOMP && !is_question) {
+        IS_SANDBOXED.store(true, Relaxed);
+    }
+    // SAFETY: this is the program's own call.
+    unsafe { libc::syscall(libc::SYS_prctl, c_long::from(option), a, b, c, d) as c_int }
+}

@@ -1,0 +1,22 @@
+//! What runs inside the watched program, and the memory that it shares with the recorder.
+
+// It replaces C functions, and runs before `main`.
+#![allow(unsafe_code)]
+
+mod baseline;
+mod detach;
+mod environment;
+mod exit;
+mod exports;
+pub mod hooks;
+pub(crate) mod invitation;
+pub(crate) mod message;
+pub(crate) mod ring;
+mod session;
+pub(crate) mod shared;
+pub mod start;
+#[cfg(test)]
+mod tests;
+
+#[doc(hidden)]
+pub use ctor;

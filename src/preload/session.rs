@@ -1,0 +1,148 @@
+//! This process's link to its recorder. Everything but [`Session::begin`] is safe in a hook.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::message::{Message, Sender};
+use super::ring::{self, Slot};
+use super::shared::{Header, Shared, flag};
+use crate::sys::memory::Map;
+use crate::sys::{clock, futex};
+use crate::types::Nanos;
+
+/// The recorder is woken when a bank holds this many slots: a quarter of its small part.
+const WAKE_AT: usize = 1024;
+
+static SESSION: OnceLock<Session> = OnceLock::new();
+
+/// The process may be under a seccomp filter that the recorder has not tried. From then on the shim
+/// makes no system call beyond the program's own, but for one `getpid` after a fork.
+pub(super) static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
+
+pub(super) struct Session {
+    small: Shared,
+    whole: OnceLock<Shared>,
+    whole_length: usize,
+    is_widening: AtomicBool,
+    /// Holds the `Sender`. A fork wipes it, also one that bypasses libc's handlers.
+    identity: Map,
+    /// The last namespace known, for a child that cannot find out its own.
+    namespace: AtomicU32,
+}
+
+pub(super) fn is_sandboxed() -> bool {
+    IS_SANDBOXED.load(Relaxed)
+}
+
+impl Session {
+    /// The session, while its recorder lives. `OnceLock::get` never blocks.
+    pub fn current() -> Option<&'static Self> {
+        SESSION.get().filter(|session| futex::is_held(&session.header().recorder))
+    }
+
+    pub fn begin(small: Shared, whole_length: usize) -> Option<&'static Self> {
+        let identity = Map::wiped_on_fork(size_of::<u64>()).ok()?;
+        let session = Self {
+            small,
+            whole: OnceLock::new(),
+            whole_length,
+            is_widening: false.into(),
+            identity,
+            namespace: 0.into(),
+        };
+        SESSION.set(session).ok()?;
+        // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+        let session = Self::current()?;
+        session.identify();
+        Some(session)
+    }
+
+    pub fn header(&self) -> &Header {
+        self.small.header()
+    }
+
+    pub fn has_perf(&self) -> bool {
+        !self.header().has(flag::NO_PERF)
+    }
+
+    fn identity(&self) -> &AtomicU64 {
+        // SAFETY: the mapping is aligned, ours alone, and never unmapped.
+        unsafe { AtomicU64::from_ptr(self.identity.as_ptr().cast()) }
+    }
+
+    /// The process that owns this address space. For a child of `vfork`, that is its parent.
+    pub fn sender(&self) -> Sender {
+        match self.identity().load(Relaxed) {
+            0 => self.announce_fork(),
+            bits => Sender::from_bits(bits),
+        }
+    }
+
+    fn identify(&self) -> Sender {
+        if !is_sandboxed()
+            && let Ok(namespace) = nix::sys::stat::stat(c"/proc/self/ns/pid")
+        {
+            self.namespace.store(namespace.st_ino as u32, Relaxed);
+        }
+        let sender = Sender { pid: std::process::id(), namespace: self.namespace.load(Relaxed) };
+        self.identity().store(sender.bits(), Relaxed);
+        sender
+    }
+
+    fn announce_fork(&self) -> Sender {
+        let sender = self.identify();
+        if !self.has_perf() {
+            self.send_as(sender, clock::now(), Message::Forked { parent: parent().into() }, &[]);
+        }
+        sender
+    }
+
+    pub fn send(&self, time: Nanos, message: Message) {
+        self.send_as(self.sender(), time, message, &[]);
+    }
+
+    /// Returns false if the ring was full.
+    pub fn send_as(&self, sender: Sender, time: Nanos, message: Message, text: &[u8]) -> bool {
+        let (kind, words) = message.encode(sender, time);
+        let tickets =
+            ring::push(&self.header().cursor, |needed| self.slots(needed), kind, &words, text);
+        if tickets.as_ref().is_some_and(|tickets| tickets.contains(&WAKE_AT)) {
+            self.wake_recorder();
+        }
+        tickets.is_some()
+    }
+
+    pub fn wake_recorder(&self) {
+        if !is_sandboxed() {
+            self.header().ring_bell();
+        }
+    }
+
+    fn slots(&self, needed: usize) -> &[Slot] {
+        let small = self.small.slots();
+        // It asks early, so that other threads do not run out while this one is in the kernel.
+        if needed <= small.len() / 2 {
+            return small;
+        }
+        // One thread widens, so `set` has nobody to wait for.
+        if !is_sandboxed()
+            && !self.is_widening.swap(true, Relaxed)
+            && let Some(whole) = self.small.duplicate(self.whole_length)
+        {
+            let _ = self.whole.set(whole);
+        }
+        self.whole.get().map_or(small, Shared::slots)
+    }
+}
+
+/// The parent's pid, or 0 where it is not safe to ask.
+pub(super) fn parent() -> u32 {
+    if is_sandboxed() { 0 } else { std::os::unix::process::parent_id() }
+}
+
+extern "C" fn after_fork() {
+    if let Some(session) = Session::current() {
+        super::hooks::keeping_errno(|| session.announce_fork());
+    }
+}

@@ -1,0 +1,111 @@
+//! A recording's settings, from flags or from the environment.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Error;
+use crate::types::Pid;
+
+/// A recording's settings.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The log's path, in which `%p` stands for the first process's id.
+    pub log: PathBuf,
+    /// The length of an interval: a value that [`parse_interval`] accepts.
+    pub interval: Duration,
+    /// Leaves out the rows of regions in which nothing happened.
+    pub changes_only: bool,
+    /// If false, behaves as if perf were denied.
+    pub perf: bool,
+    /// For the preloaded library: records on threads inside the program.
+    pub in_process: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            log: "faultmap.%p.csv".into(),
+            interval: Duration::from_secs(1),
+            changes_only: false,
+            perf: true,
+            in_process: false,
+        }
+    }
+}
+
+impl Config {
+    /// Reads the `FAULTMAP_` variables. One that is empty counts as not set.
+    pub fn from_environment() -> Result<Self, Error> {
+        let default = Self::default();
+        Ok(Self {
+            log: variable("FAULTMAP_LOG").map_or(default.log, PathBuf::from),
+            interval: parsed("FAULTMAP_INTERVAL", parse_interval)?.unwrap_or(default.interval),
+            changes_only: parsed("FAULTMAP_CHANGES_ONLY", parse_switch)?
+                .unwrap_or(default.changes_only),
+            perf: parsed("FAULTMAP_PERF", parse_switch)?.unwrap_or(default.perf),
+            in_process: parsed("FAULTMAP_IN_PROCESS", parse_switch)?.unwrap_or(default.in_process),
+        })
+    }
+}
+
+/// Puts the process's id in place of each `%p`.
+pub(super) fn with_pid(path: &Path, pid: Pid) -> PathBuf {
+    let (mut rest, mut path) = (path.as_os_str().as_bytes(), Vec::new());
+    while let Some(at) = rest.windows(2).position(|pair| pair == b"%p") {
+        path.extend([&rest[..at], pid.to_string().as_bytes()].concat());
+        rest = &rest[at + 2..];
+    }
+    OsString::from_vec([&path, rest].concat()).into()
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn parsed<T>(name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, Error> {
+    let value = variable(name).map(|value| value.to_string_lossy().into_owned());
+    value.map(|value| parse(&value).map_err(|why| Error::Setting { name, value, why })).transpose()
+}
+
+fn parse_switch(text: &str) -> Result<bool, String> {
+    match &*text.trim().to_ascii_lowercase() {
+        "1" | "on" | "true" | "yes" => Ok(true),
+        "0" | "off" | "false" | "no" => Ok(false),
+        _ => Err("use 1 or on, or 0 or off".into()),
+    }
+}
+
+/// Reads a duration such as `250ms`, `1.5s`, `5m` or `2h`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit_millis = match unit.trim_start() {
+        "ms" | "msec" => Some(1.0),
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => Some(1e3),
+        "m" | "min" | "mins" | "minute" | "minutes" => Some(60e3),
+        "h" | "hour" | "hours" => Some(3600e3),
+        _ => None,
+    };
+    match number.parse::<f64>().ok().zip(unit_millis).map(|(number, unit)| number * unit) {
+        Some(millis) if millis < 1e12 && (millis - millis.round()).abs() < 1e-6 => {
+            Ok(Duration::from_millis(millis.round() as u64))
+        }
+        _ => Err("give a time in whole milliseconds, such as 250ms, 1.5s, 5m or 2h".into()),
+    }
+}
+
+/// Reads a duration that can be an interval.
+pub fn parse_interval(text: &str) -> Result<Duration, String> {
+    parse_duration(text).and_then(checked_interval)
+}
+
+pub(super) fn checked_interval(interval: Duration) -> Result<Duration, String> {
+    let is_whole = interval.subsec_nanos().is_multiple_of(1_000_000);
+    if is_whole && (10..=86_400_000).contains(&interval.as_millis()) {
+        return Ok(interval);
+    }
+    Err("an interval is a whole number of milliseconds, from 10ms to 24h".into())
+}

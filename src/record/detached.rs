@@ -1,0 +1,125 @@
+//! The recorder that the preloaded library starts: a process of its own, for a whole process tree.
+
+use std::os::fd::AsFd;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use super::engine::Engine;
+use super::start::{self, Setup};
+use super::{Config, Error};
+use crate::observe::perf::Reach;
+use crate::observe::procfs::Procfs;
+use crate::preload::invitation::Invitation;
+use crate::sys::sandbox::Survivable;
+use crate::sys::{clock, descriptors, pidfd};
+use crate::types::{MILLISECOND, Nanos, Pid};
+
+/// Without perf, a daemon's last fork is known only once the child has run and said so.
+const LINGER: Nanos = 250 * MILLISECOND;
+
+/// What the recorder tells the waiting program.
+pub(crate) enum Answer {
+    /// With a warning to print, or nothing.
+    Recording(Invitation, String),
+    Failed(String),
+}
+
+/// Records `pid` and its descendants until all have ended. `let_go` closes inherited descriptors.
+/// If `answer` is never called, the program records itself.
+pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer) -> bool) {
+    let _ = nix::sys::prctl::set_name(c"faultmap");
+    descriptors::raise_limit();
+    let Some(procfs) =
+        Procfs::new().ok().filter(|procfs| std::fs::File::open(procfs.path(pid, "maps")).is_ok())
+    else {
+        return;
+    };
+    let survivable = Survivable::find();
+    match begin(procfs, survivable, pid, let_go) {
+        Ok((engine, invitation, warning)) => {
+            if answer(Answer::Recording(invitation, warning)) {
+                follow(engine, survivable);
+            }
+        }
+        Err(error) => drop(answer(Answer::Failed(error.to_string()))),
+    }
+}
+
+fn begin(
+    procfs: Procfs,
+    survivable: Survivable,
+    pid: Pid,
+    let_go: impl FnOnce(),
+) -> Result<(Engine, Invitation, String), Error> {
+    let config = &Config::from_environment()?;
+    let log = start::create_log(config, pid)?;
+    let_go();
+    // So that the program's first folder can be unmounted.
+    let _ = std::env::set_current_dir("/");
+    let mut door = start::door(procfs)?;
+    door.listen();
+    let invitation = door.invitation;
+    let setup = Setup {
+        config,
+        procfs,
+        survivable,
+        pid,
+        reach: Reach::Tree,
+        log,
+        door: Some(door),
+        first_waits: true,
+        command: None,
+    };
+    let (engine, warning) = setup.start()?;
+    Ok((engine, invitation, warning.unwrap_or_default()))
+}
+
+fn follow(mut engine: Engine, survivable: Survivable) {
+    let first = engine.intake.census.first;
+    let mut pidfd = survivable.pidfd.then(|| pidfd::open(first).ok()).flatten();
+    // All signals are blocked since before the exec.
+    let signals = SignalFd::with_flags(
+        &SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]),
+        SfdFlags::SFD_NONBLOCK,
+    )
+    .ok();
+    let (mut first_has_ended, mut alone_since) = (false, None);
+    let reason = loop {
+        engine.step(
+            &pidfd
+                .iter()
+                .map(AsFd::as_fd)
+                .chain(signals.iter().map(AsFd::as_fd))
+                .collect::<Vec<_>>(),
+        );
+        if signals.as_ref().is_some_and(|signals| matches!(signals.read_signal(), Ok(Some(_)))) {
+            break "signal";
+        }
+        let census = &engine.intake.census;
+        let is_waiting = !first_has_ended && census.first_is_leaving;
+        if !first_has_ended {
+            if !is_waiting
+                && pidfd
+                    .as_ref()
+                    .map_or_else(|| census.procfs.is_running(first), |fd| !pidfd::has_ended(fd))
+            {
+                continue;
+            }
+            (first_has_ended, pidfd) = (true, None);
+            // Its parent may not have reaped it yet, and then its last totals can still be read.
+            engine.intake.census.read();
+        }
+        // The end of PID 1 is the end of all, and of the recorder.
+        if first == 1 || !engine.others_run() {
+            let since = *alone_since.get_or_insert(clock::now());
+            if is_waiting || engine.intake.perf.is_some() || clock::now() >= since + LINGER {
+                break "exit";
+            }
+        } else {
+            alone_since = None;
+            engine.intake.door().inspect(|door| door.dismiss(None));
+        }
+    };
+    let _ = engine.finish(reason);
+}

@@ -1,0 +1,238 @@
+//! The engine's loop: events into the model, and an interval out at each boundary.
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Error;
+use super::intake::Intake;
+use super::notes::Notes;
+use super::sampling::Sampling;
+use super::schedule::Schedule;
+use crate::log::writer::Writer;
+use crate::model::{Closing, Counters, Ledger, Model};
+use crate::observe::sampler::LAST_ROUND_CREDIT;
+use crate::sys::clock;
+use crate::types::{Event, Interval, MILLISECOND, Method, Nanos, Note, SECOND, Text, What};
+
+/// The longest and the shortest sleep. Rings and the shim's bell end one early.
+const IDLE_SLEEP: Nanos = 250 * MILLISECOND;
+const BUSY_SLEEP: Nanos = 5 * MILLISECOND;
+
+/// How long an interval waits for its samples.
+const SAMPLE_WAIT: Nanos = 200 * MILLISECOND;
+
+/// A host calls [`Engine::step`] until it sees a reason to call [`Engine::finish`].
+pub(super) struct Engine {
+    pub intake: Intake,
+    pub model: Model,
+    pub ledger: Ledger,
+    pub sampling: Sampling,
+    pub writer: Writer,
+    pub notes: Notes,
+    pub schedule: Schedule,
+    pub first_name: Text,
+    pub probes_reset_at: Nanos,
+}
+
+impl Engine {
+    /// Sleeps until there is work or one of `others` is readable, and does the work.
+    pub fn step(&mut self, others: &[BorrowedFd]) {
+        let scan_at = self.sampling.ask(&mut self.model).unwrap_or(Nanos::MAX);
+        let now = clock::now();
+        // Programs map most files as they start, and one without the shim rings no bell.
+        let age = now - self.schedule.began;
+        let sleep = if self.intake.is_shim_busy {
+            BUSY_SLEEP
+        } else {
+            (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
+        };
+        self.intake.wait(sleep.min(self.schedule.ends_at.min(scan_at).saturating_sub(now)), others);
+        if self.intake.perf.is_none() && age < SECOND {
+            self.audit();
+        }
+        self.catch_up();
+    }
+
+    /// Takes in all that has happened, and closes the intervals that have ended.
+    pub fn catch_up(&mut self) {
+        self.take_in(None);
+        let until = self.intake.complete_until;
+        while self.schedule.ends_at <= until {
+            self.apply_before(self.schedule.ends_at);
+            let (interval, _) = self.close(false);
+            self.writer.send(interval);
+            self.schedule.advance();
+        }
+        self.apply_before(self.schedule.ends_at);
+    }
+
+    fn take_in(&mut self, closing: Option<&mut Closing>) {
+        self.sampling.collect(&mut self.model, &mut self.intake, &mut self.notes, closing);
+        self.intake.drain();
+    }
+
+    fn apply_before(&mut self, time: Nanos) {
+        while let Some(event) = self.intake.next_before(time) {
+            if let (What::Named(name), true) = (&event.what, event.pid == self.intake.census.first)
+            {
+                self.first_name = name.clone();
+            }
+            self.model.apply(event);
+        }
+    }
+
+    fn audit(&mut self) -> Counters {
+        let (counters, running) = self.intake.audit();
+        for (pid, stat) in running {
+            self.model.measured(pid, &stat.name, stat.mapped_bytes);
+            if pid == self.intake.census.first && self.intake.perf.is_none() {
+                self.first_name = stat.name;
+            }
+        }
+        counters
+    }
+
+    fn close(&mut self, is_last: bool) -> (Interval, Option<Counters>) {
+        // After a stop or a long stall, what can be read now says nothing of the intervals between.
+        let is_overdue =
+            !is_last && self.schedule.ends_at + self.schedule.step() <= self.intake.complete_until;
+        let mut counters = (!is_overdue).then(|| self.audit());
+        if let Some(counters) = counters.as_mut().filter(|_| is_last) {
+            self.apply_before(Nanos::MAX);
+            counters.samples_ahead = 0;
+        }
+        let mut closing = self.model.begin_close();
+        if !is_overdue {
+            self.sample(&mut closing, is_last);
+        }
+        let has_perf = self.intake.perf.is_some();
+        if let Some(counters) = &counters {
+            let growth = self.intake.census.tasks.take_growth();
+            if !has_perf {
+                self.model.estimate(&closing, &growth, self.ledger.unaccounted(counters));
+            }
+        }
+        let (rows, released) = self.model.finish_close(closing, clock::now());
+        self.sampling.release(released);
+        self.ledger.place(rows.iter().map(|row| row.misses).sum());
+
+        let mut unplaced = counters.map_or(0, |counters| self.ledger.unaccounted(&counters));
+        if unplaced > 0 && has_perf && !is_last {
+            // The kernel counts a fault just before it writes the sample. A second look rules that out.
+            let again = self.audit();
+            unplaced = unplaced.min(self.ledger.unaccounted(&again));
+        }
+        let check = self.ledger.check(counters.as_ref(), unplaced, self.intake.lost());
+        let method = match has_perf {
+            false => Method::Estimated,
+            true if self.model.take_doubt(self.schedule.ends_at) || check.lost > 0 => {
+                Method::LowerBound
+            }
+            true => Method::Exact,
+        };
+        self.tidy();
+        let (pid, process) = (self.intake.census.first, self.first_name.clone());
+        let interval = Interval {
+            unix_millis: self.schedule.unix_millis,
+            pid,
+            process,
+            method,
+            rows,
+            check,
+            notes: self.notes.take(),
+        };
+        (interval, counters)
+    }
+
+    /// Has residency sampled, and keeps the rings drained meanwhile.
+    fn sample(&mut self, closing: &mut Closing, is_last: bool) {
+        let wait =
+            if is_last { 3 * LAST_ROUND_CREDIT } else { SAMPLE_WAIT.min(self.schedule.step() / 2) };
+        let deadline = clock::now() + wait;
+        let mut has_asked = false;
+        loop {
+            if !has_asked && !self.sampling.is_in_round {
+                self.sampling.begin_round(&mut self.model, closing, is_last);
+                has_asked = true;
+            }
+            let now = clock::now();
+            if !self.sampling.is_in_round || now >= deadline {
+                return;
+            }
+            self.intake.wait((deadline - now).min(BUSY_SLEEP), &[]);
+            self.take_in(has_asked.then_some(closing));
+        }
+    }
+
+    fn tidy(&mut self) {
+        let now = clock::now();
+        if now >= self.probes_reset_at + SECOND * 9 / 10 {
+            self.probes_reset_at = now;
+            self.intake.shrink();
+            self.intake
+                .door()
+                .iter()
+                .flat_map(|door| &door.header().probed)
+                .for_each(|hash| hash.store(0, Relaxed));
+        }
+    }
+
+    /// Whether any recorded process but the first still runs.
+    pub fn others_run(&mut self) -> bool {
+        loop {
+            let births = self.intake.census.tasks.births();
+            self.intake.discover();
+            if self.intake.census.others_running().next().is_some() {
+                return true;
+            }
+            // One of them may have forked and died since the rings were last read.
+            self.catch_up();
+            if self.intake.census.tasks.births() == births {
+                return false;
+            }
+        }
+    }
+
+    /// Completes the log. `reason` is the value of the note `end=`.
+    pub fn finish(mut self, reason: &str) -> Result<(), Error> {
+        self.intake.perf.iter().for_each(|perf| perf.stop());
+        self.catch_up();
+        self.wait_for_scans();
+        let census = &self.intake.census;
+        if census.first_is_leaving {
+            self.intake.push(Event { time: clock::now(), pid: census.first, what: What::Gone });
+        }
+        let (mut last, counters) = self.close(true);
+
+        let census = &self.intake.census;
+        last.notes.extend(census.wait_status.map(|status| match status & 0x7f {
+            0 => Note::new("exit", status >> 8 & 0xff),
+            signal => Note::new("signal", signal),
+        }));
+        let alive: Vec<_> = census.others_running().take(1000).map(|pid| pid.to_string()).collect();
+        last.notes.extend((!alive.is_empty()).then(|| Note::new("alive", alive.join(" "))));
+        let is_exact = census.tasks.is_complete()
+            && counters.is_some_and(|c| c.task_misses == self.ledger.total());
+        last.notes.push(Note::new("total", if is_exact { "exact" } else { "partial" }));
+        last.notes.push(Note::new("end", reason));
+
+        let written = self.writer.finish(last);
+        // Before the events are closed, which takes the kernel a while.
+        if let Some(door) = self.intake.door() {
+            door.dismiss(written.as_ref().err().map(String::as_str));
+        }
+        written.map_err(Error::Incomplete)
+    }
+
+    /// Gives misses at unknown addresses a last chance of being placed.
+    fn wait_for_scans(&mut self) {
+        let deadline = clock::now() + SAMPLE_WAIT / 2;
+        while self.model.has_parked_misses() && clock::now() < deadline {
+            if self.sampling.ask(&mut self.model).is_none() && !self.sampling.is_scanning() {
+                return;
+            }
+            self.intake.wait(MILLISECOND, &[]);
+            self.catch_up();
+        }
+    }
+}

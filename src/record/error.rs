@@ -1,0 +1,47 @@
+//! Why a recording could not start, or could not be written.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why a recording could not start, or could not be written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting makes no sense.
+    #[error("{name}={value:?}: {why}")]
+    #[non_exhaustive]
+    Setting {
+        /// The setting's name.
+        name: &'static str,
+        /// What it was set to.
+        value: String,
+        /// What is wrong with that, and what would do.
+        why: String,
+    },
+    /// The log could not be created.
+    #[error("cannot write the log {path:?}: {cause}; name another with -o or FAULTMAP_LOG")]
+    #[non_exhaustive]
+    Log {
+        /// The log's path.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The system refused something that no recording can do without.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    System {
+        /// What was being done.
+        action: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The recording ran, but not all of it was written.
+    #[error("{0}")]
+    Incomplete(String),
+}
+
+/// For `map_err`: names what was being done.
+pub(crate) fn failed_to<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
+    |cause| Error::System { action: action.into(), cause: cause.into() }
+}

@@ -1,0 +1,18 @@
+//! The engine's loop, and the hosts that run it.
+
+mod census;
+mod config;
+pub(crate) mod detached;
+mod engine;
+mod error;
+pub(crate) mod in_process;
+mod intake;
+#[cfg(feature = "cli")]
+pub mod launched;
+mod notes;
+mod sampling;
+mod schedule;
+mod start;
+
+pub use config::{Config, parse_duration, parse_interval};
+pub use error::Error;

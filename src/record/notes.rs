@@ -1,0 +1,67 @@
+//! The notes that wait for the interval's end.
+
+use crate::types::{Note, Unseen};
+
+/// How many files are named as lacking residency.
+const MAX_UNSEEN: u32 = 20;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    waiting: Vec<Note>,
+    unseen: u32,
+}
+
+impl Notes {
+    pub fn add(&mut self, note: Note) {
+        self.waiting.push(note);
+    }
+
+    pub fn unseen(&mut self, path: &[u8], why: Unseen) {
+        self.unseen = self.unseen.saturating_add(1);
+        let why = match why {
+            Unseen::Withheld => {
+                "the kernel shows it only to a user who owns the file or may write it, and only outside some sandboxes"
+            }
+            Unseen::NotOpened | Unseen::NotRegular => {
+                "the recorder could not open it, as it was deleted, renamed or out of reach"
+            }
+        };
+        if self.unseen <= MAX_UNSEEN {
+            self.add(Note {
+                key: "warning",
+                value: [b"no residency for ", path, b": ", why.as_bytes()].concat(),
+            });
+        } else if self.unseen == MAX_UNSEEN + 1 {
+            self.add(Note::warning("more files have no residency, and are not named"));
+        }
+    }
+
+    pub fn take(&mut self) -> Vec<Note> {
+        std::mem::take(&mut self.waiting)
+    }
+}
+
+/// A command line as a shell would take it.
+pub(super) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
+    let is_plain = |byte: &u8| {
+        byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte) || !byte.is_ascii()
+    };
+    let quote = |argument: &[u8]| {
+        if !argument.is_empty() && argument.iter().all(is_plain) {
+            return argument.to_vec();
+        }
+        [
+            b"'",
+            &*argument.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(b"'\"'\"'".as_slice()),
+            b"'",
+        ]
+        .concat()
+    };
+    let mut value = arguments.map(quote).collect::<Vec<_>>().join(&b' ');
+    // A spreadsheet's cell holds 32,767 characters, and a class path can be longer.
+    if value.len() > 8000 {
+        value.truncate(8000);
+        value.extend(b" ...");
+    }
+    Note { key: "command", value }
+}

@@ -1,0 +1,135 @@
+//! A child that waits just before `exec`, so that it can be watched from its first instruction.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::fcntl::OFlag;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::unistd::{ForkResult, fork, pipe2};
+
+use super::sandbox::exit_now;
+use crate::types::Pid;
+
+/// Rust ignores `SIGPIPE` before `main`. The child is to get what we were given.
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+ctor::declarative::ctor! {
+    #[ctor]
+    unsafe fn remember_sigpipe() {
+        // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
+        let old = unsafe {
+            let mut old: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, ptr::null(), &mut old);
+            old
+        };
+        SIGPIPE_WAS_IGNORED.store(old.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+    }
+}
+
+/// Unless it is released, the child exits without running the program.
+pub(crate) struct Suspended {
+    pub pid: Pid,
+    release: File,
+    failure: File,
+}
+
+impl Suspended {
+    /// The child keeps the signal mask and dispositions of now.
+    pub fn new(program: &CStr, arguments: &[CString], environment: &[CString]) -> io::Result<Self> {
+        let pointers = |strings: &[CString]| {
+            strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>()
+        };
+        let (arguments, environment) = (pointers(arguments), pointers(environment));
+        let (wait, release) = pipe2(OFlag::O_CLOEXEC)?;
+        let (failure, report) = pipe2(OFlag::O_CLOEXEC)?;
+        // SAFETY: the child makes only async-signal-safe calls.
+        let ForkResult::Parent { child } = (unsafe { fork() })? else {
+            drop((release, failure));
+            // SAFETY: the arrays end in null, and their strings are alive.
+            unsafe {
+                if !SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
+                    libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                }
+                // The first round fails on purpose. It takes the launcher's faults on this code
+                // before the parent reads the baseline.
+                for program in [c"/", program] {
+                    libc::execvpe(program.as_ptr(), arguments.as_ptr(), environment.as_ptr());
+                    let errno = nix::Error::last_raw().to_ne_bytes();
+                    libc::write(report.as_raw_fd(), errno.as_ptr().cast(), errno.len());
+                    if nix::unistd::read(&wait, &mut [0]) != Ok(1) {
+                        break;
+                    }
+                }
+            }
+            exit_now(127)
+        };
+        drop((wait, report));
+        // An ignored `SIGCHLD` would have the kernel discard the child's status.
+        // SAFETY: the default disposition runs no code.
+        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let mut suspended =
+            Self { pid: child.as_raw() as Pid, release: release.into(), failure: failure.into() };
+        suspended.failure.read_exact(&mut [0; 4])?;
+        Ok(suspended)
+    }
+
+    /// Returns once the program runs, or with the reason why `exec` failed.
+    pub fn release(mut self) -> io::Result<()> {
+        self.release.write_all(&[1])?;
+        let mut errno = [0; 4];
+        match self.failure.read_exact(&mut errno) {
+            Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno))),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+/// How a child ended, and the bytes that it and its reaped children read.
+pub(crate) struct Ended {
+    pub wait_status: i32,
+    pub read_bytes: u64,
+}
+
+/// Leaves the child a zombie, so that its last totals can still be read from `/proc`.
+pub(crate) fn peek_ended(pid: Pid) -> Option<Ended> {
+    let options = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
+    // SAFETY: all zeros is valid for both structures, the kernel fills them, and for a child that
+    // has ended the fields that are read are the ones that it set.
+    unsafe {
+        let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
+        let result = libc::syscall(
+            libc::SYS_waitid,
+            libc::P_PID as usize,
+            pid as usize,
+            &mut info,
+            options,
+            &mut usage,
+        );
+        (result == 0 && info.si_pid() != 0).then(|| Ended {
+            wait_status: if info.si_code == libc::CLD_EXITED {
+                info.si_status() << 8
+            } else {
+                info.si_status()
+            },
+            read_bytes: usage.ru_inblock as u64 * 512,
+        })
+    }
+}
+
+/// Ends this process by the signal that ended the program, but without a core file of its own.
+pub(crate) fn die_of(signal: i32) -> ! {
+    let _ = nix::sys::prctl::set_dumpable(false);
+    // SAFETY: the default disposition runs no code.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    if let Ok(signal) = Signal::try_from(signal) {
+        let _ = SigSet::from(signal).thread_unblock();
+    }
+    exit_now(128 + signal)
+}

@@ -1,0 +1,114 @@
+//! Which system calls a seccomp filter lets us live through.
+
+use std::ffi::CStr;
+
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+
+/// The calls that some filters kill for, and that a recording can do without.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Survivable {
+    pub perf: bool,
+    pub mincore: bool,
+    pub cachestat: bool,
+    pub pidfd: bool,
+}
+
+impl Survivable {
+    /// Under a filter, tries each call in a child that nobody else can see.
+    pub fn find() -> Self {
+        if filter_count() == Some(0) {
+            return Self { perf: true, mincore: true, cachestat: true, pidfd: true };
+        }
+        Self {
+            // SAFETY: a null attribute makes the call fail with `EFAULT`.
+            perf: survives(|| unsafe {
+                libc::syscall(libc::SYS_perf_event_open, 0usize, 0usize, -1isize, -1isize, 0usize);
+            }),
+            mincore: survives(|| super::residency::rehearse(false)),
+            cachestat: survives(|| super::residency::rehearse(true)),
+            pidfd: survives(|| drop(super::pidfd::open(0))),
+        }
+    }
+}
+
+pub(crate) fn survives_sockets() -> bool {
+    let calls = [libc::SYS_socket, libc::SYS_bind, libc::SYS_recvfrom, libc::SYS_sendmsg];
+    // SAFETY: -1 is neither an address family nor a descriptor, so each call does nothing.
+    let rehearse = |call| unsafe {
+        libc::syscall(call, -1isize, 0usize, 0usize, 0usize, 0usize, 0usize);
+    };
+    filter_count() == Some(0) || survives(|| calls.into_iter().for_each(rehearse))
+}
+
+/// `call` runs in a copy of this process, so it may only make system calls.
+fn survives(call: impl FnOnce()) -> bool {
+    // SAFETY: the child only makes system calls, and exits.
+    unsafe {
+        match fork_unseen() {
+            0 => {
+                // A kill by the filter is to leave no core file.
+                libc::syscall(
+                    libc::SYS_prctl,
+                    libc::PR_SET_DUMPABLE as usize,
+                    0usize,
+                    0usize,
+                    0usize,
+                    0usize,
+                );
+                call();
+                exit_now(0)
+            }
+            -1 => false,
+            child => reap_unseen(child) == Some(0),
+        }
+    }
+}
+
+/// Like `fork`, but the child sends no `SIGCHLD`, `wait` does not see it, and no handler runs.
+///
+/// # Safety
+///
+/// The child may only make system calls: locks of other threads stay locked in it.
+pub(crate) unsafe fn fork_unseen() -> libc::pid_t {
+    // SAFETY: with all arguments 0 their order, which differs between architectures, is moot.
+    unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) as libc::pid_t }
+}
+
+/// Waits for a child of [`fork_unseen`], and returns its wait status.
+pub(crate) fn reap_unseen(child: libc::pid_t) -> Option<libc::c_int> {
+    let mut status = 0;
+    loop {
+        // SAFETY: the status is a valid place to write.
+        if unsafe { libc::waitpid(child, &mut status, libc::__WCLONE) } == child {
+            return Some(status);
+        }
+        if nix::Error::last() != nix::Error::EINTR {
+            return None;
+        }
+    }
+}
+
+/// `_exit`, without the shim's hook on it.
+pub(crate) fn exit_now(code: libc::c_int) -> ! {
+    loop {
+        // SAFETY: it ends the process.
+        unsafe { libc::syscall(libc::SYS_exit_group, libc::c_long::from(code)) };
+    }
+}
+
+/// How many filters the calling thread is under. Before Linux 5.9, any number counts as 1.
+///
+/// It makes only calls that the dynamic loader has made before, and does not allocate.
+pub(crate) fn filter_count() -> Option<u64> {
+    const STATUS: &CStr = c"/proc/thread-self/status";
+    let file = open(STATUS, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+    let mut text = [0u8; 8192];
+    let length = nix::unistd::read(&file, &mut text).ok()?;
+    let field = |name: &[u8]| {
+        let value =
+            text[..length].split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(name))?;
+        str::from_utf8(value).ok()?.trim().parse::<u64>().ok()
+    };
+    field(b"Seccomp_filters:").or_else(|| field(b"Seccomp:").map(|mode| mode.min(1)))
+}

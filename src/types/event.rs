@@ -1,0 +1,136 @@
+//! What the observers tell the model.
+
+use std::ops::Range;
+
+use super::{Advice, Nanos, Pid, Text};
+
+/// Something that happened in one process.
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub time: Nanos,
+    pub pid: Pid,
+    pub what: What,
+}
+
+/// Ranges here are addresses, in whole pages.
+#[derive(Clone, Debug)]
+pub(crate) enum What {
+    Fault(Fault),
+    /// The kernel's report of an area. It may be a new mapping, one merged with its neighbours, or
+    /// an old one after `mprotect`.
+    Area(Box<Mapping>),
+    /// The shim's report of one successful `mmap`, made only where perf gives no [`What::Area`].
+    Mapped(Box<Mapping>),
+    /// Stamped before the call: afterwards another thread may already have reused the addresses.
+    Unmapped(Range<u64>),
+    /// The first half of an `mremap`, stamped before the call. `stays` if the old range stays mapped.
+    MovedFrom {
+        range: Range<u64>,
+        stays: bool,
+    },
+    /// The second half, stamped after the call.
+    MovedTo {
+        range: Range<u64>,
+        from_address: u64,
+    },
+    Advised {
+        range: Range<u64>,
+        set: Advice,
+        clear: Advice,
+    },
+    Baseline(Box<Baseline>),
+    /// The contents of `/proc/PID/maps`, stamped when the reading ended.
+    Scanned(Box<Scan>),
+    /// This process is new, with a copy of its parent's mappings.
+    Forked {
+        parent: Pid,
+    },
+    /// This process was found running. Its mappings are unknown.
+    Found {
+        parent: Pid,
+    },
+    Execed,
+    Named(Text),
+    ThreadStarted(Pid),
+    ThreadEnded {
+        tid: Pid,
+        parent: Pid,
+    },
+    Leaving(Box<Farewell>),
+    /// The process no longer runs.
+    Gone,
+    /// Records of any process may be missing from this moment on, up to `until`.
+    Blind {
+        until: Nanos,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fault {
+    pub address: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Mapping {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    /// `PROT_` bits.
+    pub protection: u8,
+    pub backing: Backing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Backing {
+    File { id: FileId, path: Text },
+    Heap,
+    Stack,
+    Anonymous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileId {
+    pub device: u64,
+    pub inode: u64,
+    /// Tells apart files that had one inode number in turn. Only perf reports it; 0 if unknown.
+    pub generation: u64,
+}
+
+impl Mapping {
+    pub const EXECUTABLE: u8 = 4;
+}
+
+impl Backing {
+    /// Interprets the name that the kernel gives an area, in a perf record or in `/proc/PID/maps`.
+    pub fn named(name: &[u8], id: FileId) -> Self {
+        match name {
+            b"[heap]" => Self::Heap,
+            b"[stack]" => Self::Stack,
+            b"" | b"//anon" => Self::Anonymous,
+            [b'[', ..] if id.inode == 0 => Self::Anonymous,
+            _ => Self::File { id, path: name.strip_suffix(b" (deleted)").unwrap_or(name).into() },
+        }
+    }
+}
+
+/// Which pages of a file were in memory just before the process mapped it.
+#[derive(Clone, Debug)]
+pub(crate) struct Baseline {
+    pub inode: u64,
+    pub pages: Range<u64>,
+    /// A bit for each of the first 128 pages. A longer run is all zeros or all ones.
+    pub resident: u128,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub began: Nanos,
+    pub mappings: Vec<Mapping>,
+}
+
+/// What a process says as it exits.
+#[derive(Clone, Debug)]
+pub(crate) struct Farewell {
+    pub exit_code: u8,
+    /// Missing when a sandbox might have killed the process for asking.
+    pub totals: Option<super::TaskReading>,
+}

@@ -1,0 +1,117 @@
+//! What the model hands to the writer.
+
+use super::{Advice, Pid, Text};
+
+/// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
+/// when an interval has 60,000 rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Measure(u64);
+
+impl Measure {
+    pub const NONE: Self = Self(u64::MAX);
+
+    pub fn get(self) -> Option<u64> {
+        (self != Self::NONE).then_some(self.0)
+    }
+
+    /// The sum of those of the two that were measured.
+    pub fn plus(self, other: Self) -> Self {
+        self.get().into_iter().chain(other.get()).reduce(u64::saturating_add).into()
+    }
+}
+
+impl Default for Measure {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+impl From<Option<u64>> for Measure {
+    fn from(value: Option<u64>) -> Self {
+        value.map_or(Self::NONE, Self)
+    }
+}
+
+impl From<u64> for Measure {
+    fn from(value: u64) -> Self {
+        Self(value)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    File,
+    Shm,
+    Anon,
+}
+
+/// In order of falling certainty.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Method {
+    #[default]
+    Exact,
+    LowerBound,
+    Estimated,
+}
+
+/// One region's row. The fields are the log's columns.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RegionRow {
+    pub kind: Kind,
+    pub pid: Pid,
+    pub process: Text,
+    pub region: Measure,
+    pub path: Text,
+    pub misses: u64,
+    pub resident: Measure,
+    pub loaded: Measure,
+    pub evicted: Measure,
+    pub address: Measure,
+    pub offset: Measure,
+    pub size: Measure,
+    pub file_mapped: Measure,
+    pub file_resident: Measure,
+    pub advice: Advice,
+    pub ended: bool,
+}
+
+/// The audit of one interval.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Check {
+    /// Misses that no region got.
+    pub misses: u64,
+    pub counter_misses: Measure,
+    pub task_misses: Measure,
+    pub read_bytes: Measure,
+    pub lost: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Note {
+    pub key: &'static str,
+    pub value: Vec<u8>,
+}
+
+impl Note {
+    pub fn new(key: &'static str, value: impl ToString) -> Self {
+        Self { key, value: value.to_string().into_bytes() }
+    }
+
+    pub fn warning(text: impl ToString) -> Self {
+        Self::new("warning", text)
+    }
+}
+
+/// Everything that the log says about one interval.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Interval {
+    pub unix_millis: u64,
+    /// The first process.
+    pub pid: Pid,
+    pub process: Text,
+    pub method: Method,
+    pub rows: Vec<RegionRow>,
+    pub check: Check,
+    pub notes: Vec<Note>,
+}

@@ -1,0 +1,37 @@
+//! Plain data that the observers, the model and the writer pass to each other.
+
+mod advice;
+mod event;
+mod interval;
+mod sample;
+mod spans;
+
+pub(crate) use advice::Advice;
+pub(crate) use event::{Backing, Baseline, Event, Farewell, Fault, FileId, Mapping, Scan, What};
+pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow};
+pub(crate) use sample::{FileKey, FileTarget, Residency, TaskReading, Unseen};
+pub(crate) use spans::Spans;
+
+/// A process or thread id, in the recorder's pid namespace.
+pub(crate) type Pid = u32;
+
+/// A moment on `CLOCK_MONOTONIC`, or a duration.
+pub(crate) type Nanos = u64;
+
+pub(crate) const MILLISECOND: Nanos = 1_000_000;
+pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;
+
+/// A path or a name as the kernel or the program gave it: any bytes.
+pub(crate) type Text = std::sync::Arc<[u8]>;
+
+/// A set of one file's pages, by index. Pages past index 2³² (16 TiB or more) are not tracked.
+pub(crate) type Pages = roaring::RoaringBitmap;
+
+/// A mapping of at least this many bytes gets its residency baseline before it is first used.
+pub(crate) const LARGE_MAPPING: u64 = 256 << 10;
+
+/// Narrows a range of page indices to what [`Pages`] can hold.
+pub(crate) fn page_range(pages: &std::ops::Range<u64>) -> std::ops::Range<u32> {
+    let narrow = |page| u32::try_from(page).unwrap_or(u32::MAX);
+    narrow(pages.start)..narrow(pages.end)
+}

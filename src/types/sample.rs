@@ -1,0 +1,57 @@
+//! What the model asks to have sampled, and the answers.
+
+use std::ops::Range;
+
+use super::{FileId, Pages, Pid, Spans, Text};
+
+/// Names a file for as long as the model remembers it. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FileKey(pub u64);
+
+/// A file to sample, and the ways to find it.
+#[derive(Clone, Debug)]
+pub(crate) struct FileTarget {
+    pub key: FileKey,
+    pub id: FileId,
+    pub path: Text,
+    /// A process that maps it, and where.
+    pub pid: Pid,
+    pub addresses: Range<u64>,
+    pub pages: Spans,
+}
+
+/// One complete pass over the wanted pages of a file.
+#[derive(Clone, Debug)]
+pub(crate) struct Residency {
+    pub pages: Spans,
+    pub resident: Pages,
+    pub file_size: u64,
+    pub in_memory_only: bool,
+}
+
+/// Why a file's residency cannot be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unseen {
+    /// `mincore` would call every page resident.
+    Withheld,
+    /// Deleted, renamed or out of reach.
+    NotOpened,
+    /// A device, or another thing without a page cache of its own.
+    NotRegular,
+}
+
+/// A process's task accounting.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct TaskReading {
+    pub parent: Pid,
+    pub misses: u64,
+    /// Of the children that it has waited for, and theirs.
+    pub reaped_misses: u64,
+    pub reaped_minor_faults: u64,
+    /// Its own and its reaped children's. The kernel hides it for a process that is not dumpable.
+    pub read_bytes: Option<u64>,
+    /// With `SIGCHLD` ignored, the kernel throws its children's totals away.
+    pub ignores_children: bool,
+    /// It has ended, so these figures are its last.
+    pub is_final: bool,
+}
