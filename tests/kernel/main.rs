@@ -7,4 +7,10 @@
 
 pub mod support;
 
+mod counting;
 mod harness;
+mod launching;
+mod log_file;
+mod mappings;
+mod residency;
+mod timeline;

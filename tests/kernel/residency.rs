@@ -1,0 +1,99 @@
+//! What came into and left memory shows, also when it caused no miss.
+
+use crate::support::{Log, MIB, every_way, evict, page};
+
+const SIZE: u64 = 64 * MIB;
+
+/// Records a program that loads a cold file in these steps and ends at once.
+fn loads_the_whole_file(steps: &[&str], check: impl Fn(&Log, &std::path::Path)) {
+    every_way(|lab| {
+        let cold = lab.cold_file("cold", SIZE);
+        let (out, log) = lab.record("scan").arg(&cold).args(steps).run();
+
+        let rows = log.file(&cold);
+        assert!((SIZE * 9 / 10..=SIZE).contains(&rows.sum("loaded")), "{log:#?}");
+        // How few depends on the kernel's readahead, so the program's own count is the measure.
+        assert!(rows.misses() <= out.value("misses"), "{log:#?}");
+        assert!(rows.misses() < SIZE / page() / 8, "{log:#?}");
+        assert_eq!(log.misses() + log.misses_before(), out.value("total"));
+        check(&log, &cold);
+    });
+}
+
+#[test]
+fn a_file_read_in_order_is_loaded_with_few_misses() {
+    loads_the_whole_file(&["read"], |log, file| assert!(log.file(file).misses() > 0));
+}
+
+#[test]
+fn a_file_unmapped_right_after_use_still_shows_what_it_loaded() {
+    loads_the_whole_file(&["read", "unmap"], |log, file| {
+        assert_eq!(log.file(file).sum("ended"), 1);
+    });
+}
+
+#[test]
+fn map_populate_loads_a_file_without_a_placed_miss() {
+    loads_the_whole_file(&["populate", "read"], |log, file| {
+        let rows = log.file(file);
+        assert_eq!(rows.misses(), 0);
+        assert_eq!(rows.last().unwrap().text("advice"), "populate");
+    });
+}
+
+#[test]
+fn a_warm_file_is_resident_and_loads_nothing() {
+    every_way(|lab| {
+        let warm = lab.warm_file("warm", 4 * MIB);
+        let (_, log) = lab.record("scan").arg(&warm).arg("read").run();
+
+        let rows = log.file(&warm);
+        assert_eq!((rows.latest("loaded"), rows.sum("loaded")), (Some(0), 0), "{log:#?}");
+        for column in ["resident", "file_resident", "file_mapped"] {
+            assert_eq!(rows.latest(column), Some(4 * MIB), "{column} in {log:#?}");
+        }
+    });
+}
+
+#[test]
+fn eviction_shows_in_evicted_and_resident() {
+    every_way(|lab| {
+        let cold = lab.cold_file("cold", SIZE);
+        let launch = lab.record("scan").option("interval", "100ms").arg(&cold);
+        let mut scan = launch.args(["read", "release", "released"]).spawn();
+        let resident = |log: &Log| log.file(&cold).latest("resident");
+
+        scan.wait_for("released");
+        let log = scan.wait_for_log("a resident file", |log| resident(log) == Some(SIZE));
+        assert_eq!(log.file(&cold).sum("evicted"), 0);
+        scan.wait_for_log("an evicted file", |log| {
+            // Again each time: the kernel skips pages that are briefly busy.
+            evict(&cold);
+            resident(log) == Some(0)
+        });
+
+        let rows = scan.finish().1.file(&cold);
+        assert_eq!([rows.sum("loaded"), rows.sum("evicted")], [SIZE, SIZE], "{rows:#?}");
+    });
+}
+
+#[test]
+fn a_page_that_misses_again_after_eviction_is_a_repeat() {
+    every_way(|lab| {
+        let cold = lab.cold_file("cold", 200 * page());
+        let launch = lab.record("scan").option("interval", "50ms").arg(&cold);
+        let mut scan = launch.args(["random", "read", "release", "released", "read"]).spawn();
+
+        scan.wait_for("released");
+        let log = scan.wait_for_log("the misses", |log| log.file(&cold).misses() == 200);
+        assert_eq!(log.file(&cold).sum("repeat_misses"), 0);
+        scan.wait_for_log("a resident file", |log| log.file(&cold).sum("loaded") == 200 * page());
+        scan.wait_for_log("an evicted file", |log| {
+            evict(&cold);
+            log.file(&cold).sum("evicted") == 200 * page()
+        });
+
+        let rows = scan.finish().1.file(&cold);
+        assert_eq!([rows.misses(), rows.sum("repeat_misses")], [400, 200]);
+    });
+}
