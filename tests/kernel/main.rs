@@ -12,5 +12,7 @@ mod harness;
 mod launching;
 mod log_file;
 mod mappings;
+mod queries;
+mod real_programs;
 mod residency;
 mod timeline;

@@ -13,6 +13,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use super::{Launch, Outcome, Process, host, page, tools, unsupported};
 
 const NOBODY: u32 = 65534;
+pub(super) const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
 /// How a program comes to be recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,7 +177,7 @@ impl Lab {
             Command::new(program)
         };
         command.current_dir(&self.folder).env_clear();
-        command.env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin");
+        command.env("PATH", PATH);
         command.env("HOME", &self.folder).env("XDG_CACHE_HOME", self.path("cache"));
         command
     }

@@ -9,17 +9,21 @@
 //! ```
 
 mod host;
+mod installed;
 mod lab;
 mod launch;
 mod log;
+mod perf;
 mod process;
 mod rules;
 mod tools;
 
 pub use host::{is_root, page, unsupported};
+pub use installed::{has_tool, python_with};
 pub use lab::{Lab, Launcher, User, each_of, every_user, every_way, evict};
 pub use launch::{Launch, Recording};
 pub use log::{Log, Row, Rows};
+pub use perf::Perf;
 pub use process::{Outcome, Process, wait_until};
 
 /// A mebibyte.
