@@ -25,8 +25,8 @@ def python(code):
 
 
 def sql(code):
-    result = duckdb.sql(code)
-    return None if result is None else result.df()
+    result = duckdb.execute(code)
+    return result.df() if code.startswith("SELECT") else None
 
 
 def plain(cell):
