@@ -1,1 +1,257 @@
-//! The model against a naive one.
+//! The model against a naive one that keeps a table entry for every page.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::{Model, Tasks};
+use crate::types::{
+    Backing, Event, Fault, FileId, Mapping, Pages, Pid, RegionRow, Residency, Scan, Spans,
+    TaskReading, What,
+};
+
+const PAGE: u64 = 4096;
+const PAGES: u64 = 24;
+
+pub(super) fn seeded() -> Config {
+    Config {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+pub(super) fn bytes(pages: &Range<u64>) -> Range<u64> {
+    pages.start * PAGE..pages.end * PAGE
+}
+
+/// File 0 stands for anonymous memory.
+pub(super) fn mapping(pages: &Range<u64>, file: u64, first_page: u64) -> Mapping {
+    let id = FileId { device: 1, inode: file, generation: 0 };
+    let backing = Backing::named(path(file).replace("[anon]", "").as_bytes(), id);
+    Mapping { addresses: bytes(pages), offset: first_page * PAGE, protection: 1, backing }
+}
+
+fn path(file: u64) -> String {
+    if file == 0 { "[anon]".into() } else { format!("/data/{file}") }
+}
+
+/// A model with a clock that ticks for each event.
+pub(super) struct Bench {
+    pub model: Model,
+    pub time: u64,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        Self { model: Model::new(PAGE, false), time: 0 }
+    }
+
+    pub fn send(&mut self, pid: Pid, what: What) {
+        self.time += 10;
+        self.model.apply(Event { time: self.time, pid, what });
+    }
+
+    pub fn miss(&mut self, pid: Pid, page: u64) {
+        self.send(pid, What::Fault(Fault { address: page * PAGE + 7 }));
+    }
+
+    /// Ends the interval with these pages of every file in memory.
+    pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
+        let closing = self.model.begin_close();
+        for target in self.model.file_targets(&closing) {
+            let resident = super::files::restricted(&Pages::from_iter(resident), &target.pages);
+            let sample = Residency {
+                pages: target.pages,
+                resident,
+                file_size: 1 << 30,
+                in_memory_only: false,
+            };
+            self.model.sampled(target.key, Ok(sample));
+        }
+        self.model.finish_close(closing, self.time).0
+    }
+}
+
+fn misses_by_path(rows: &[RegionRow]) -> BTreeMap<(Pid, String), u64> {
+    let mut sums = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.misses > 0) {
+        *sums.entry((row.pid, String::from_utf8_lossy(&row.path).into())).or_default() +=
+            row.misses;
+    }
+    sums
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Map { pages: Range<u64>, file: u64, first_page: u64 },
+    Unmap(Range<u64>),
+    Move { from: u64, to: u64, length: u64 },
+    Miss(u64),
+    Scan,
+    Fork,
+    Exec,
+    Close,
+}
+
+fn steps() -> impl Strategy<Value = Vec<(Pid, Step)>> {
+    let pages = || (0..PAGES, 1..8u64).prop_map(|(start, length)| start..start + length);
+    let step = prop_oneof![
+        6 => (pages(), 0..4u64, 0..4u64).prop_map(|(pages, file, first_page)| Step::Map { pages, file, first_page }),
+        3 => pages().prop_map(Step::Unmap),
+        3 => (0..PAGES, 0..PAGES, 1..4u64).prop_map(|(from, to, length)| Step::Move { from, to, length }),
+        12 => (0..PAGES).prop_map(Step::Miss),
+        1 => Just(Step::Scan),
+        1 => Just(Step::Fork),
+        1 => Just(Step::Exec),
+        1 => Just(Step::Close),
+    ];
+    prop::collection::vec((1..3u32, step), 0..120)
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn each_miss_goes_to_the_file_that_held_its_page_then(steps in steps()) {
+        let mut bench = Bench::new();
+        // For each process and page: the file, and the page of the file.
+        let mut tables: BTreeMap<Pid, BTreeMap<u64, (u64, u64)>> = BTreeMap::new();
+        let mut expected: BTreeMap<(Pid, String), u64> = BTreeMap::new();
+        for (pid, step) in steps.into_iter().chain([(1, Step::Close)]) {
+            let table = tables.entry(pid).or_default();
+            match step {
+                Step::Map { pages, file, first_page } => {
+                    bench.send(pid, What::Area(mapping(&pages, file, first_page).into()));
+                    table.extend(pages.zip((first_page..).map(|page| (file, page))));
+                }
+                Step::Unmap(pages) => {
+                    bench.send(pid, What::Unmapped(bytes(&pages)));
+                    table.retain(|page, _| !pages.contains(page));
+                }
+                Step::Move { from, to, length } if (from..from + length).all(|page| table.contains_key(&page)) => {
+                    bench.send(pid, What::MovedFrom { range: bytes(&(from..from + length)), stays: false });
+                    bench.send(pid, What::MovedTo { range: bytes(&(to..to + length)), from_address: from * PAGE });
+                    let moved: Vec<_> = (from..from + length).filter_map(|page| table.remove(&page)).collect();
+                    table.extend((to..).zip(moved));
+                }
+                Step::Miss(page) if table.contains_key(&page) => {
+                    bench.miss(pid, page);
+                    *expected.entry((pid, path(table[&page].0))).or_default() += 1;
+                }
+                Step::Scan => {
+                    let mappings = table.iter().map(|(page, (file, at))| mapping(&(*page..page + 1), *file, *at)).collect();
+                    bench.send(pid, What::Scanned(Scan { began: bench.time + 1, mappings }.into()));
+                }
+                Step::Fork => {
+                    bench.send(3 - pid, What::Forked { parent: pid });
+                    let copy = table.clone();
+                    tables.insert(3 - pid, copy);
+                }
+                Step::Exec => {
+                    bench.send(pid, What::Execed);
+                    table.clear();
+                }
+                Step::Close => {
+                    prop_assert_eq!(misses_by_path(&bench.close(&[])), std::mem::take(&mut expected));
+                    let mapped: u64 = bench.model.regions.iter().map(|(_, region)| region.mapped_bytes).sum();
+                    prop_assert_eq!(mapped, tables.values().map(|table| table.len() as u64 * PAGE).sum::<u64>());
+                }
+                Step::Move { .. } | Step::Miss(_) => {}
+            }
+        }
+    }
+
+    #[test]
+    fn spans_hold_what_a_set_of_numbers_holds(ranges in prop::collection::vec((0..60u64, 0..9u64), 0..12), from in 0..60u64) {
+        let ranges = ranges.into_iter().map(|(start, length)| start..start + length);
+        let numbers: std::collections::BTreeSet<u64> = ranges.clone().flatten().collect();
+        let spans: Spans = ranges.collect();
+        prop_assert!(spans.iter().flatten().eq(numbers.iter().copied()));
+        prop_assert!(spans.gaps(from..70).flatten().eq((from..70).filter(|number| !numbers.contains(number))));
+    }
+}
+
+#[test]
+fn merged_areas_and_mprotect_make_no_new_region() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+    // The neighbour that continues the file is reported together with the first.
+    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
+    bench.send(1, What::Area(Mapping { protection: 3, ..mapping(&(1..2), 1, 1) }.into()));
+    let rows = bench.close(&[]);
+    let shapes: Vec<_> =
+        rows.iter().map(|row| (row.offset.get(), row.size.get(), row.ended)).collect();
+    assert_eq!(shapes, [(Some(0), Some(4 * PAGE), false), (Some(4 * PAGE), Some(4 * PAGE), false)]);
+}
+
+#[test]
+fn a_late_munmap_spares_the_mapping_that_took_its_place() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+    let called_at = bench.time + 1;
+    bench.send(1, What::Area(mapping(&(0..4), 2, 0).into()));
+    bench.model.apply(Event { time: called_at, pid: 1, what: What::Unmapped(bytes(&(0..4))) });
+    bench.miss(1, 0);
+    assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
+}
+
+#[test]
+fn after_lost_records_no_miss_is_placed_until_a_scan_confirms_its_mapping() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+    bench.send(0, What::Blind { until: bench.time + 15 });
+    bench.miss(1, 0);
+    assert_eq!(bench.model.take_wanted_scans(), [1]);
+    bench.send(
+        1,
+        What::Scanned(Scan { began: bench.time, mappings: vec![mapping(&(0..4), 2, 0)] }.into()),
+    );
+    bench.miss(1, 0);
+    assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
+}
+
+#[test]
+fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
+    bench.send(2, What::Forked { parent: 1 });
+    bench.close(&[0, 1]);
+    let rows = bench.close(&[1, 2, 3, 4]);
+    let sum = |cell: fn(&RegionRow) -> Option<u64>| rows.iter().map(cell).sum::<Option<u64>>();
+    assert_eq!(
+        (sum(|row| row.loaded.get()), sum(|row| row.evicted.get())),
+        (Some(3 * PAGE), Some(PAGE))
+    );
+    assert!(rows.len() == 2 && rows.iter().all(|row| row.resident.get() == Some(4 * PAGE)));
+}
+
+#[test]
+fn pages_found_resident_without_a_baseline_are_not_called_loaded() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
+    let rows = bench.close(&[0, 1]);
+    assert_eq!((rows[0].loaded.get(), rows[0].resident.get()), (None, Some(2 * PAGE)));
+}
+
+#[test]
+fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
+    for (reaped_misses, total, is_complete) in [(30, 35, true), (0, 25, false)] {
+        let mut tasks = Tasks::default();
+        tasks.adopt(1, TaskReading { misses: 100, ..TaskReading::default() });
+        tasks.observe(&Event { time: 0, pid: 2, what: What::Forked { parent: 1 } });
+        tasks.update(2, TaskReading { parent: 1, misses: 20, ..TaskReading::default() });
+        tasks.remove(2);
+        let reading = TaskReading {
+            misses: 105,
+            reaped_misses,
+            reaped_minor_faults: reaped_misses,
+            ..TaskReading::default()
+        };
+        tasks.update(1, reading);
+        assert_eq!((tasks.totals().0, tasks.is_complete()), (total, is_complete));
+    }
+}
