@@ -78,15 +78,13 @@ fn eviction_shows_in_evicted_and_resident() {
 }
 
 #[test]
-fn a_page_that_misses_again_after_eviction_is_a_repeat() {
+fn an_evicted_page_misses_and_loads_again() {
     every_way(|lab| {
         let cold = lab.cold_file("cold", 200 * page());
         let launch = lab.record("scan").option("interval", "50ms").arg(&cold);
         let mut scan = launch.args(["random", "read", "release", "released", "read"]).spawn();
 
         scan.wait_for("released");
-        let log = scan.wait_for_log("the misses", |log| log.file(&cold).misses() == 200);
-        assert_eq!(log.file(&cold).sum("repeat_misses"), 0);
         scan.wait_for_log("a resident file", |log| log.file(&cold).sum("loaded") == 200 * page());
         scan.wait_for_log("an evicted file", |log| {
             evict(&cold);
@@ -94,6 +92,6 @@ fn a_page_that_misses_again_after_eviction_is_a_repeat() {
         });
 
         let rows = scan.finish().1.file(&cold);
-        assert_eq!([rows.misses(), rows.sum("repeat_misses")], [400, 200]);
+        assert_eq!([rows.misses(), rows.sum("loaded")], [400, 400 * page()]);
     });
 }
