@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 
 use crate::types::{
     Baseline, FileId, FileKey, Kind, Nanos, Pages, Pid, Residency, SECOND, Spans, Text, Unseen,
-    page_range,
+    add_run, page_range,
 };
 
-/// The shim takes a baseline of one mapping at most once a second, so an unmapped file's pages are
-/// remembered for longer than that.
+/// The shim may skip the baseline of a range that it has probed within a second, so an unmapped
+/// file's pages are remembered for longer than that.
 const REMEMBERED_FOR: Nanos = 2 * SECOND;
 
 /// How a file's pages changed in this interval.
@@ -36,6 +36,7 @@ pub(super) struct File {
     pub regions: u32,
     last_used: Nanos,
     pub size: Option<u64>,
+    sampled_at: Nanos,
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
@@ -66,24 +67,9 @@ impl File {
                 return !self.is_background && !std::mem::replace(&mut self.has_warned, true);
             }
         };
-        let arrived = &sample.resident - &self.resident;
-        let loaded = restricted(&arrived, &self.known);
-        let evicted = restricted(&(&self.resident - &sample.resident), &sample.pages);
         let is_baseline = self.is_preexisting && self.size.is_none();
-        let unexplained = if is_baseline { Pages::new() } else { &arrived - &loaded };
-        if !(loaded.is_empty() && evicted.is_empty() && unexplained.is_empty()) {
-            let changes = self.changes.get_or_insert_default();
-            changes.loaded |= loaded;
-            changes.evicted |= evicted;
-            changes.unexplained |= unexplained;
-        }
-        // Pages outside this sample keep their state: another mapping's baseline may be among them.
-        let mut resident = std::mem::take(&mut self.resident);
-        for span in sample.pages.iter() {
-            resident.remove_range(page_range(&span));
-        }
-        self.resident = resident | sample.resident;
-        self.known.extend(sample.pages.iter());
+        self.update(&sample.pages, sample.resident, is_baseline);
+        self.sampled_at = sample.time;
         self.size = Some(sample.file_size);
         self.visit = Some(Ok(()));
         if sample.in_memory_only {
@@ -92,20 +78,35 @@ impl File {
         false
     }
 
-    /// A baseline speaks only for pages that have no sample yet.
-    fn take_baseline(&mut self, baseline: &Baseline) {
-        let unknown: Spans = self.known.gaps(baseline.pages.clone()).collect();
-        for span in unknown.iter() {
-            if baseline.resident == u128::MAX {
-                self.resident.insert_range(page_range(&span));
-            } else if baseline.resident != 0 {
-                let first = baseline.pages.start;
-                let is_set = |page: &u32| baseline.resident >> (u64::from(*page) - first) & 1 == 1;
-                self.resident
-                    .extend(page_range(&(span.start..span.end.min(first + 128))).filter(is_set));
-            }
+    /// Takes the state of `pages`. Others keep theirs: another mapping's baseline may be among them.
+    fn update(&mut self, pages: &Spans, resident: Pages, is_baseline: bool) {
+        let arrived = &resident - &self.resident;
+        let loaded = restricted(&arrived, &self.known);
+        let evicted = restricted(&(&self.resident - &resident), pages);
+        let unexplained = if is_baseline { Pages::new() } else { &arrived - &loaded };
+        self.resident -= &evicted;
+        self.resident |= resident;
+        self.known.extend(pages.iter());
+        if !(loaded.is_empty() && evicted.is_empty() && unexplained.is_empty()) {
+            let changes = self.changes.get_or_insert_default();
+            changes.loaded |= loaded;
+            changes.evicted |= evicted;
+            changes.unexplained |= unexplained;
         }
-        self.known.extend(unknown.iter());
+    }
+
+    fn take_baseline(&mut self, time: Nanos, runs: &[Baseline]) {
+        if self.regions == 0 {
+            // What happened while no recorded process mapped it is not theirs.
+            (self.known, self.resident) = <_>::default();
+        }
+        let mut pages: Spans = runs.iter().map(|run| run.pages.clone()).collect();
+        if time < self.sampled_at {
+            pages = pages.iter().flat_map(|span| self.known.gaps(span)).collect();
+        }
+        let mut resident = Pages::new();
+        runs.iter().for_each(|run| add_run(&mut resident, &run.pages, run.resident));
+        self.update(&pages, restricted(&resident, &pages), true);
     }
 
     /// Forgets the state of pages that nobody maps any more, since it would go stale.
@@ -115,6 +116,11 @@ impl File {
             self.resident = restricted(&self.resident, &self.known);
         }
     }
+}
+
+/// Files that nearly every program maps without asking for them.
+fn is_part_of_libc(path: &[u8]) -> bool {
+    path == b"/etc/ld.so.cache" || path.starts_with(b"/usr/lib/locale/") || path.ends_with(b"/gconv-modules.cache")
 }
 
 /// The members of `pages` that lie in `spans`.
@@ -154,8 +160,8 @@ impl Files {
         let baselines = self.baselines.remove(&(pid, id.inode));
         let file = &mut self[key];
         file.id.generation = file.id.generation.max(id.generation);
-        for baseline in baselines.iter().flat_map(|(_, baselines)| baselines) {
-            file.take_baseline(baseline);
+        if let Some((time, runs)) = baselines {
+            file.take_baseline(time, &runs);
         }
         key
     }
@@ -169,13 +175,15 @@ impl Files {
             path: path.clone(),
             kind: if is_shm { Kind::Shm } else { Kind::File },
             is_background: is_shared_anonymous
-                || (!is_shm && starts(&["/dev/", "/etc/ld.so.cache", "/[aio]"]))
+                || (!is_shm && starts(&["/dev/", "/[aio]"]))
+                || is_part_of_libc(path)
                 || !starts(&["/"]),
             is_preexisting: false,
             is_watched: false,
             regions: 0,
             last_used: Nanos::MAX,
             size: None,
+            sampled_at: 0,
             known: Spans::default(),
             resident: Pages::new(),
             changes: None,
@@ -192,8 +200,8 @@ impl Files {
 
     pub fn expect_mapping(&mut self, pid: Pid, time: Nanos, baseline: Baseline) {
         let (came, baselines) = self.baselines.entry((pid, baseline.inode)).or_default();
-        if time > *came + SECOND / 2 {
-            // Left over from an `mmap` that failed.
+        if time != *came {
+            // The runs of one baseline share a time. Others are left from an `mmap` that failed.
             baselines.clear();
         }
         *came = time;

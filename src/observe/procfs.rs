@@ -77,6 +77,12 @@ impl Procfs {
         stat.is_some_and(|stat| !stat.reading.is_final)
     }
 
+    /// The process that a thread belongs to.
+    #[cfg(feature = "cli")]
+    pub fn process_of(self, tid: Pid) -> Option<Pid> {
+        self.inner(*numbers(&self.read(tid, "status").ok()?, "Tgid:").first()?)
+    }
+
     /// Each thread's id, and the number of its folder.
     pub fn threads(self, pid: Pid) -> Vec<(Pid, Pid)> {
         let outer = numbered_entries(&self.path(pid, "task"));

@@ -13,7 +13,7 @@ use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, descriptors};
 use crate::types::{
-    FileKey, FileTarget, MILLISECOND, Nanos, Pages, Pid, Residency, Spans, Unseen, page_range,
+    FileKey, FileTarget, MILLISECOND, Nanos, Pages, Pid, Residency, Spans, Unseen, add_run,
 };
 
 /// How long one file is worked on before the next gets its turn.
@@ -76,8 +76,7 @@ impl Files {
             return Ok(None);
         };
         pass.resident.optimize();
-        Ok(Some(Residency {
-            pages: pass.pages,
+        Ok(Some(Residency { time: clock::now(), pages: pass.pages,
             resident: pass.resident,
             file_size,
             in_memory_only,
@@ -93,15 +92,7 @@ impl Files {
     ) -> Result<Option<(u64, bool)>, Unseen> {
         let size = file.metadata().map_err(|_| Unseen::NotOpened)?.len();
         let mut probe = Probe::new(file.as_fd(), size, self.survivable.cachestat)?;
-        let mut record = |Run { pages, resident }| {
-            let pages = page_range(&pages);
-            if resident == u128::MAX {
-                pass.resident.insert_range(pages);
-            } else if resident != 0 {
-                let set = pages.zip(0..128).filter(|(_, bit)| resident >> bit & 1 == 1);
-                pass.resident.extend(set.map(|(page, _)| page));
-            }
-        };
+        let mut record = |run: Run| add_run(&mut pass.resident, &run.pages, run.resident);
         let mut has_stepped = false;
         for mut span in pass.pages.within(pass.next_page..u64::MAX) {
             while !span.is_empty() {

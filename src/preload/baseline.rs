@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use nix::sys::stat::FileStat;
 
@@ -17,6 +17,10 @@ use crate::types::{MILLISECOND, Nanos};
 /// The probe gives up after this long, or this many records. The rest then has no baseline.
 const TIME_LIMIT: Nanos = 2 * MILLISECOND;
 const RECORD_LIMIT: usize = 1536;
+
+/// Probing a range again takes at most 1/200 of a process's time.
+const REPEAT_PAUSE: Nanos = 200;
+static NEXT_REPEAT_AT: AtomicU64 = AtomicU64::new(0);
 
 /// Returns whether it sent anything.
 pub(super) fn take(
@@ -33,14 +37,14 @@ pub(super) fn take(
     // Some programs map one file thousands of times a second.
     let hash = rustc_hash::FxBuildHasher.hash_one((file.st_dev, file.st_ino, offset, length));
     let probed = &header.probed[hash as usize % header.probed.len()];
-    if probed.load(Relaxed) == hash {
+    let began = clock::now();
+    if probed.load(Relaxed) == hash && began < NEXT_REPEAT_AT.load(Relaxed) {
         return false;
     }
     let Ok(mut probe) = Probe::new(fd, file.st_size as u64, header.has(flag::CACHESTAT)) else {
         return false;
     };
 
-    let began = clock::now();
     let records = std::cell::Cell::new(0);
     let send = |Run { pages, resident }| {
         records.set(records.get() + 1);
@@ -65,6 +69,8 @@ pub(super) fn take(
         && clock::now() < began + TIME_LIMIT
     {}
     held.into_iter().for_each(send);
-    probed.store(hash, Relaxed);
+    if probed.swap(hash, Relaxed) == hash {
+        NEXT_REPEAT_AT.store(began + REPEAT_PAUSE * clock::now().saturating_sub(began), Relaxed);
+    }
     records.get() > 0
 }

@@ -1,5 +1,7 @@
 //! The engine's loop, and the hosts that run it.
 
+#[cfg(feature = "cli")]
+pub mod attached;
 mod census;
 mod config;
 pub(crate) mod detached;

@@ -35,3 +35,13 @@ pub(crate) fn page_range(pages: &std::ops::Range<u64>) -> std::ops::Range<u32> {
     let narrow = |page| u32::try_from(page).unwrap_or(u32::MAX);
     narrow(pages.start)..narrow(pages.end)
 }
+
+/// Adds the resident pages of a run, given as in [`Baseline`].
+pub(crate) fn add_run(set: &mut Pages, pages: &std::ops::Range<u64>, resident: u128) {
+    if resident == u128::MAX {
+        set.insert_range(page_range(pages));
+    } else if resident != 0 {
+        let bits = page_range(pages).zip(0..128);
+        set.extend(bits.filter(|(_, bit)| resident >> bit & 1 == 1).map(|(page, _)| page));
+    }
+}

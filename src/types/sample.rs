@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FileId, Pages, Pid, Spans, Text};
+use super::{FileId, Nanos, Pages, Pid, Spans, Text};
 
 /// Names a file for as long as the model remembers it. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +23,8 @@ pub(crate) struct FileTarget {
 /// One complete pass over the wanted pages of a file.
 #[derive(Clone, Debug)]
 pub(crate) struct Residency {
+    /// When the pass ended.
+    pub time: Nanos,
     pub pages: Spans,
     pub resident: Pages,
     pub file_size: u64,

@@ -7,6 +7,7 @@
 
 pub mod support;
 
+mod attach;
 mod counting;
 mod harness;
 mod launching;

@@ -1,5 +1,6 @@
 //! The `faultmap` command.
 
+mod attach;
 mod preload_path;
 mod recording;
 mod report;
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(name = "faultmap", version)]
 enum Command {
     Run(run::Args),
+    Attach(attach::Args),
     Report(report::Args),
     PreloadPath(preload_path::Args),
 }
@@ -22,6 +24,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::main(args),
+        Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::main(args),
         Command::PreloadPath(args) => preload_path::main(args),
     };

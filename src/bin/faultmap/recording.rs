@@ -29,7 +29,7 @@ pub struct Flags {
     pub no_preload: bool,
     /// Print no summary at the end
     #[arg(short, long)]
-    quiet: bool,
+    pub quiet: bool,
 }
 
 impl Flags {

@@ -1,0 +1,31 @@
+//! `faultmap attach`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use faultmap::record::{attached, parse_duration};
+
+use crate::{recording, say};
+
+/// Record the misses of a process that already runs, until Ctrl-C
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    flags: recording::Flags,
+    /// The process; its descendants are recorded too
+    pid: u32,
+    /// Stop after this long, such as 30s or 5m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+}
+
+pub fn main(Args { flags, pid, duration }: Args) -> anyhow::Result<ExitCode> {
+    let log = attached::attach(&flags.config()?, pid, duration, |log, warning| {
+        warning.map(say);
+        if !flags.quiet {
+            say(format_args!("recording {pid} to {log:?}; Ctrl-C ends the recording, not the process"));
+        }
+    })?;
+    flags.summarise(&log);
+    Ok(ExitCode::SUCCESS)
+}
