@@ -37,6 +37,7 @@ pub(super) struct File {
     last_used: Nanos,
     pub size: Option<u64>,
     sampled_at: Nanos,
+    may_be_deleted: bool,
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
@@ -56,6 +57,16 @@ impl File {
                 || id.generation == 0)
     }
 
+    /// One of its paths as the log gives it. The kernel adds a mark to that of a deleted file.
+    pub fn shown_path(&self, path: &Text) -> Text {
+        let is_marked = self.may_be_deleted || *path != self.path;
+        match path.strip_suffix(b" (deleted)").filter(|_| is_marked) {
+            Some(b"/dev/zero") => Text::from(b"[anon]".as_slice()),
+            Some(unmarked) => unmarked.into(),
+            None => path.clone(),
+        }
+    }
+
     /// Returns whether this failure is news.
     pub fn take_sample(&mut self, sample: Result<Residency, Unseen>) -> bool {
         self.intervals_unvisited = 0;
@@ -70,6 +81,7 @@ impl File {
         let is_baseline = self.is_preexisting && self.size.is_none();
         self.update(&sample.pages, sample.resident, is_baseline);
         self.sampled_at = sample.time;
+        self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
         self.visit = Some(Ok(()));
         if sample.in_memory_only {
@@ -120,7 +132,9 @@ impl File {
 
 /// Files that nearly every program maps without asking for them.
 fn is_part_of_libc(path: &[u8]) -> bool {
-    path == b"/etc/ld.so.cache" || path.starts_with(b"/usr/lib/locale/") || path.ends_with(b"/gconv-modules.cache")
+    path == b"/etc/ld.so.cache"
+        || path.starts_with(b"/usr/lib/locale/")
+        || path.ends_with(b"/gconv-modules.cache")
 }
 
 /// The members of `pages` that lie in `spans`.
@@ -184,6 +198,7 @@ impl Files {
             last_used: Nanos::MAX,
             size: None,
             sampled_at: 0,
+            may_be_deleted: true,
             known: Spans::default(),
             resident: Pages::new(),
             changes: None,

@@ -256,7 +256,7 @@ impl Model {
     /// Returns the file's path if the log should say why it has no residency.
     pub fn sampled(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
         let file = self.regions.files.get_mut(key)?;
-        file.take_sample(sample).then(|| file.path.clone())
+        file.take_sample(sample).then(|| file.shown_path(&file.path))
     }
 
     /// Notes the size of a process's address space. Nothing reports `munmap` from a program that

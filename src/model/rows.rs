@@ -46,6 +46,11 @@ impl Closing {
         }
     }
 
+    /// Whether some file region has ended, so that no later sample can make up for this one.
+    pub fn is_last_chance(&self) -> bool {
+        self.views.iter().any(|view| view.source.file().is_some() && view.addresses.is_empty())
+    }
+
     pub(super) fn by_source(&self) -> impl Iterator<Item = &[View]> {
         self.views.chunk_by(|a, b| a.source == b.source)
     }
@@ -263,10 +268,7 @@ impl Model {
         state: &mut FileState,
     ) -> bool {
         row.kind = file.kind;
-        row.path = self.regions[view.region].path.as_ref().unwrap_or(&file.path).clone();
-        if *row.path == *b"/dev/zero" {
-            row.path = Text::from(b"[anon]".as_slice());
-        }
+        row.path = file.shown_path(self.regions[view.region].path.as_ref().unwrap_or(&file.path));
         row.offset = view.offsets.start().into();
         row.file_mapped = state.mapped.into();
         row.file_resident = state.resident.into();

@@ -64,10 +64,13 @@ impl Bench {
         let closing = self.model.begin_close();
         for target in self.model.file_targets(&closing) {
             let resident = super::files::restricted(&Pages::from_iter(resident), &target.pages);
-            let sample = Residency { time: self.time, pages: target.pages,
+            let sample = Residency {
+                time: self.time,
+                pages: target.pages,
                 resident,
                 file_size: 1 << 30,
                 in_memory_only: false,
+                is_deleted: false,
             };
             self.model.sampled(target.key, Ok(sample));
         }

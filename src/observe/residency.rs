@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rustc_hash::FxHashMap;
 
@@ -67,30 +67,34 @@ impl Files {
             next_page: 0,
             resident: Pages::new(),
         });
-        let outcome = self.advance(&file, &mut pass, deadline);
+        let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
+        let outcome = self.advance(&file, found.len(), &mut pass, deadline);
         if self.open.len() < self.max_open {
             self.open.insert(target.key, file);
         }
-        let Some((file_size, in_memory_only)) = outcome? else {
+        let Some(in_memory_only) = outcome? else {
             self.passes.insert(target.key, pass);
             return Ok(None);
         };
         pass.resident.optimize();
-        Ok(Some(Residency { time: clock::now(), pages: pass.pages,
+        Ok(Some(Residency {
+            time: clock::now(),
+            pages: pass.pages,
             resident: pass.resident,
-            file_size,
+            file_size: found.len(),
             in_memory_only,
+            is_deleted: found.nlink() == 0,
         }))
     }
 
-    /// Once the pass is complete, returns the file's size and whether it lives in memory only.
+    /// Once the pass is complete, returns whether the file lives in memory only.
     fn advance(
         &self,
         file: &File,
+        size: u64,
         pass: &mut Pass,
         deadline: Nanos,
-    ) -> Result<Option<(u64, bool)>, Unseen> {
-        let size = file.metadata().map_err(|_| Unseen::NotOpened)?.len();
+    ) -> Result<Option<bool>, Unseen> {
         let mut probe = Probe::new(file.as_fd(), size, self.survivable.cachestat)?;
         let mut record = |run: Run| add_run(&mut pass.resident, &run.pages, run.resident);
         let mut has_stepped = false;
@@ -104,7 +108,7 @@ impl Files {
                 pass.next_page = span.start;
             }
         }
-        Ok(Some((size, probe.in_memory_only)))
+        Ok(Some(probe.in_memory_only))
     }
 }
 

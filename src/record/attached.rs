@@ -19,19 +19,37 @@ use crate::types::Pid;
 
 /// Records a process and its descendants until they have ended, `duration` has passed, or a signal
 /// asks us to stop. `started` gets the log's path and a warning, if any. Returns the log's path.
-pub fn attach(config: &Config, pid: u32, duration: Option<Duration>, started: impl FnOnce(&Path, Option<&str>)) -> Result<PathBuf, Error> {
+pub fn attach(
+    config: &Config,
+    pid: u32,
+    duration: Option<Duration>,
+    started: impl FnOnce(&Path, Option<&str>),
+) -> Result<PathBuf, Error> {
     let procfs = start::procfs()?;
-    check_target(procfs, pid).map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
+    check_target(procfs, pid)
+        .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
     let survivable = Survivable::find();
     descriptors::raise_limit();
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
     (signals | Signal::SIGXFSZ).thread_block().map_err(failed_to("block signals"))?;
-    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK).map_err(failed_to("receive signals"))?;
-    let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty()).map_err(failed_to("make a timer"))?;
+    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
+        .map_err(failed_to("receive signals"))?;
+    let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty())
+        .map_err(failed_to("make a timer"))?;
 
     let log = start::create_log(config, pid)?;
     let path = log.path.clone();
-    let setup = Setup { config, procfs, survivable, pid, reach: Reach::Tree, log, door: None, first_waits: false, command: None };
+    let setup = Setup {
+        config,
+        procfs,
+        survivable,
+        pid,
+        reach: Reach::Tree,
+        log,
+        door: None,
+        first_waits: false,
+        command: None,
+    };
     let (mut engine, warning) = setup.start()?;
     if let Some(duration) = duration {
         // A time of 0 would disarm it.
@@ -42,7 +60,12 @@ pub fn attach(config: &Config, pid: u32, duration: Option<Duration>, started: im
 
     let mut pidfd = survivable.pidfd.then(|| pidfd::open(pid).ok()).flatten();
     let reason = loop {
-        engine.step(&[signals.as_fd(), timer.as_fd()].into_iter().chain(pidfd.iter().map(AsFd::as_fd)).collect::<Vec<_>>());
+        engine.step(
+            &[signals.as_fd(), timer.as_fd()]
+                .into_iter()
+                .chain(pidfd.iter().map(AsFd::as_fd))
+                .collect::<Vec<_>>(),
+        );
         if matches!(signals.read_signal(), Ok(Some(_))) {
             break "signal";
         }

@@ -102,7 +102,7 @@ impl Engine {
             counters.samples_ahead = 0;
         }
         let mut closing = self.model.begin_close();
-        if !is_overdue {
+        if !is_overdue || closing.is_last_chance() {
             self.sample(&mut closing, is_last);
         }
         let has_perf = self.intake.perf.is_some();
@@ -146,8 +146,12 @@ impl Engine {
 
     /// Has residency sampled, and keeps the rings drained meanwhile.
     fn sample(&mut self, closing: &mut Closing, is_last: bool) {
-        let wait =
-            if is_last { 3 * LAST_ROUND_CREDIT } else { SAMPLE_WAIT.min(self.schedule.step() / 2) };
+        let wait = match (is_last, closing.is_last_chance()) {
+            (true, _) => 3 * LAST_ROUND_CREDIT,
+            // The wait holds up the next interval, so one that is far behind does not wait at all.
+            (false, true) => (self.schedule.ends_at + SAMPLE_WAIT).saturating_sub(clock::now()),
+            (false, false) => SAMPLE_WAIT.min(self.schedule.step() / 2),
+        };
         let deadline = clock::now() + wait;
         let mut has_asked = false;
         loop {

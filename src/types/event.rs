@@ -107,7 +107,7 @@ impl Backing {
             b"[stack]" => Self::Stack,
             b"" | b"//anon" => Self::Anonymous,
             [b'[', ..] if id.inode == 0 => Self::Anonymous,
-            _ => Self::File { id, path: name.strip_suffix(b" (deleted)").unwrap_or(name).into() },
+            _ => Self::File { id, path: name.into() },
         }
     }
 }

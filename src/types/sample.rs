@@ -29,6 +29,7 @@ pub(crate) struct Residency {
     pub resident: Pages,
     pub file_size: u64,
     pub in_memory_only: bool,
+    pub is_deleted: bool,
 }
 
 /// Why a file's residency cannot be told.

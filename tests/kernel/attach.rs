@@ -16,7 +16,9 @@ pub fn attach(lab: &Lab, pid: u64, flags: &[&str]) -> (Process, PathBuf) {
     let mut command = lab.command(lab.faultmap_path());
     command.args(["attach", "--interval=100ms", "-o"]).arg(&log).arg(pid.to_string()).args(flags);
     let recorder = lab.spawn(&mut command);
-    wait_until("the first interval", || Log::so_far(&log).filter(|log| log.note("format").is_some()));
+    wait_until("the first interval", || {
+        Log::so_far(&log).filter(|log| log.note("format").is_some())
+    });
     (recorder, log)
 }
 
@@ -88,11 +90,14 @@ fn a_recording_ends_after_its_duration_or_with_the_process() {
 #[test]
 fn what_cannot_be_attached_to_is_refused_with_the_cause_and_without_a_log() {
     let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) else { return };
-    let mut server = lab.spawn(lab.command(lab.program("turnover")).arg(lab.warm_file("data", PAGES * page())));
+    let mut server =
+        lab.spawn(lab.command(lab.program("turnover")).arg(lab.warm_file("data", PAGES * page())));
     let pid = server.wait_for("ready");
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let thread = threads.map(|entry| entry.unwrap().file_name().into_string().unwrap()).nth(1).unwrap();
-    let mut cases = vec![("4194304", "no such process".into()), (&*thread, format!("its process, {pid}"))];
+    let thread =
+        threads.map(|entry| entry.unwrap().file_name().into_string().unwrap()).nth(1).unwrap();
+    let mut cases =
+        vec![("4194304", "no such process".into()), (&*thread, format!("its process, {pid}"))];
     let roots = std::process::id().to_string();
     if crate::support::is_root() {
         cases.push((&roots, "run this as root".into()));

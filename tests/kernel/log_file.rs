@@ -45,7 +45,6 @@ fn awkward_paths_survive() {
 }
 
 #[test]
-#[ignore = "known bug: the kernel marks a deleted file the same way, so the suffix is dropped"]
 fn a_name_that_ends_like_a_deleted_files_survives() {
     every_way(|lab| {
         let cold = lab.cold_file("not (deleted)", 3 * page());

@@ -23,7 +23,9 @@ pub fn main(Args { flags, pid, duration }: Args) -> anyhow::Result<ExitCode> {
     let log = attached::attach(&flags.config()?, pid, duration, |log, warning| {
         warning.map(say);
         if !flags.quiet {
-            say(format_args!("recording {pid} to {log:?}; Ctrl-C ends the recording, not the process"));
+            say(format_args!(
+                "recording {pid} to {log:?}; Ctrl-C ends the recording, not the process"
+            ));
         }
     })?;
     flags.summarise(&log);
