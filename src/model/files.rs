@@ -97,7 +97,12 @@ impl File {
         let evicted = restricted(&(&self.resident - &resident), pages);
         let unexplained = if is_baseline { Pages::new() } else { &arrived - &loaded };
         self.resident -= &evicted;
-        self.resident |= resident;
+        if self.resident.is_empty() {
+            // A copy has no spare capacity, which counts with tens of thousands of files.
+            self.resident = resident.clone();
+        } else {
+            self.resident |= resident;
+        }
         self.known.extend(pages.iter());
         if !(loaded.is_empty() && evicted.is_empty() && unexplained.is_empty()) {
             let changes = self.changes.get_or_insert_default();

@@ -13,8 +13,8 @@ use super::start::{self, Setup};
 use super::{Config, Error};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
+use crate::sys::pidfd;
 use crate::sys::sandbox::Survivable;
-use crate::sys::{descriptors, pidfd};
 use crate::types::Pid;
 
 /// Records a process and its descendants until they have ended, `duration` has passed, or a signal
@@ -29,7 +29,7 @@ pub fn attach(
     check_target(procfs, pid)
         .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
     let survivable = Survivable::find();
-    descriptors::raise_limit();
+    start::claim_process();
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
     (signals | Signal::SIGXFSZ).thread_block().map_err(failed_to("block signals"))?;
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)

@@ -12,7 +12,7 @@ use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::preload::invitation::Invitation;
 use crate::sys::sandbox::Survivable;
-use crate::sys::{clock, descriptors, pidfd};
+use crate::sys::{clock, pidfd};
 use crate::types::{MILLISECOND, Nanos, Pid};
 
 /// Without perf, a daemon's last fork is known only once the child has run and said so.
@@ -29,7 +29,7 @@ pub(crate) enum Answer {
 /// If `answer` is never called, the program records itself.
 pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer) -> bool) {
     let _ = nix::sys::prctl::set_name(c"faultmap");
-    descriptors::raise_limit();
+    start::claim_process();
     let Some(procfs) =
         Procfs::new().ok().filter(|procfs| std::fs::File::open(procfs.path(pid, "maps")).is_ok())
     else {

@@ -15,7 +15,6 @@ use super::start::{self, Setup};
 use super::{Config, Error, notes};
 use crate::observe::perf::Reach;
 use crate::preload::invitation;
-use crate::sys::descriptors;
 use crate::sys::launch::{self, Suspended};
 use crate::sys::sandbox::Survivable;
 
@@ -65,7 +64,7 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
     let pid = child.pid;
 
     // The child has its limits and its signal mask by now.
-    descriptors::raise_limit();
+    start::claim_process();
     let signals = SigSet::from_iter(FORWARDED.into_iter().chain([Signal::SIGCHLD]));
     (signals | Signal::SIGXFSZ).thread_block().map_err(failed_to("block signals"))?;
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)

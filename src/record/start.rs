@@ -27,9 +27,9 @@ use crate::observe::sampler::{Sampler, scan_now};
 use crate::observe::shim::Shim;
 use crate::preload::message::Sender;
 use crate::preload::shared::flag;
-use crate::sys::memory::page_size;
+use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::Survivable;
-use crate::sys::{clock, thread};
+use crate::sys::{clock, descriptors, thread};
 use crate::types::{Note, Pid};
 
 /// Threads that are born while their parent is being attached to need another look.
@@ -52,6 +52,12 @@ pub(super) struct Setup<'a> {
 
 pub(super) fn procfs() -> Result<Procfs, Error> {
     Procfs::new().map_err(failed_to("read /proc, which has to be mounted"))
+}
+
+/// For a host whose process does nothing but record.
+pub(super) fn claim_process() {
+    descriptors::raise_limit();
+    keep_heap_small();
 }
 
 pub(super) fn create_log(config: &Config, pid: Pid) -> Result<LogFile, Error> {

@@ -93,3 +93,14 @@ impl Drop for Map {
         unsafe { libc::syscall(libc::SYS_munmap, self.as_ptr(), self.len) };
     }
 }
+
+/// Only for a process that is ours, and not for a hook. Left alone, glibc keeps a pool for each
+/// thread and holds on to the large buffers of a burst.
+pub(crate) fn keep_heap_small() {
+    // SAFETY: these only set thresholds.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
