@@ -7,6 +7,9 @@ mod sys;
 mod types;
 
 // These serve the command and the preloaded library, and are no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod doctor;
 #[doc(hidden)]
 pub mod preload;
 #[doc(hidden)]

@@ -44,6 +44,7 @@ pub(crate) struct Model {
     parked: Vec<(Pid, Fault)>,
     wanted_scans: FxHashSet<Pid>,
     wanted_files: Vec<FileTarget>,
+    estimator: Option<estimate::Estimator>,
 }
 
 impl Model {
@@ -59,6 +60,7 @@ impl Model {
             parked: Vec::new(),
             wanted_scans: <_>::default(),
             wanted_files: Vec::new(),
+            estimator: None,
         }
     }
 
@@ -104,6 +106,9 @@ impl Model {
             }
             What::Gone => self.end_process(pid, time),
             What::Scanned(scan) => self.reconcile(pid, &scan),
+            What::Leaving(farewell) if farewell.totals.is_some_and(|t| t.misses > 0) => {
+                self.keep_regions(pid)
+            }
             What::Leaving(_) => {}
             what => self.apply_to_running(time, pid, what),
         }
@@ -255,6 +260,7 @@ impl Model {
 
     /// Returns the file's path if the log should say why it has no residency.
     pub fn sampled(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
+        self.weigh(key, &sample);
         let file = self.regions.files.get_mut(key)?;
         file.take_sample(sample).then(|| file.shown_path(&file.path))
     }

@@ -70,6 +70,7 @@ impl Bench {
                 resident,
                 file_size: 1 << 30,
                 in_memory_only: false,
+                readahead_bytes: 0,
                 is_deleted: false,
             };
             self.model.sampled(target.key, Ok(sample));

@@ -1,11 +1,13 @@
 //! The observers. Each looks through one kernel interface, and yields events or samples.
 
+pub(crate) mod denial;
 pub(crate) mod door;
 mod locate;
 mod maps;
 pub(crate) mod perf;
 mod perf_record;
 pub(crate) mod procfs;
+mod readahead;
 mod residency;
 pub(crate) mod sampler;
 pub(crate) mod shim;

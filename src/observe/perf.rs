@@ -112,6 +112,12 @@ impl Perf {
         self.attr.exclude_kernel() == 0
     }
 
+    /// The size of a ring, and what it would be with enough locked memory.
+    #[cfg(feature = "cli")]
+    pub fn ring_sizes(&self) -> (usize, usize) {
+        (self.cpus[0].ring.size(), wanted_ring_size())
+    }
+
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.cpus.iter().map(|cpu| cpu.ring.as_fd())
     }
@@ -172,11 +178,15 @@ impl Perf {
     }
 }
 
+fn wanted_ring_size() -> usize {
+    let share = RING_MEMORY / cpu_count().next_power_of_two() as usize;
+    share.clamp(*RING_SIZES.start(), *RING_SIZES.end())
+}
+
 /// A user's rings share one allowance of locked memory, so they shrink until they fit.
 fn open_rings() -> nix::Result<Vec<Cpu>> {
     let count = cpu_count();
-    let share = RING_MEMORY / count.next_power_of_two() as usize;
-    let mut size = share.clamp(*RING_SIZES.start(), *RING_SIZES.end());
+    let mut size = wanted_ring_size();
     loop {
         let open = |number| match Ring::new(number, size) {
             Err(Errno::ENODEV) => None,

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::locate;
 use super::procfs::Procfs;
+use super::readahead::Readahead;
 use crate::sys::memory::page_size;
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
@@ -36,12 +37,20 @@ pub(super) struct Files {
     open: FxHashMap<FileKey, File>,
     max_open: usize,
     passes: FxHashMap<FileKey, Pass>,
+    readahead: Readahead,
 }
 
 impl Files {
     pub fn new(procfs: Procfs, survivable: Survivable) -> Self {
         let max_open = (descriptors::limit() / 4).min(16_384) as usize;
-        Self { procfs, survivable, open: <_>::default(), max_open, passes: <_>::default() }
+        Self {
+            procfs,
+            survivable,
+            open: <_>::default(),
+            max_open,
+            passes: <_>::default(),
+            readahead: <_>::default(),
+        }
     }
 
     pub fn release(&mut self, key: FileKey) {
@@ -68,6 +77,7 @@ impl Files {
             resident: Pages::new(),
         });
         let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
+        let readahead_bytes = self.readahead.bytes(file.metadata().map_or(0, |found| found.dev()));
         let outcome = self.advance(&file, found.len(), &mut pass, deadline);
         if self.open.len() < self.max_open {
             self.open.insert(target.key, file);
@@ -83,6 +93,7 @@ impl Files {
             resident: pass.resident,
             file_size: found.len(),
             in_memory_only,
+            readahead_bytes,
             is_deleted: found.nlink() == 0,
         }))
     }

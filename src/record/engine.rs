@@ -37,7 +37,8 @@ pub(super) struct Engine {
 impl Engine {
     /// Sleeps until there is work or one of `others` is readable, and does the work.
     pub fn step(&mut self, others: &[BorrowedFd]) {
-        let scan_at = self.sampling.ask(&mut self.model).unwrap_or(Nanos::MAX);
+        let glance_at = self.model.glance(clock::now()).unwrap_or(Nanos::MAX);
+        let scan_at = self.sampling.ask(&mut self.model).unwrap_or(Nanos::MAX).min(glance_at);
         let now = clock::now();
         // Programs map most files as they start, and one without the shim rings no bell.
         let age = now - self.schedule.began;

@@ -20,6 +20,7 @@ use crate::log::file::LogFile;
 use crate::log::format::VERSION;
 use crate::log::writer::{Writer, seconds};
 use crate::model::{Ledger, Model};
+use crate::observe::denial::Denial;
 use crate::observe::door::Door;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::procfs::Procfs;
@@ -108,6 +109,9 @@ impl Setup<'_> {
         let perf = perf.ok();
 
         let mut model = Model::new(page_size(), config.changes_only);
+        if perf.is_none() {
+            model.begin_estimating();
+        }
         if reach != Reach::TreeFromExec {
             adopt_mappings(&mut model, &mut census, &ours);
         }
@@ -209,17 +213,9 @@ fn adopt_mappings(model: &mut Model, census: &mut Census, ours: &[Pid]) {
 }
 
 fn explain_denial(error: Errno) -> String {
-    let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok();
-    let (cause, fix) = match (error, paranoid.and_then(|text| text.trim().parse::<i32>().ok())) {
-        (Errno::ENOMEM, _) => {
-            ("this user's memory for perf is spent", "raise `ulimit -l`, or end other recordings")
-        }
-        (Errno::EMFILE, _) => ("perf needs more descriptors", "raise `ulimit -Hn`"),
-        (_, None) => ("this kernel has no perf events", "use a kernel with CONFIG_PERF_EVENTS"),
-        (Errno::EACCES, Some(3..)) => {
-            ("perf is denied", "run `sysctl kernel.perf_event_paranoid=2`")
-        }
-        _ => ("perf is denied", "allow perf_event_open in the sandbox (Docker: --cap-add PERFMON)"),
-    };
-    format!("{cause}, so totals are exact but misses per file are estimated; to count them, {fix}")
+    let Denial { cause, .. } = Denial::of(error);
+    format!(
+        "{cause}, so totals are exact but misses per file are estimated; \
+         `faultmap doctor` prints the fix"
+    )
 }

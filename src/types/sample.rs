@@ -29,6 +29,8 @@ pub(crate) struct Residency {
     pub resident: Pages,
     pub file_size: u64,
     pub in_memory_only: bool,
+    /// How much the kernel reads around a miss.
+    pub readahead_bytes: u64,
     pub is_deleted: bool,
 }
 

@@ -9,6 +9,7 @@ pub mod support;
 
 mod attach;
 mod counting;
+mod doctor;
 mod harness;
 mod launching;
 mod log_file;
@@ -17,3 +18,4 @@ mod queries;
 mod real_programs;
 mod residency;
 mod timeline;
+mod without_perf;

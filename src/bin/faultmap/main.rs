@@ -1,6 +1,7 @@
 //! The `faultmap` command.
 
 mod attach;
+mod doctor;
 mod preload_path;
 mod recording;
 mod report;
@@ -18,6 +19,7 @@ enum Command {
     Run(run::Args),
     Attach(attach::Args),
     Report(report::Args),
+    Doctor(doctor::Args),
     PreloadPath(preload_path::Args),
 }
 
@@ -26,6 +28,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::main(args),
+        Command::Doctor(args) => doctor::main(args),
         Command::PreloadPath(args) => preload_path::main(args),
     };
     result.unwrap_or_else(|error| {

@@ -1,0 +1,165 @@
+//! One probe for each of the kernel's facilities, through the code that a recording uses.
+
+use std::os::fd::AsFd;
+
+use nix::errno::Errno;
+
+use super::Verdict::{Broken, Limited, Skipped, Works};
+use super::workbench::{PAGES, Workbench};
+use super::{Finding, Host};
+use crate::observe::denial::Denial;
+use crate::observe::perf::{Perf, Reach};
+use crate::observe::procfs::Procfs;
+use crate::observe::sampler::scan_now;
+use crate::sys::memory::page_size;
+use crate::sys::residency::{Probe, Run};
+use crate::sys::{exercise, thread};
+
+pub(super) fn procfs(_: &Host) -> Finding {
+    match Procfs::new().and_then(|procfs| scan_now(procfs, std::process::id())) {
+        Ok(scan) => Finding::new(Works, format!("read {} mappings", scan.mappings.len())),
+        Err(error) => Finding::new(Broken, format!("cannot be read: {error}"))
+            .losing("all recording", &["mount -t proc proc /proc", "systemd: MountAPIVFS=yes"]),
+    }
+}
+
+pub(super) fn task_accounting(host: &Host) -> Finding {
+    let read = || Some(Procfs::new().ok()?.stat(std::process::id())?.reading);
+    let (before, misses, after) = (read(), miss(host), read());
+    let Some((before, after)) = before.zip(after) else {
+        return Finding::new(Broken, "/proc/PID/stat cannot be read")
+            .losing("all recording", &["mount -t proc proc /proc"]);
+    };
+    let counted = after.misses - before.misses;
+    if counted < misses {
+        Finding::new(Broken, format!("counted {counted} of {misses} misses"))
+            .losing("exact totals", &["record on a real Linux kernel, not an emulated one"])
+    } else if after.read_bytes.is_none() {
+        Finding::new(Limited, "/proc/PID/io cannot be read")
+            .losing("the column read_bytes", &["use a kernel with CONFIG_TASK_IO_ACCOUNTING"])
+    } else {
+        Finding::new(Works, format!("counted {counted} misses, and shows bytes read"))
+    }
+}
+
+pub(super) fn perf(host: &Host) -> Finding {
+    const LOST: &str = "exact misses per file: they are estimated, and only totals are exact";
+    match open_perf(host) {
+        Ok(perf) => match (miss(host), perf.count()) {
+            (misses, counted) if counted < misses => {
+                Finding::new(Broken, format!("counted {counted} of {misses} misses"))
+                    .losing(LOST, &["record with --no-perf or FAULTMAP_PERF=off"])
+            }
+            (_, counted) => Finding::new(Works, format!("counted {counted} misses")),
+        },
+        Err(error) => {
+            let Denial { cause, fixes } = Denial::of(error);
+            Finding::new(Limited, format!("{cause} ({error:?})")).losing(LOST, &fixes)
+        }
+    }
+}
+
+pub(super) fn kernel_faults(host: &Host) -> Finding {
+    match open_perf(host) {
+        Ok(perf) if perf.sees_kernel() => Finding::new(Works, "perf sees inside system calls"),
+        Ok(_) => Finding::new(Limited, "perf sees only user mode").losing(
+            "the file of a miss inside a system call: it is counted on the check row",
+            &[
+                "sysctl kernel.perf_event_paranoid=1",
+                "Docker: --cap-add PERFMON",
+                "systemd: AmbientCapabilities=CAP_PERFMON",
+            ],
+        ),
+        Err(_) => Finding::new(Skipped, "needs perf"),
+    }
+}
+
+pub(super) fn ring_memory(host: &Host) -> Finding {
+    let Ok(perf) = open_perf(host) else { return Finding::new(Skipped, "needs perf") };
+    let (size, wanted) = perf.ring_sizes();
+    if size >= wanted {
+        return Finding::new(Works, format!("{} KiB for each CPU", size >> 10));
+    }
+    Finding::new(Limited, format!("{} of {} KiB for each CPU", size >> 10, wanted >> 10)).losing(
+        "room for bursts: the misses that overflow are counted on the check row",
+        &Denial::of(Errno::ENOMEM).fixes,
+    )
+}
+
+pub(super) fn disk(host: &Host) -> Finding {
+    const FIX: &[&str] = &["run this in a folder on a disk that you may write"];
+    match &host.bench {
+        Ok(Workbench { is_on_disk: true, folder, .. }) => Finding::new(
+            Works,
+            format!("a file in {:?} can be cold", folder.parent().unwrap_or(folder)),
+        ),
+        Ok(_) => Finding::new(Limited, "files stay in memory in every folder tried")
+            .losing("the proof of the count", FIX),
+        Err(why) => Finding::new(Limited, format!("found no folder to write in ({why})"))
+            .losing("the proof of the count", FIX),
+    }
+}
+
+pub(super) fn mincore(host: &Host) -> Finding {
+    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
+    let resident = || {
+        let mut probe = Probe::new(bench.file.as_fd(), PAGES * page_size(), false).ok()?;
+        let (mut pages, mut count) = (0..PAGES, 0);
+        let mut add = |Run { pages, resident }| {
+            let is_full = resident == u128::MAX;
+            count += if is_full { pages.end - pages.start } else { resident.count_ones().into() };
+        };
+        while !pages.is_empty() {
+            probe.step(&mut pages, &mut add).ok()?;
+        }
+        Some(count)
+    };
+    match host.survivable.mincore.then(|| cold_and_warm(bench, resident)).flatten() {
+        Some((cold, warm)) if cold < warm || !bench.is_on_disk => Finding::new(
+            Works,
+            format!("saw {cold}, then {warm} pages; it shows files that you own or may write"),
+        ),
+        _ => Finding::new(Limited, "is denied, or does not tell the truth").losing(
+            "resident, loaded and evicted; without perf, also misses per file",
+            &["allow mincore in the seccomp profile", "systemd: SystemCallFilter=mincore"],
+        ),
+    }
+}
+
+pub(super) fn cachestat(host: &Host) -> Finding {
+    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
+    let cached = || exercise::cached_pages(&bench.file).ok();
+    match host.survivable.cachestat.then(|| cold_and_warm(bench, cached)).flatten() {
+        Some((cold, warm @ 1..)) => Finding::new(Works, format!("saw {cold}, then {warm} pages")),
+        _ => Finding::new(Limited, "is missing, denied, or blind on this file system").losing(
+            "speed: very large files are sampled less often",
+            &[
+                "use Linux 6.5 or later, and allow cachestat in the seccomp profile",
+                "Docker: keep the files on a volume, not on overlayfs",
+                "systemd: SystemCallFilter=cachestat",
+            ],
+        ),
+    }
+}
+
+fn open_perf(host: &Host) -> nix::Result<Perf> {
+    if !host.survivable.perf {
+        return Err(Errno::EPERM);
+    }
+    let mut perf = Perf::new(Reach::Tree)?;
+    perf.follow(thread::id())?;
+    Ok(perf)
+}
+
+/// Misses as often as it can, and returns how often that was.
+fn miss(host: &Host) -> u64 {
+    let bench = host.bench.as_ref().ok();
+    bench.and_then(|bench| bench.evict().and_then(|()| bench.touch()).ok()).unwrap_or(0)
+}
+
+fn cold_and_warm(bench: &Workbench, look: impl Fn() -> Option<u64>) -> Option<(u64, u64)> {
+    bench.evict().ok()?;
+    let cold = look()?;
+    bench.touch().ok()?;
+    Some((cold, look()?))
+}

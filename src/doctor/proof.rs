@@ -1,0 +1,125 @@
+//! Records a real process that reads a cold file, and holds the log against `getrusage`.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::Verdict::{Broken, Limited, Skipped, Works};
+use super::workbench::Workbench;
+use super::{Finding, Host};
+use crate::log::{Kind, Method, Reader};
+use crate::sys::exercise;
+
+/// What the recorded process does. Returns the line that it is to print.
+pub fn be_the_patient(path: &Path) -> io::Result<String> {
+    let misses = exercise::touch_every_page(&File::open(path)?)?;
+    Ok(format!("{misses} {}", fs::read_dir("/proc/self/task")?.count()))
+}
+
+pub(super) fn under_run(host: &Host) -> Finding {
+    prove(host, |command| {
+        command.args(["run", "--quiet", "--"]).arg(host.command);
+    })
+}
+
+pub(super) fn preloaded(host: &Host) -> Finding {
+    match &host.library {
+        Ok(library) => prove(host, |command| {
+            command.env("LD_PRELOAD", library);
+        }),
+        Err(why) => Finding::new(Limited, why).losing(
+            "LD_PRELOAD; and under run, advice and the first moments of each mapping",
+            &["set XDG_CACHE_HOME to a folder of yours that is not mounted noexec"],
+        ),
+    }
+}
+
+#[derive(Default)]
+struct Counts {
+    /// By the process's own `getrusage`.
+    misses: u64,
+    threads: u64,
+    on_file: u64,
+    on_check: u64,
+    is_estimated: bool,
+    has_residency: bool,
+}
+
+fn prove(host: &Host, launch: impl FnOnce(&mut Command)) -> Finding {
+    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
+    let mut command = Command::new(host.command);
+    for (name, _) in std::env::vars_os() {
+        if name.as_bytes().starts_with(b"FAULTMAP_") || name == "LD_PRELOAD" {
+            command.env_remove(name);
+        }
+    }
+    launch(&mut command);
+    match record(bench, command) {
+        Ok(counts) => judge(&counts),
+        Err(why) => Finding::new(Broken, format!("the recording failed: {why}")),
+    }
+}
+
+fn record(bench: &Workbench, mut command: Command) -> Result<Counts, Box<dyn std::error::Error>> {
+    let log = bench.folder.join("log.csv");
+    let _ = fs::remove_file(&log);
+    bench.evict()?;
+    // One interval, so that the comparison does not depend on where a boundary falls.
+    command.env("FAULTMAP_LOG", "log.csv").env("FAULTMAP_INTERVAL", "24h");
+    command.current_dir(&bench.folder).args(["doctor", "--patient"]).arg(&bench.path);
+    let output = command.stdin(Stdio::null()).output()?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    let numbers: Vec<u64> = said.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    let (&[misses, threads], true) = (&numbers[..], output.status.success() && log.exists()) else {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("{}, {:?}", output.status, complaint.trim()).into());
+    };
+    let (mut counts, mut is_whole) = (Counts { misses, threads, ..Counts::default() }, false);
+    for row in Reader::open(&log)? {
+        let row = row?;
+        is_whole = row.split_note().is_some_and(|(key, _)| key == "end");
+        counts.is_estimated |= row.method == Some(Method::Estimated);
+        if row.kind == Kind::Check {
+            counts.on_check += row.misses.unwrap_or(0);
+        } else if row.path.as_deref().is_some_and(|path| path.ends_with("/cold")) {
+            counts.on_file += row.misses.unwrap_or(0);
+            counts.has_residency |= row.loaded.is_some();
+        }
+    }
+    if is_whole { Ok(counts) } else { Err("its log has no end".into()) }
+}
+
+fn judge(counts: &Counts) -> Finding {
+    let Counts { misses, threads, on_file, on_check, is_estimated, has_residency } = *counts;
+    let method = if is_estimated { "estimated" } else { "exact" };
+    let seen = format!("{on_file} of {misses} misses on the cold file ({method})");
+    if misses == 0 {
+        Finding::new(Skipped, "recording works, but the file did not miss")
+    } else if is_estimated && !has_residency && on_file + on_check >= misses {
+        Finding::new(Limited, format!("{seen}; the check row has the rest"))
+    } else if on_file != misses {
+        Finding::new(Broken, seen)
+    } else if threads > 1 {
+        Finding::new(Limited, format!("{seen}, but no recorder process could start")).losing(
+            "child processes, and the last interval after a crash: threads in the program record",
+            &["use `faultmap run`", "allow clone, execve and memfd_create in the sandbox"],
+        )
+    } else {
+        Finding::new(Works, format!("{seen}, by a recorder process"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_that_is_off_by_one_fails_the_proof() {
+        for (on_file, on_check, verdict) in [(511, 1, Broken), (512, 0, Works), (513, 0, Broken)] {
+            let counts = Counts { misses: 512, threads: 1, on_file, on_check, ..Counts::default() };
+            assert_eq!(judge(&counts).verdict, verdict);
+        }
+    }
+}

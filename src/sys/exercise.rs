@@ -1,0 +1,44 @@
+//! Missing on purpose, through libc as a program would, so that the shim's hooks see it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use super::memory::page_size;
+
+/// Reads every page of a file without readahead. Returns the misses that `getrusage` counted.
+pub(crate) fn touch_every_page(file: &File) -> io::Result<u64> {
+    let length = file.metadata()?.len() as usize;
+    let (protection, flags) = (libc::PROT_READ, libc::MAP_SHARED);
+    // SAFETY: without `MAP_FIXED` the kernel picks free addresses.
+    let start =
+        unsafe { libc::mmap(std::ptr::null_mut(), length, protection, flags, file.as_raw_fd(), 0) };
+    if start == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the range is our own new mapping.
+    unsafe { libc::madvise(start, length, libc::MADV_RANDOM) };
+    let misses = || {
+        let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_THREAD);
+        usage.map_or(0, |usage| usage.major_page_faults() as u64)
+    };
+    let before = misses();
+    for offset in (0..length).step_by(page_size() as usize) {
+        // SAFETY: the byte is inside the mapping and the file, and no reference to it is made.
+        unsafe { start.cast::<u8>().add(offset).read_volatile() };
+    }
+    let misses = misses() - before;
+    // SAFETY: the mapping is ours, and nothing refers to it.
+    unsafe { libc::munmap(start, length) };
+    Ok(misses)
+}
+
+/// The number of a file's pages in the page cache, by `cachestat` alone.
+pub(crate) fn cached_pages(file: &File) -> nix::Result<u64> {
+    const SYS_CACHESTAT: libc::c_long = 451;
+    let (whole_file, mut stat) = ([0u64; 2], [0u64; 5]);
+    let fd = libc::c_long::from(file.as_raw_fd());
+    // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
+    super::checked(unsafe { libc::syscall(SYS_CACHESTAT, fd, &whole_file, &mut stat, 0usize) })?;
+    Ok(stat[0])
+}
