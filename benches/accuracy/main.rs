@@ -27,6 +27,9 @@ struct Args {
     /// How often to run each workload
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
+    /// Estimate without the library, as for a static program
+    #[arg(long)]
+    no_preload: bool,
     /// Print each file's exact and estimated misses
     #[arg(long)]
     files: bool,
@@ -62,7 +65,7 @@ fn main() {
         let scratch = Scratch::new();
         let job = prepare(&scratch);
         let mut scores: Vec<_> =
-            (0..args.rounds.get()).map(|_| measure(&job, &scratch, args.files)).collect();
+            (0..args.rounds.get()).map(|_| measure(&job, &scratch, &args)).collect();
         scores.sort_by(|a, b| a.percent(a.right).total_cmp(&b.percent(b.right)));
         let (lowest, median) = (&scores[0], &scores[(scores.len() - 1) / 2]);
         println!(
@@ -75,17 +78,18 @@ fn main() {
     }
 }
 
-fn measure(job: &Job, scratch: &Scratch, prints_files: bool) -> Score {
+fn measure(job: &Job, scratch: &Scratch, args: &Args) -> Score {
     let (exact_log, estimated_log) = (scratch.path("exact.csv"), scratch.path("estimated.csv"));
     job.evict();
     let mut command = Command::new(FAULTMAP);
     command.args(["run", "-q", "--no-preload", "-o"]).arg(&exact_log);
     command.args(["--", FAULTMAP, "run", "-q", "--no-perf", "-o"]).arg(&estimated_log);
+    command.args(args.no_preload.then_some("--no-preload"));
     assert!(command.arg("--").args(&job.words).status().expect("run faultmap").success());
 
     let exact = misses_by_file(&exact_log, Method::Exact);
     let estimated = misses_by_file(&estimated_log, Method::Estimated);
-    if prints_files {
+    if args.files {
         eprintln!("exact     {exact:?}\nestimated {estimated:?}");
     }
     let right = exact.iter().map(|(file, misses)| misses.min(estimated.get(file).unwrap_or(&0)));

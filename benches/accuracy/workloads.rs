@@ -25,14 +25,17 @@ pub const ALL: &[(&str, Prepare)] = &[
     ("4 workers: random + advised", |scratch| {
         mix(scratch, 4, &[("random", 96, 500), ("advised", 32, 500)])
     }),
+    ("large random + small random", |scratch| {
+        mix(scratch, 1, &[("random", 512, 4000), ("random", 16, 4000)])
+    }),
     ("churn + advised", |scratch| mix(scratch, 1, &[("churn", 16, 10000), ("advised", 64, 5000)])),
 ];
 
 /// Each file has a pattern of `mix.c`, a size in units of 256 pages, and a number of touches.
 fn mix(scratch: &Scratch, workers: u32, files: &[(&str, usize, u32)]) -> Job {
     let mut job = Job::new(scratch.compile("mix")).arg(workers.to_string());
-    for &(pattern, size, touches) in files {
-        let file = scratch.file(pattern, size * 256);
+    for (index, &(pattern, size, touches)) in files.iter().enumerate() {
+        let file = scratch.file(&format!("{index}-{pattern}"), size * 256);
         job = job.arg(&file).arg(pattern).arg(touches.to_string()).cold(file);
     }
     job

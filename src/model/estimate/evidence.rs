@@ -19,6 +19,9 @@ pub(super) const REMOTE: usize = 4;
 /// This many separate places in one sample are no scan.
 const SCATTERED_FROM: u64 = 4;
 
+/// How often a churning file's pages may have been replaced for each time that a sample showed.
+const UNSEEN_TURNS: u64 = 16;
+
 /// The loaded pages of one file, summed over an interval's samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Evidence {
@@ -33,6 +36,8 @@ pub(super) struct Evidence {
     /// Pages that came at an unknown time or from `write`, and the windows that they fill.
     doubtful_pages: u64,
     doubtful_windows: u64,
+    /// Pages left memory too, so others may have come and gone between two samples.
+    pub is_churning: bool,
 }
 
 impl Evidence {
@@ -106,7 +111,12 @@ impl Evidence {
             }
             _ => [singles, fewest, likely, plausible, possible, all],
         };
-        bounds.map(|bound| bound.min(all))
+        let mut bounds = bounds.map(|bound| bound.min(all));
+        if self.is_churning {
+            let unseen = UNSEEN_TURNS * bounds[LIKELY];
+            bounds[REMOTE..].iter_mut().for_each(|bound| *bound += unseen);
+        }
+        bounds
     }
 }
 

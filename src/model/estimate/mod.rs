@@ -59,6 +59,7 @@ impl Model {
             return;
         }
         let evidence = &mut estimator.files.entry(key).or_default().evidence;
+        evidence.is_churning |= count(&(&file.resident - &sample.resident), &sample.pages) > 0;
         let mut loaded = restricted(&arrived, &file.known);
         // What a file grows by was most likely written, not missed.
         let old_end = file.size.map(|size| u32::try_from(size.div_ceil(self.page_size)));
