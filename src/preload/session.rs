@@ -1,7 +1,10 @@
 //! This process's link to its recorder. Everything but [`Session::begin`] is safe in a hook.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 
 use super::message::{Message, Sender};
 use super::ring::{self, Slot};
@@ -51,8 +54,8 @@ impl Session {
             namespace: 0.into(),
         };
         SESSION.set(session).ok()?;
-        // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
+        // SAFETY: the handlers are async-signal-safe, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork)) };
         let session = Self::current()?;
         session.identify();
         Some(session)
@@ -144,5 +147,12 @@ pub(super) fn parent() -> u32 {
 extern "C" fn after_fork() {
     if let Some(session) = Session::current() {
         super::hooks::keeping_errno(|| session.announce_fork());
+        session.header().forks_announced.fetch_add(1, SeqCst);
+    }
+}
+
+extern "C" fn before_fork() {
+    if let Some(session) = Session::current() {
+        session.header().forks_begun.fetch_add(1, SeqCst);
     }
 }

@@ -45,8 +45,12 @@ pub(crate) struct Header {
     pub bell: AtomicU32,
     /// Set once the first process may finish its exit. Released and acquired, for `complaint`.
     pub dismissed: AtomicU32,
+    /// Calls of `fork`, and children that have run since. Without perf a child is unknown until then.
+    /// Sequentially consistent, so that a child that is counted has its record in the ring.
+    pub forks_begun: AtomicU32,
+    pub forks_announced: AtomicU32,
     /// What went wrong after the start, for the first process to print. It ends at a NUL.
-    pub complaint: [AtomicU8; 480],
+    pub complaint: [AtomicU8; 472],
     /// Hashes of the mappings whose baseline has been taken in this second.
     pub probed: [AtomicU64; 440],
 }

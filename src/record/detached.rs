@@ -1,6 +1,7 @@
 //! The recorder that the preloaded library starts: a process of its own, for a whole process tree.
 
 use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::SeqCst;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -110,10 +111,13 @@ fn follow(mut engine: Engine, survivable: Survivable) {
             // Its parent may not have reaped it yet, and then its last totals can still be read.
             engine.intake.census.read();
         }
+        let announced = engine.intake.door().map(|door| door.header().forks_announced.load(SeqCst));
         // The end of PID 1 is the end of all, and of the recorder.
         if first == 1 || !engine.others_run() {
             let since = *alone_since.get_or_insert(clock::now());
-            if is_waiting || engine.intake.perf.is_some() || clock::now() >= since + LINGER {
+            let begun = engine.intake.door().map(|door| door.header().forks_begun.load(SeqCst));
+            let knows_all = is_waiting && (first == 1 || begun == announced);
+            if knows_all || engine.intake.perf.is_some() || clock::now() >= since + LINGER {
                 break "exit";
             }
         } else {
