@@ -61,6 +61,9 @@ impl Door {
             self.socket =
                 self.invitation.socket_address().and_then(|at| UnixDatagram::bind_addr(&at)).ok();
         }
+        if self.socket.is_none() {
+            self.invitation.secret = 0;
+        }
     }
 
     pub fn header(&self) -> &Header {

@@ -13,8 +13,9 @@ use libc::{c_char, c_void};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow};
-use nix::sys::stat::stat;
+use nix::sys::stat::{lstat, stat};
 
 use super::invitation::{self, Invitation};
 use crate::record::detached::{self, Answer};
@@ -27,16 +28,17 @@ const VARIABLE: &str = "FAULTMAP_RECORDER";
 /// Long enough to load the recorder from a cold, busy disk.
 const PATIENCE_MILLIS: u16 = 10_000;
 
+/// Whether a child would be born into another pid namespace, as after `unshare --pid`. Ours would be
+/// its PID 1, in place of the program's first child. The kernel refuses threads there too.
+pub(super) fn children_are_foreign() -> bool {
+    const FOR_CHILDREN: &CStr = c"/proc/self/ns/pid_for_children";
+    // That link is unreadable until the namespace has a process.
+    let inode = |link: &CStr| stat(link).ok().map(|namespace| namespace.st_ino);
+    lstat(FOR_CHILDREN).is_ok() && inode(FOR_CHILDREN) != inode(c"/proc/self/ns/pid")
+}
+
 /// Returns `None` where no recorder can be started.
 pub(super) fn start_recorder() -> Option<Answer> {
-    // The recorder would become PID 1 of the namespace that is meant for the program's first child.
-    // That link is unreadable until the namespace has a process.
-    let own_namespace = stat(c"/proc/self/ns/pid").ok()?.st_ino;
-    match stat(c"/proc/self/ns/pid_for_children") {
-        Ok(namespace) if namespace.st_ino == own_namespace => {}
-        Err(_) if nix::sys::stat::lstat(c"/proc/self/ns/pid_for_children").is_err() => {}
-        _ => return None,
-    }
     let (answer, low_fd) = nix::unistd::pipe2(OFlag::O_CLOEXEC).ok()?;
     // SAFETY: `F_DUPFD_CLOEXEC` returns a new descriptor. It is above the standard streams.
     let answer_to =
@@ -139,6 +141,10 @@ pub(super) fn run_recorder() -> ! {
         super::start::complain(b"this library is for LD_PRELOAD, and cannot be run by itself");
         exit_now(2)
     };
+    // These were meant for the program.
+    for resource in [Resource::RLIMIT_AS, Resource::RLIMIT_DATA, Resource::RLIMIT_CPU] {
+        let _ = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard, hard));
+    }
     // It may be the only way to name the log, as in `/dev/fd/3`, so nothing is closed just yet.
     descriptors::fill_standard_streams();
     let let_go = || {

@@ -8,7 +8,8 @@ use nix::sys::resource::{UsageWho, getrusage};
 
 use super::hooks::keeping_errno;
 use super::message::{Message, Sender};
-use super::session::{Session, is_sandboxed, parent};
+use super::sandboxed::is_sandboxed;
+use super::session::{Session, parent};
 use super::start::complain;
 use crate::sys::sandbox::exit_now;
 use crate::sys::{clock, futex};
@@ -39,12 +40,15 @@ pub(super) fn register(session: &Session) {
 
 /// `_exit`. Some programs, such as dash, end with it and run no handlers.
 pub fn exit_at_once(code: c_int) -> ! {
-    leave(code);
+    // A sandboxed process cannot ask whether it is a child of `vfork`, which would speak for its parent.
+    if !is_sandboxed() {
+        leave(code);
+    }
     exit_now(code)
 }
 
 fn is_first(session: &Session, sender: Sender) -> bool {
-    session.header().first.load(Relaxed) == sender.bits()
+    sender.pid != 0 && session.header().first.load(Relaxed) == sender.bits()
 }
 
 fn leave(code: c_int) {

@@ -10,7 +10,7 @@ macro_rules! export_preload {
             // Replacing C functions is the library's purpose, and each keeps the C function's contract.
             #![allow(unsafe_code)]
 
-            use ::std::ffi::{c_char, c_int, c_ulong, c_void};
+            use ::std::ffi::{c_char, c_int, c_long, c_ulong, c_void};
             use $crate::preload::{hooks, start};
 
             // Unwinding comes from the static library, so that the program loads no libgcc_s for us.
@@ -26,6 +26,8 @@ macro_rules! export_preload {
                 posix_madvise => posix_madvise(a: *mut c_void, b: usize, c: c_int) -> c_int;
                 mlock => mlock(a: *const c_void, b: usize) -> c_int;
                 munlock => munlock(a: *const c_void, b: usize) -> c_int;
+                mlockall => mlockall(a: c_int) -> c_int;
+                syscall => syscall(a: c_long, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong, g: c_ulong) -> c_long;
                 prctl => prctl(a: c_int, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong) -> c_int;
                 _exit => exit_at_once(a: c_int) -> !;
                 _Exit => exit_at_once(a: c_int) -> !;

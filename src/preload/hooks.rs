@@ -9,7 +9,6 @@
 
 use std::io::Write;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{c_int, c_long, c_ulong, c_void};
 use nix::errno::Errno;
@@ -17,11 +16,13 @@ use nix::sys::stat::{FileStat, fstat};
 
 use super::baseline;
 use super::message::Message;
-use super::session::{IS_SANDBOXED, Session, is_sandboxed};
+use super::sandboxed::is_sandboxed;
+use super::session::Session;
 use crate::sys::clock;
 use crate::types::{Advice, LARGE_MAPPING};
 
 pub use super::exit::exit_at_once;
+pub use super::sandboxed::syscall;
 
 pub(super) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     let errno = Errno::last_raw();
@@ -194,8 +195,8 @@ pub unsafe fn posix_madvise(start: *mut c_void, length: usize, advice: c_int) ->
     if advice == libc::POSIX_MADV_DONTNEED {
         return 0;
     }
-    // SAFETY: this is the program's own call.
     keeping_errno(|| {
+        // SAFETY: this is the program's own call.
         if unsafe { madvise(start, length, advice) } == 0 { 0 } else { Errno::last_raw() }
     })
 }
@@ -218,6 +219,15 @@ pub unsafe fn munlock(start: *const c_void, length: usize) -> c_int {
     result
 }
 
+pub unsafe fn mlockall(flags: c_int) -> c_int {
+    // SAFETY: this is the program's own call.
+    let result = unsafe { libc::syscall(libc::SYS_mlockall, c_long::from(flags)) } as c_int;
+    if let (0, Some(session)) = (result, Session::current()) {
+        session.stay_small();
+    }
+    result
+}
+
 fn report_advice(start: *const c_void, length: usize, set: Advice, clear: Advice) {
     if let Some(session) = Session::current().filter(|_| set.with(clear) != Advice::NONE) {
         let (address, length) = (start.addr() as u64, length as u64);
@@ -230,13 +240,7 @@ fn report_advice(start: *const c_void, length: usize, set: Advice, clear: Advice
     }
 }
 
-/// A program that is about to sandbox itself says so here first.
 pub unsafe fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int {
-    // A null filter is how programs ask whether the kernel has seccomp.
-    let is_question = a == c_ulong::from(libc::SECCOMP_MODE_FILTER) && b == 0;
-    if option == libc::PR_SET_NO_NEW_PRIVS || (option == libc::PR_SET_SECCOMP && !is_question) {
-        IS_SANDBOXED.store(true, Relaxed);
-    }
     // SAFETY: this is the program's own call.
-    unsafe { libc::syscall(libc::SYS_prctl, c_long::from(option), a, b, c, d) as c_int }
+    unsafe { syscall(libc::SYS_prctl, option as c_ulong, a, b, c, d, 0) as c_int }
 }

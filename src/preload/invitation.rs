@@ -1,6 +1,8 @@
 //! How a process finds its recorder: the variable `FAULTMAP_RECORDING`.
 
+use std::ffi::CStr;
 use std::fmt;
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -29,6 +31,7 @@ pub(crate) struct Invitation {
     pub filters: u64,
     /// Names an abstract socket, which any user can see. It hands out the memory for the secret.
     pub socket: u64,
+    /// 0 if nobody listens there.
     pub secret: u64,
 }
 
@@ -52,8 +55,8 @@ impl Invitation {
 
     /// Maps the recorder's memory, and returns it with its whole length. No descriptor is kept.
     pub(super) fn accept(&self, is_sandboxed: bool) -> Option<(Shared, usize)> {
-        let fd =
-            self.through_proc().or_else(|| (!is_sandboxed).then(|| self.through_socket())?)?;
+        let may_ask = !is_sandboxed && self.secret != 0;
+        let fd = self.through_proc().or_else(|| may_ask.then(|| self.through_socket())?)?;
         let found = fstat(&fd).ok().filter(|found| self.describes(found))?;
         Some((Shared::open(fd.as_fd())?, found.st_size as usize))
     }
@@ -66,10 +69,12 @@ impl Invitation {
 
     /// This needs nothing of the recorder, which may be busy or stopped.
     fn through_proc(&self) -> Option<OwnedFd> {
-        let path = format!("/proc/{}/fd/{}", self.pid, self.fd);
+        let mut path = [0; 64];
+        write!(&mut path[..], "/proc/{}/fd/{}", self.pid, self.fd).ok()?;
+        let path = CStr::from_bytes_until_nul(&path).ok()?;
         // The pid may be another process's by now, and opening a device can have effects.
-        stat(&*path).ok().filter(|found| self.describes(found))?;
-        open(&*path, OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty()).ok()
+        stat(path).ok().filter(|found| self.describes(found))?;
+        open(path, OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty()).ok()
     }
 
     /// For a process that has changed its user, root or user namespace.

@@ -12,6 +12,7 @@ pub mod hooks;
 pub(crate) mod invitation;
 pub(crate) mod message;
 pub(crate) mod ring;
+mod sandboxed;
 mod session;
 pub(crate) mod shared;
 pub mod start;

@@ -8,33 +8,26 @@ use std::sync::atomic::{
 
 use super::message::{Message, Sender};
 use super::ring::{self, Slot};
+use super::sandboxed::{self, is_sandboxed};
 use super::shared::{Header, Shared, flag};
-use crate::sys::memory::Map;
+use crate::sys::memory::{Map, is_address_space_limited};
 use crate::sys::{clock, futex};
-use crate::types::Nanos;
+use crate::types::{Nanos, Pid};
 
 /// The recorder is woken when a bank holds this many slots: a quarter of its small part.
 const WAKE_AT: usize = 1024;
 
 static SESSION: OnceLock<Session> = OnceLock::new();
 
-/// The process may be under a seccomp filter that the recorder has not tried. From then on the shim
-/// makes no system call beyond the program's own, but for one `getpid` after a fork.
-pub(super) static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
-
 pub(super) struct Session {
     small: Shared,
     whole: OnceLock<Shared>,
     whole_length: usize,
-    is_widening: AtomicBool,
+    may_widen: AtomicBool,
     /// Holds the `Sender`. A fork wipes it, also one that bypasses libc's handlers.
     identity: Map,
     /// The last namespace known, for a child that cannot find out its own.
     namespace: AtomicU32,
-}
-
-pub(super) fn is_sandboxed() -> bool {
-    IS_SANDBOXED.load(Relaxed)
 }
 
 impl Session {
@@ -44,12 +37,15 @@ impl Session {
     }
 
     pub fn begin(small: Shared, whole_length: usize) -> Option<&'static Self> {
-        let identity = Map::wiped_on_fork(size_of::<u64>()).ok()?;
+        let identity = Map::private(size_of::<u64>()).ok()?;
+        if !is_sandboxed() {
+            identity.wipe_on_fork();
+        }
         let session = Self {
             small,
             whole: OnceLock::new(),
             whole_length,
-            is_widening: false.into(),
+            may_widen: true.into(),
             identity,
             namespace: 0.into(),
         };
@@ -57,7 +53,7 @@ impl Session {
         // SAFETY: the handlers are async-signal-safe, and the library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork)) };
         let session = Self::current()?;
-        session.identify();
+        session.identify(fresh_pid());
         Some(session)
     }
 
@@ -77,24 +73,26 @@ impl Session {
     /// The process that owns this address space. For a child of `vfork`, that is its parent.
     pub fn sender(&self) -> Sender {
         match self.identity().load(Relaxed) {
-            0 => self.announce_fork(),
+            // After a raw `clone`, only a system call tells who this is. The recorder ignores pid 0.
+            0 if is_sandboxed() => Sender { pid: 0, namespace: 0 },
+            0 => self.announce_fork(std::process::id()),
             bits => Sender::from_bits(bits),
         }
     }
 
-    fn identify(&self) -> Sender {
+    fn identify(&self, pid: Pid) -> Sender {
         if !is_sandboxed()
             && let Ok(namespace) = nix::sys::stat::stat(c"/proc/self/ns/pid")
         {
             self.namespace.store(namespace.st_ino as u32, Relaxed);
         }
-        let sender = Sender { pid: std::process::id(), namespace: self.namespace.load(Relaxed) };
+        let sender = Sender { pid, namespace: self.namespace.load(Relaxed) };
         self.identity().store(sender.bits(), Relaxed);
         sender
     }
 
-    fn announce_fork(&self) -> Sender {
-        let sender = self.identify();
+    fn announce_fork(&self, pid: Pid) -> Sender {
+        let sender = self.identify(pid);
         if !self.has_perf() {
             self.send_as(sender, clock::now(), Message::Forked { parent: parent().into() }, &[]);
         }
@@ -122,6 +120,11 @@ impl Session {
         }
     }
 
+    /// From now on a burst loses records, rather than take memory that the program may need.
+    pub fn stay_small(&self) {
+        self.may_widen.store(false, Relaxed);
+    }
+
     fn slots(&self, needed: usize) -> &[Slot] {
         let small = self.small.slots();
         // It asks early, so that other threads do not run out while this one is in the kernel.
@@ -130,13 +133,19 @@ impl Session {
         }
         // One thread widens, so `set` has nobody to wait for.
         if !is_sandboxed()
-            && !self.is_widening.swap(true, Relaxed)
+            && self.may_widen.swap(false, Relaxed)
+            && !is_address_space_limited()
             && let Some(whole) = self.small.duplicate(self.whole_length)
         {
             let _ = self.whole.set(whole);
         }
         self.whole.get().map_or(small, Shared::slots)
     }
+}
+
+/// The pid of a process that has just begun, by `fork` or by `exec`.
+fn fresh_pid() -> Pid {
+    if is_sandboxed() { sandboxed::thread_id() } else { std::process::id() }
 }
 
 /// The parent's pid, or 0 where it is not safe to ask.
@@ -146,7 +155,7 @@ pub(super) fn parent() -> u32 {
 
 extern "C" fn after_fork() {
     if let Some(session) = Session::current() {
-        super::hooks::keeping_errno(|| session.announce_fork());
+        super::hooks::keeping_errno(|| session.announce_fork(fresh_pid()));
         session.header().forks_announced.fetch_add(1, SeqCst);
     }
 }

@@ -1,25 +1,27 @@
 //! The library's two beginnings: as a constructor in the program, and as the recorder.
 
 use std::io::IoSlice;
-use std::sync::atomic::Ordering::Relaxed;
 
+use nix::fcntl::{OFlag, open};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::stat::Mode;
 
 use super::hooks::keeping_errno;
 use super::invitation::{self, Invitation};
 use super::message::Message;
-use super::session::{IS_SANDBOXED, Session, parent};
+use super::sandboxed::{self, is_sandboxed};
+use super::session::{Session, parent};
 use super::shared::SMALL;
 use super::{detach, environment, exit};
 use crate::record::detached::Answer;
 use crate::record::{Config, in_process};
-use crate::sys::{clock, sandbox};
+use crate::sys::{clock, memory, sandbox};
 
 /// Joins the recording that this process was born into, or starts one.
 pub fn constructor() {
     let _ = keeping_errno(|| {
-        std::panic::catch_unwind(|| match std::env::var_os(invitation::VARIABLE) {
-            Some(text) => join_after_exec(text.to_str().and_then(Invitation::parse)),
+        std::panic::catch_unwind(|| match environment::get(invitation::VARIABLE) {
+            Some(text) => join_after_exec(str::from_utf8(text).ok().and_then(Invitation::parse)),
             None => start_recording(),
         })
     });
@@ -31,16 +33,19 @@ pub extern "C" fn recorder_main() -> ! {
 }
 
 fn join(invitation: &Invitation) -> Option<&'static Session> {
-    let is_sandboxed = sandbox::filter_count().is_some_and(|filters| filters > invitation.filters);
-    IS_SANDBOXED.fetch_or(is_sandboxed, Relaxed);
-    let (shared, whole_length) = invitation.accept(is_sandboxed)?;
+    sandboxed::compare_with_recorder(invitation.filters);
+    let (shared, whole_length) = invitation.accept(is_sandboxed())?;
     Session::begin(shared, whole_length).inspect(|session| exit::register(session))
 }
 
 fn join_after_exec(invitation: Option<Invitation>) {
     if let Some(session) = invitation.as_ref().and_then(join).filter(|session| !session.has_perf())
     {
-        let name = std::fs::read("/proc/self/comm").unwrap_or_default();
+        // Only the calls that the dynamic loader has made: `std::fs::read` makes more.
+        let mut name = [0; 16];
+        let length = open(c"/proc/self/comm", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())
+            .and_then(|file| nix::unistd::read(file, &mut name));
+        let name = &name[..length.unwrap_or(0)];
         let message = Message::Execed { parent: parent().into() };
         session.send_as(session.sender(), clock::now(), message, name.trim_ascii_end());
     }
@@ -49,7 +54,8 @@ fn join_after_exec(invitation: Option<Invitation>) {
 fn start_recording() {
     // Each descendant would otherwise fail in the same way, or start a recording of its own.
     let mut for_descendants = invitation::NOBODY.to_string();
-    let problem = match Config::from_environment() {
+    let config = Config::from_environment().map_err(|error| error.to_string());
+    let problem = match config.and_then(|config| check_host().map(|()| config)) {
         Err(error) => format!("{error}; not recording"),
         Ok(config) => match (!config.in_process).then(detach::start_recorder).flatten() {
             Some(Answer::Failed(why)) => format!("{why}; not recording"),
@@ -67,8 +73,35 @@ fn start_recording() {
     }
 }
 
+fn check_host() -> Result<(), String> {
+    if is_sandboxed() {
+        return Err("another library has sandboxed the program; use `faultmap run`".into());
+    }
+    // This comes first, since trying a filter takes a child.
+    if detach::children_are_foreign() {
+        return Err("neither a process nor a thread can be started after `unshare --pid`; \
+                    add --fork, or preload `unshare` itself"
+            .into());
+    }
+    if !sandbox::survives_preloading() {
+        return Err("a seccomp filter kills for system calls that faultmap needs; \
+                    start recording outside the sandbox"
+            .into());
+    }
+    Ok(())
+}
+
 /// Returns what is wrong, or nothing.
 fn start_in_process(config: Config) -> String {
+    // Each thread reserves a stack and an arena of `malloc`, and running out aborts the process.
+    if !config.in_process && memory::is_address_space_limited() {
+        return "no recorder process could be started; raise `ulimit -v`; not recording".into();
+    }
+    if !sandbox::survives_threads() {
+        return "a seccomp filter kills for system calls that the recorder's threads need; \
+                start recording outside the sandbox; not recording"
+            .into();
+    }
     let fallback = (!config.in_process).then_some(in_process::FALLBACK_WARNING);
     match in_process::start_for_shim(config, fallback) {
         Ok((shared, warning)) => {
@@ -83,21 +116,21 @@ fn start_in_process(config: Config) -> String {
     }
 }
 
-/// Prints one line on standard error, without allocating, and without risking a `SIGPIPE`.
+/// Prints one line on standard error, without allocating, and without a signal for the program.
 pub(super) fn complain(text: &[u8]) {
-    let Ok(mask) = SigSet::from(Signal::SIGPIPE).thread_swap_mask(SigmaskHow::SIG_BLOCK) else {
-        return;
-    };
+    let signals = SigSet::from_iter([Signal::SIGPIPE, Signal::SIGXFSZ, Signal::SIGTTOU]);
+    let Ok(mask) = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK) else { return };
     let line = [b"faultmap: ", text, b"\n"].map(IoSlice::new);
-    if nix::sys::uio::writev(std::io::stderr(), &line) == Err(nix::Error::EPIPE) {
+    let raised = match nix::sys::uio::writev(std::io::stderr(), &line) {
+        Err(nix::Error::EPIPE) => Some(Signal::SIGPIPE),
+        Err(nix::Error::EFBIG) => Some(Signal::SIGXFSZ),
+        _ => None,
+    };
+    if let Some(signal) = raised {
         let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the set and the timeout are valid, and the signal's details are not asked for.
         unsafe {
-            libc::sigtimedwait(
-                SigSet::from(Signal::SIGPIPE).as_ref(),
-                std::ptr::null_mut(),
-                &at_once,
-            )
+            libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &at_once)
         };
     }
     let _ = mask.thread_set_mask();

@@ -12,6 +12,8 @@ mod intake;
 #[cfg(feature = "cli")]
 pub mod launched;
 mod notes;
+#[cfg(feature = "cli")]
+pub mod preloadable;
 mod sampling;
 mod schedule;
 mod start;

@@ -17,9 +17,16 @@ use crate::types::Pid;
 /// Rust ignores `SIGPIPE` before `main`. The child is to get what we were given.
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
+/// Rust also opens `/dev/null` in place of a closed standard stream.
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
 ctor::declarative::ctor! {
     #[ctor]
-    unsafe fn remember_sigpipe() {
+    unsafe fn remember_inheritance() {
+        for (fd, was_closed) in (0..).zip(&WAS_CLOSED) {
+            // SAFETY: `F_GETFD` changes nothing.
+            was_closed.store(unsafe { libc::fcntl(fd, libc::F_GETFD) } == -1, Ordering::Relaxed);
+        }
         // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
         let old = unsafe {
             let mut old: libc::sigaction = std::mem::zeroed();
@@ -53,6 +60,10 @@ impl Suspended {
             unsafe {
                 if !SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
                     libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+                }
+                for (fd, _) in (0..).zip(&WAS_CLOSED).filter(|(_, was)| was.load(Ordering::Relaxed))
+                {
+                    libc::close(fd);
                 }
                 // The first round fails on purpose. It takes the launcher's faults on this code
                 // before the parent reads the baseline.

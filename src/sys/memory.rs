@@ -6,12 +6,18 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::{self, NonNull};
 
 use libc::{c_int, c_long};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::checked;
 
 pub(crate) fn page_size() -> u64 {
     // SAFETY: reads a value that the kernel passed at exec.
     unsafe { libc::getauxval(libc::AT_PAGESZ) }
+}
+
+/// Whether what we map is taken from an allowance of the program's.
+pub(crate) fn is_address_space_limited() -> bool {
+    getrlimit(Resource::RLIMIT_AS).is_ok_and(|(soft, _)| soft != libc::RLIM_INFINITY)
 }
 
 /// An owned mapping, unmapped when dropped.
@@ -31,15 +37,17 @@ impl Map {
         Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, fd.as_raw_fd(), 0)
     }
 
-    /// Private, zeroed memory that is zeroed again in a forked child, where the kernel can do that.
-    pub fn wiped_on_fork(len: usize) -> nix::Result<Self> {
+    /// Private, zeroed memory.
+    pub fn private(len: usize) -> nix::Result<Self> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        let map = Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)?;
-        // SAFETY: the range is our own new mapping.
-        unsafe {
-            libc::syscall(libc::SYS_madvise, map.as_ptr(), len, libc::MADV_WIPEONFORK as c_long)
-        };
-        Ok(map)
+        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+    }
+
+    /// Has private memory zeroed in a forked child, where the kernel can do that.
+    pub fn wipe_on_fork(&self) {
+        let advice = c_long::from(libc::MADV_WIPEONFORK);
+        // SAFETY: the range is our own mapping, and this process's copy stays as it is.
+        unsafe { libc::syscall(libc::SYS_madvise, self.as_ptr(), self.len, advice) };
     }
 
     /// A view of a file that cannot be read or written, for `mincore`.

@@ -32,13 +32,62 @@ impl Survivable {
     }
 }
 
+/// Both sides of handing out a descriptor.
 pub(crate) fn survives_sockets() -> bool {
-    let calls = [libc::SYS_socket, libc::SYS_bind, libc::SYS_recvfrom, libc::SYS_sendmsg];
-    // SAFETY: -1 is neither an address family nor a descriptor, so each call does nothing.
-    let rehearse = |call| unsafe {
-        libc::syscall(call, -1isize, 0usize, 0usize, 0usize, 0usize, 0usize);
+    survives_all(&[
+        libc::SYS_socket,
+        libc::SYS_bind,
+        libc::SYS_connect,
+        libc::SYS_setsockopt,
+        libc::SYS_sendto,
+        libc::SYS_sendmsg,
+        libc::SYS_recvfrom,
+        libc::SYS_recvmsg,
+    ])
+}
+
+/// What the library cannot do without, beyond the calls that loading any program takes.
+pub(crate) fn survives_preloading() -> bool {
+    survives_all(&[
+        libc::SYS_clock_nanosleep,
+        libc::SYS_eventfd2,
+        libc::SYS_fchmod,
+        libc::SYS_fcntl,
+        libc::SYS_flock,
+        libc::SYS_ftruncate,
+        libc::SYS_futex,
+        libc::SYS_getdents64,
+        libc::SYS_getpid,
+        libc::SYS_getppid,
+        libc::SYS_getrusage,
+        libc::SYS_gettid,
+        libc::SYS_madvise,
+        libc::SYS_memfd_create,
+        libc::SYS_mremap,
+        libc::SYS_pipe2,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_poll,
+        libc::SYS_ppoll,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_readlink,
+        libc::SYS_readlinkat,
+        libc::SYS_rt_sigprocmask,
+        libc::SYS_sched_yield,
+        libc::SYS_statx,
+    ])
+}
+
+/// What the recorder's threads need as well, inside a program.
+pub(crate) fn survives_threads() -> bool {
+    survives_all(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_fstatfs, libc::SYS_ioctl])
+}
+
+fn survives_all(calls: &[libc::c_long]) -> bool {
+    // SAFETY: -1 is no descriptor, address, clock or set of flags, so each call does nothing.
+    let rehearse = |call: &libc::c_long| unsafe {
+        libc::syscall(*call, -1isize, -1isize, -1isize, -1isize, -1isize, -1isize);
     };
-    filter_count() == Some(0) || survives(|| calls.into_iter().for_each(rehearse))
+    filter_count() == Some(0) || survives(|| calls.iter().for_each(rehearse))
 }
 
 /// `call` runs in a copy of this process, so it may only make system calls.

@@ -1,6 +1,6 @@
 //! Each miss is on its own file and process, and all of them add up to the kernel's count.
 
-use crate::support::{Launcher, Log, MIB, Outcome, User, every_way, evict, page};
+use crate::support::{Launcher, Log, MIB, Outcome, User, every_host, every_way, evict, page};
 
 /// Requires that the log accounts for exactly what the program's `getrusage` saw.
 #[track_caller]
@@ -11,7 +11,7 @@ fn assert_total(out: &Outcome, log: &Log) {
 
 #[test]
 fn each_cold_page_is_one_miss_and_a_warm_file_has_none() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 300 * page());
         let warm = lab.warm_file("warm", 300 * page());
         let (out, log) = lab.record("touch").args([&cold, &warm]).run();
@@ -32,7 +32,7 @@ fn each_cold_page_is_one_miss_and_a_warm_file_has_none() {
 
 #[test]
 fn the_check_rows_show_both_counters_and_the_bytes_read() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 300 * page());
         let (out, log) = lab.record("touch").arg(&cold).run();
 
@@ -46,7 +46,7 @@ fn the_check_rows_show_both_counters_and_the_bytes_read() {
 
 #[test]
 fn eight_threads_lose_no_miss() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 800 * page());
         let warm = lab.warm_file("warm", 800 * page());
         let (out, log) = lab.record("threads").args([&cold, &warm]).run();
@@ -128,7 +128,7 @@ fn a_cold_executable_and_a_cold_launcher_leave_the_total_exact() {
 
 #[test]
 fn misses_inside_a_system_call_are_unplaced_unless_perf_may_see_the_kernel() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 2 * MIB);
         let (out, log) = lab.record("scan").arg(&cold).args(["random", "write"]).run();
 

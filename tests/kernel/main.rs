@@ -11,6 +11,7 @@ mod attach;
 mod counting;
 mod doctor;
 mod harness;
+mod hazards;
 mod launching;
 mod log_file;
 mod mappings;

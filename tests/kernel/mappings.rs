@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::support::{every_way, evict, page};
+use crate::support::{every_host, evict, page};
 
 #[test]
 fn six_hundred_files_at_one_address_each_get_their_own_misses() {
-    every_way(|lab| {
+    every_host(|lab| {
         let pages = |index: usize| index as u64 % 3 + 1;
         // Writing them all before the first flush lets the file system commit them together.
         let files: Vec<_> =
@@ -27,7 +27,7 @@ fn six_hundred_files_at_one_address_each_get_their_own_misses() {
 
 /// Runs one case of `reshape.c`, in which the first file misses `expected` times.
 fn reshape(how: &str, expected: u64) {
-    every_way(|lab| {
+    every_host(|lab| {
         let (a, b) = (lab.cold_file("a", 100 * page()), lab.cold_file("b", 20 * page()));
         let (out, log) = lab.record("reshape").arg(how).args([&a, &b]).run();
 
@@ -77,7 +77,7 @@ fn a_mapping_grown_as_it_moves_keeps_its_file() {
 
 #[test]
 fn the_log_does_not_grow_with_calls_of_mmap() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 100 * page());
         let (_, log) = lab.record("churn").arg(&cold).arg("2000").run();
 
@@ -89,7 +89,7 @@ fn the_log_does_not_grow_with_calls_of_mmap() {
 
 #[test]
 fn a_region_ends_when_it_is_unmapped_and_not_when_the_program_does() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 10 * page());
         let launch = lab.record("scan").option("interval", "50ms").arg(&cold);
         let mut scan = launch.args(["random", "read", "mapped", "unmap", "unmapped"]).spawn();
@@ -112,7 +112,7 @@ fn advice_follows_madvise_and_mlock() {
         ("unlock", ""),
         ("willneed", "willneed"),
     ];
-    every_way(|lab| {
+    every_host(|lab| {
         // Small enough for the lowest usual RLIMIT_MEMLOCK, 64 KiB.
         let file = lab.warm_file("file", page());
         let launch = lab.record("scan").option("interval", "50ms").arg(&file);

@@ -1,12 +1,12 @@
 //! What came into and left memory shows, also when it caused no miss.
 
-use crate::support::{Log, MIB, every_way, evict, page};
+use crate::support::{Log, MIB, every_host, evict, page};
 
 const SIZE: u64 = 64 * MIB;
 
 /// Records a program that loads a cold file in these steps and ends at once.
 fn loads_the_whole_file(steps: &[&str], check: impl Fn(&Log, &std::path::Path)) {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", SIZE);
         let (out, log) = lab.record("scan").arg(&cold).args(steps).run();
 
@@ -43,7 +43,7 @@ fn map_populate_loads_a_file_without_a_placed_miss() {
 
 #[test]
 fn a_warm_file_is_resident_and_loads_nothing() {
-    every_way(|lab| {
+    every_host(|lab| {
         let warm = lab.warm_file("warm", 4 * MIB);
         let (_, log) = lab.record("scan").arg(&warm).arg("read").run();
 
@@ -57,7 +57,7 @@ fn a_warm_file_is_resident_and_loads_nothing() {
 
 #[test]
 fn eviction_shows_in_evicted_and_resident() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", SIZE);
         let launch = lab.record("scan").option("interval", "100ms").arg(&cold);
         let mut scan = launch.args(["read", "release", "released"]).spawn();
@@ -79,7 +79,7 @@ fn eviction_shows_in_evicted_and_resident() {
 
 #[test]
 fn an_evicted_page_misses_and_loads_again() {
-    every_way(|lab| {
+    every_host(|lab| {
         let cold = lab.cold_file("cold", 200 * page());
         let launch = lab.record("scan").option("interval", "50ms").arg(&cold);
         let mut scan = launch.args(["random", "read", "release", "released", "read"]).spawn();

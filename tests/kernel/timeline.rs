@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Lab, Log, MIB, Row, every_way, page};
+use crate::support::{Lab, Log, MIB, Row, every_host, page};
 
 fn bursts_land_in_their_intervals(lab: &Lab, milliseconds: u64, bursts: &[u64]) {
     let cold = lab.cold_file("cold", MIB + 100 * page());
@@ -32,12 +32,12 @@ fn bursts_land_in_their_intervals(lab: &Lab, milliseconds: u64, bursts: &[u64]) 
 
 #[test]
 fn bursts_land_in_their_seconds_with_zeros_between() {
-    every_way(|lab| bursts_land_in_their_intervals(lab, 1000, &[30, 70]));
+    every_host(|lab| bursts_land_in_their_intervals(lab, 1000, &[30, 70]));
 }
 
 #[test]
 fn bursts_land_in_intervals_shorter_than_a_second() {
-    every_way(|lab| bursts_land_in_their_intervals(lab, 150, &[10, 20, 30, 40]));
+    every_host(|lab| bursts_land_in_their_intervals(lab, 150, &[10, 20, 30, 40]));
 }
 
 /// Records a program that holds a file of `size` bytes mapped through ten idle intervals.
@@ -61,17 +61,17 @@ fn idle_rows(lab: &Lab, size: u64, flags: &[&str]) -> (Log, usize) {
 
 #[test]
 fn a_large_idle_file_has_a_row_in_every_interval() {
-    every_way(|lab| assert_eq!(idle_rows(lab, MIB, &[]).1, 10));
+    every_host(|lab| assert_eq!(idle_rows(lab, MIB, &[]).1, 10));
 }
 
 #[test]
 fn a_small_idle_file_has_no_rows() {
-    every_way(|lab| assert_eq!(idle_rows(lab, MIB - page(), &[]).1, 0));
+    every_host(|lab| assert_eq!(idle_rows(lab, MIB - page(), &[]).1, 0));
 }
 
 #[test]
 fn changes_only_leaves_out_idle_rows_but_no_check_row() {
-    every_way(|lab| {
+    every_host(|lab| {
         let (log, rows) = idle_rows(lab, MIB, &["changes-only"]);
         assert_eq!(rows, 0);
         assert!(log.checks().len() > 10);
@@ -80,7 +80,7 @@ fn changes_only_leaves_out_idle_rows_but_no_check_row() {
 
 #[test]
 fn only_the_32_largest_regions_have_idle_rows() {
-    every_way(|lab| {
+    every_host(|lab| {
         let files: Vec<_> = (0..34).map(|i| lab.write(format!("f{i}"), "")).collect();
         for (file, extra) in files.iter().zip(0..) {
             let file = std::fs::File::options().write(true).open(file).unwrap();

@@ -3,10 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use faultmap::record::launched::{self, Program};
+use faultmap::record::preloadable;
 use nix::unistd::{AccessFlags, eaccess};
 
 use crate::{preload_path, recording, say};
@@ -43,11 +44,7 @@ fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
         Ok(path) => path,
         Err(error) => return cannot_start(error),
     };
-    let library =
-        (!flags.no_preload).then(preload_path::install).transpose().unwrap_or_else(|error| {
-            say(format_args!("{error:#}; recording without it"));
-            None
-        });
+    let library = (!flags.no_preload).then(|| library_for(&path)).flatten();
     let program = Program { path: &path, arguments: command, library: library.as_deref() };
     let outcome = launched::run(&config, &program, |warning| say(warning))?;
     match (outcome.wait_status, outcome.written) {
@@ -57,6 +54,16 @@ fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
             launched::exit_like(status)
         }
     }
+}
+
+fn library_for(program: &Path) -> Option<PathBuf> {
+    if let Some(why) = preloadable::obstacle(program) {
+        say(format_args!("{why}; recording without the preloaded library"));
+        return None;
+    }
+    preload_path::install()
+        .map_err(|error| say(format_args!("{error:#}; recording without it")))
+        .ok()
 }
 
 /// Searches `PATH` as a shell does.

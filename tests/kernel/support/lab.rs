@@ -40,6 +40,11 @@ pub fn every_way(test: impl Fn(&Lab)) {
     each_of(&[Launcher::Preload, Launcher::Run], test);
 }
 
+/// Like [`every_way`], and also inside the program. For programs that neither fork nor exec.
+pub fn every_host(test: impl Fn(&Lab)) {
+    each_of(&[Launcher::Preload, Launcher::Run, Launcher::InProcess], test);
+}
+
 /// Runs `test` as each user, with `faultmap run` as the launcher.
 pub fn every_user(test: impl Fn(&Lab)) {
     each_of(&[Launcher::Run], test);

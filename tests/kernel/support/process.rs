@@ -80,6 +80,14 @@ impl Process {
         self.child.stdin.as_mut().unwrap().write_all(bytes).unwrap();
     }
 
+    /// Gives a child that is slow by nature this long to end.
+    pub fn wait_at_most(&mut self, patience: Duration) {
+        let start = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && start.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
     /// Closes standard input and waits for the child's end.
     #[track_caller]
     pub fn wait(mut self) -> Outcome {

@@ -1,0 +1,69 @@
+//! Whether preloading the library would harm a program that `faultmap run` is about to start.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use elf::ElfStream;
+use elf::abi::{EM_AARCH64, EM_X86_64, PT_INTERP};
+use elf::endian::AnyEndian;
+use elf::file::Class;
+
+use crate::sys::sandbox;
+
+const MACHINE: u16 = if cfg!(target_arch = "aarch64") { EM_AARCH64 } else { EM_X86_64 };
+
+/// The kernel follows this many `#!` lines.
+const MAX_SCRIPTS: usize = 4;
+
+/// Says why the library has to stay out of `program`, if it has to.
+pub fn obstacle(program: &Path) -> Option<&'static str> {
+    if !sandbox::survives_preloading() {
+        return Some("a seccomp filter kills for system calls that the library needs");
+    }
+    let file = executable(program)?;
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(&file).ok()?;
+    // A static program ignores the library, and its descendants can still use it.
+    let loader = elf.segments().iter().find(|segment| segment.p_type == PT_INTERP)?;
+    if elf.ehdr.class != Class::ELF64 || elf.ehdr.e_machine != MACHINE {
+        return Some("the program is 32-bit or for another processor");
+    }
+    let mut buffer = [0; 4096];
+    let loader = text_at(&file, loader.p_offset, &mut buffer, b"\0")?;
+    if Path::new(loader).file_name()?.as_bytes().starts_with(b"ld-musl") {
+        return Some("the program uses musl, not glibc");
+    }
+    // Its definition hides the library's, which tells the sanitizer to put up with the library.
+    let (symbols, names) = elf.dynamic_symbol_table().ok()??;
+    let has_options = symbols.iter().any(|symbol| {
+        !symbol.is_undefined()
+            && names.get(symbol.st_name as usize).is_ok_and(|name| name == "__asan_default_options")
+    });
+    let is_excused = std::env::var("ASAN_OPTIONS")
+        .is_ok_and(|options| options.contains("verify_asan_link_order=0"));
+    (has_options && !is_excused).then_some(
+        "AddressSanitizer would refuse the library without ASAN_OPTIONS=verify_asan_link_order=0",
+    )
+}
+
+/// The file that the kernel will load: for a script, its interpreter.
+fn executable(program: &Path) -> Option<File> {
+    // Opening a pipe could wait for ever.
+    let open = |path: &Path| path.is_file().then(|| File::open(path).ok())?;
+    let mut file = open(program)?;
+    for _ in 0..MAX_SCRIPTS {
+        let mut buffer = [0; 256];
+        let line = text_at(&file, 0, &mut buffer, b"\n\0")?;
+        let Some(command) = line.as_bytes().strip_prefix(b"#!") else { break };
+        let interpreter = command.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
+        file = open(OsStr::from_bytes(interpreter).as_ref())?;
+    }
+    Some(file)
+}
+
+fn text_at<'a>(file: &File, offset: u64, buffer: &'a mut [u8], ends: &[u8]) -> Option<&'a OsStr> {
+    let length = file.read_at(buffer, offset).ok()?;
+    buffer[..length].split(|byte| ends.contains(byte)).next().map(OsStr::from_bytes)
+}
