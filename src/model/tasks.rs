@@ -28,6 +28,8 @@ struct Task {
     birth_order: u64,
     reading: TaskReading,
     has_ended: bool,
+    /// False while only `/proc` has shown it, since the record of its birth may be on its way.
+    is_announced: bool,
     dead_children: Totals,
     /// A child died without a last reading, so only waiting for it made the total whole.
     owes_a_wait: bool,
@@ -94,11 +96,11 @@ impl Tasks {
         match event.what {
             What::Forked { parent } | What::Found { parent } => {
                 let is_reused = matches!(event.what, What::Forked { .. })
-                    && self.tasks.get(&pid).is_some_and(|task| task.has_ended);
+                    && self.tasks.get(&pid).is_some_and(|task| task.has_ended && task.is_announced);
                 if is_reused {
                     self.remove(pid);
                 }
-                self.add(pid, parent);
+                self.add(pid, parent).is_announced |= event.time > 0;
             }
             What::ThreadEnded { tid, parent } => {
                 if let Some(task) = self.tasks.get_mut(&pid) {

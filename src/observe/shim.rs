@@ -49,7 +49,7 @@ impl Shim {
             let emit = |time, what| emit(Event { time, pid: sender.pid, what }, sender.namespace);
             Translation { page_size, has_perf, time, emit }.of(message, text);
         });
-        let dropped = cursor.dropped.load(Relaxed) as u32;
+        let dropped = (cursor.dropped.load(Relaxed) as u32).wrapping_add(self.reader.damaged);
         if dropped != self.dropped {
             self.lost +=
                 u64::from(dropped.wrapping_sub(std::mem::replace(&mut self.dropped, dropped)));

@@ -15,7 +15,8 @@ const FULL: u64 = 2;
 /// The head's top bit is the bank, and the rest is the next ticket.
 const BANK: u64 = 1 << 63;
 
-/// A record's words. The slot's first word holds its state, the record's kind and its text's length.
+/// A record's words. The slot's first word holds its state, the record's kind, its text's length and
+/// a checksum.
 pub(crate) type Words = [u64; 7];
 const TEXT_PER_SLOT: usize = size_of::<Words>();
 pub(crate) const MAX_TEXT: usize = 4200;
@@ -34,6 +35,14 @@ pub(crate) struct Cursor {
 
 fn slots_for(text_length: usize) -> usize {
     1 + text_length.div_ceil(TEXT_PER_SLOT)
+}
+
+/// A full slot's first word. The checksum keeps a program's stray writes from passing for a record.
+fn sealed(kind: u8, words: &Words, text_length: usize) -> u64 {
+    let state = FULL | u64::from(kind) << 8 | (text_length as u64) << 16;
+    let mix =
+        |sum: u64, word: &u64| (sum.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    state | words.iter().fold(state, mix) >> 32 << 32
 }
 
 /// Adds a record, and returns how many slots of the bank were taken before and after it.
@@ -74,7 +83,7 @@ pub(crate) fn push<'a>(
         let first = run().next()?;
         first.0[1..].iter().zip(words).for_each(|(word, value)| word.store(*value, Relaxed));
         // Release: publishes the words, and the text slots, which stay busy.
-        first.0[0].store(FULL | u64::from(kind) << 8 | (text.len() as u64) << 16, Release);
+        first.0[0].store(sealed(kind, words, text.len()), Release);
         return Some(ticket..ticket + count);
     }
     cursor.dropped.fetch_add(1, Relaxed);
@@ -87,6 +96,8 @@ pub(crate) struct Reader {
     /// Slots that had a ticket but no record when they were last looked at.
     unfinished: BTreeSet<usize>,
     text: Vec<u8>,
+    /// Records that something wrote over.
+    pub damaged: u32,
 }
 
 impl Reader {
@@ -132,14 +143,19 @@ impl Reader {
         if state & 0xff != FULL {
             return 0;
         }
-        let length = ((state >> 16) as usize).min(MAX_TEXT);
+        let length = usize::from((state >> 16) as u16).min(MAX_TEXT);
         let run = || (index..slots.len()).step_by(2).take(slots_for(length));
         let words_of = |index: usize| -> Words {
             std::array::from_fn(|i| slots[index].0[i + 1].load(Relaxed))
         };
         self.text.clear();
         self.text.extend(run().skip(1).flat_map(words_of).flat_map(u64::to_le_bytes).take(length));
-        take((state >> 8) as u8, &words_of(index), &self.text);
+        let (kind, words) = ((state >> 8) as u8, words_of(index));
+        if state == sealed(kind, &words, length) {
+            take(kind, &words, &self.text);
+        } else {
+            self.damaged = self.damaged.wrapping_add(1);
+        }
         for index in run() {
             self.unfinished.remove(&index);
             slots[index].0[0].store(FREE, Release);

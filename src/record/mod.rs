@@ -7,6 +7,8 @@ mod config;
 pub(crate) mod detached;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod in_process;
 mod intake;
 #[cfg(feature = "cli")]

@@ -15,6 +15,7 @@ mod launch;
 mod log;
 mod perf;
 mod process;
+mod recorder;
 mod rules;
 mod tools;
 
@@ -25,6 +26,7 @@ pub use launch::{Launch, Recording};
 pub use log::{Log, Row, Rows};
 pub use perf::Perf;
 pub use process::{Outcome, Process, wait_until};
+pub use recorder::Recorder;
 
 /// A mebibyte.
 pub const MIB: u64 = 1 << 20;

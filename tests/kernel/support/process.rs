@@ -70,6 +70,11 @@ impl Process {
         })
     }
 
+    /// The value of the first line `KEY=VALUE` so far, also after the child itself has died.
+    pub fn printed(&self, key: &str) -> Option<u64> {
+        values(&read(&self.stdout), key).first().copied()
+    }
+
     /// Lets a program that called `await_test` go on.
     pub fn resume(&mut self) {
         self.send(b"\n");

@@ -1,0 +1,119 @@
+//! However the program and its children end, the log completes and says whether it is exact.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::ExitStatusExt;
+
+use crate::support::{Lab, unsupported};
+use crate::support::{Launcher, Log, Recorder, User, every_way, is_root, page};
+
+/// `total=exact` must mean the kernel's count, and `partial` no more than that.
+#[track_caller]
+fn assert_honest(log: &Log, kernel_count: u64) {
+    let sum = log.misses() + log.misses_before();
+    let is_honest =
+        sum == kernel_count || sum < kernel_count && log.note("total") == Some("partial");
+    assert!(is_honest, "the kernel counted {kernel_count}, and the log {sum}: {log:#?}");
+}
+
+#[test]
+fn a_sudden_end_leaves_a_whole_log_and_nothing_else() {
+    let ends = [("kill", 9), ("crash", 11), ("abort", 6), ("_exit", 5 << 8)];
+    every_way(|lab| {
+        for (end, status) in ends {
+            let cold = lab.cold_file("cold", 300 * page());
+            let launch = lab.record("act").log_to("log.csv").env("TMPDIR", lab.folder());
+            let (out, log) = launch.args(["map", "cold", "read", end]).spawn().finish_eventually();
+            assert_eq!(out.status.into_raw(), status, "{out:?}");
+            assert_eq!(log.file(&cold).misses(), 300, "{end}: {log:#?}");
+            assert_honest(&log, out.value("total"));
+            if lab.launcher == Launcher::Run || end == "_exit" {
+                assert_eq!(log.note("total"), Some("exact"), "{end}");
+            }
+            Recorder::numbered(out.value("recorder")).wait_until_gone();
+            for entry in fs::read_dir(lab.folder()).unwrap() {
+                let name = entry.unwrap().file_name();
+                let expected = ["bin", "streams", "cache", "cold", "log.csv"];
+                assert!(expected.iter().any(|known| name == *known), "{name:?} is left");
+            }
+        }
+    });
+}
+
+#[test]
+fn without_perf_a_killed_programs_total_is_exact_or_says_that_it_is_not() {
+    every_way(|lab| {
+        lab.cold_file("cold", 300 * page());
+        let act = lab.record("act").flag("no-perf").args(["map", "cold", "read", "kill"]);
+        let (out, log) = act.spawn().finish_eventually();
+        assert_honest(&log, out.value("total"));
+        Recorder::numbered(out.value("recorder")).wait_until_gone();
+    });
+}
+
+fn killed_child(fate: &str, flags: &[&str], check: impl Fn(&Log)) {
+    every_way(|lab| {
+        let cold = lab.cold_file("cold", 40 * page());
+        lab.cold_file("other", 200 * page());
+        let launch = flags.iter().fold(lab.record("family"), |launch, flag| launch.flag(flag));
+        let (out, log) = launch.args([fate, "cold", "other"]).spawn().finish_eventually();
+        assert_honest(&log, out.success().values("own").iter().sum());
+        if flags.is_empty() {
+            assert_eq!(log.file(&cold).misses(), 40);
+        }
+        check(&log);
+    });
+}
+
+#[test]
+fn a_killed_child_that_is_waited_for_keeps_the_total_exact() {
+    killed_child("waited", &[], |log| assert_eq!(log.note("total"), Some("exact")));
+    killed_child("waited", &["no-perf"], |_| {});
+}
+
+#[test]
+fn a_killed_child_that_nobody_waits_for_never_makes_a_wrong_total_exact() {
+    for fate in ["abandoned", "orphaned", "ignored", "nocldwait"] {
+        println!("{fate}");
+        killed_child(fate, &[], |_| {});
+        killed_child(fate, &["no-perf"], |_| {});
+    }
+}
+
+#[test]
+fn a_program_in_a_pid_namespace_of_its_own_is_counted_once() {
+    if !is_root() {
+        return unsupported("a pid namespace needs root");
+    }
+    every_way(|lab| {
+        if lab.user == User::Root {
+            let cold = lab.cold_file("cold", 60 * page());
+            let unshare = lab.record_command("unshare").args(["--pid", "--fork", "--mount-proc"]);
+            let (out, log) = unshare.arg(lab.program("touch")).arg(&cold).run();
+            assert_eq!((out.value("pid"), log.file(&cold).misses()), (1, 60));
+            assert_eq!(log.note("total"), Some("exact"));
+        }
+    });
+}
+
+#[test]
+fn a_setuid_program_that_perf_may_not_follow_is_named_and_its_misses_are_unplaced() {
+    for launcher in [Launcher::Preload, Launcher::Run] {
+        let Some(lab) = Lab::new(launcher, User::Root) else { return };
+        let cold = lab.cold_file("cold", 600 * page());
+        let program = lab.build("act", "setuid", &[]);
+        chown(&program, Some(65534), None).unwrap();
+        fs::set_permissions(&program, Permissions::from_mode(0o4755)).unwrap();
+        let launch = lab.record_command("env").option("interval", "20ms").arg(&program);
+        let mut act = launch.args(["map", "cold", "read", "await", "pid"]).spawn();
+        let pid = act.wait_for("pid");
+        act.wait_for_log("its misses", |log| log.checks().misses() >= 600);
+        act.wait_for_log("its file", |log| !log.file(&cold).is_empty());
+
+        let (out, log) = act.finish_eventually();
+        assert_honest(&log, out.value("total"));
+        assert!(log.file(&cold).with("method", "exact").is_empty(), "{log:#?}");
+        let warning = log.note("warning").unwrap();
+        assert!(warning.contains(&format!("process {pid} ")), "{warning}");
+    }
+}

@@ -1,0 +1,77 @@
+/* act STEP...: does each step in turn, on the mapping that it made last.
+ *
+ *   map PATH | memfd PAGES | device PATH    map it, without readahead
+ *   read | write | unmap                    all of the mapping
+ *   resize PAGES                            the file and the mapping, which moves
+ *   close | unlink PATH | rename FROM TO    the file
+ *   churn COUNT                             map and unmap anonymous memory
+ *   await KEY                               wait for the test
+ *   kill | crash | abort | _exit            end
+ */
+#include "common.h"
+
+static struct mapping map_whole(int fd, size_t size, int protection) {
+    char *start = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+    CHECK(start != MAP_FAILED);
+    return no_readahead((struct mapping){start, size, size / PAGE});
+}
+
+static struct mapping resize(int fd, struct mapping map, size_t size) {
+    /* Past any address that has been in use, so that the mapping is sure to move. */
+    static char *next = (char *)0x2000000000;
+    next += 1 << 30;
+    if (size < map.size) CHECK(ftruncate(fd, size) == 0);
+    CHECK(mremap(map.start, map.size, size, MREMAP_MAYMOVE | MREMAP_FIXED, next) == next);
+    return (struct mapping){next, size, size / PAGE};
+}
+
+int main(int argc, char **argv) {
+    struct mapping map = {0};
+    int fd = -1;
+    const char *invitation = getenv("FAULTMAP_RECORDING");
+    if (invitation) say("recorder", atoi(invitation));
+    CHECK(argc > 0 && setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+    for (char **word = argv + 1; *word; word++) {
+#define STEP(name) (strcmp(*word, name) == 0)
+        if (STEP("map")) {
+            if ((fd = open(*++word, O_RDWR)) < 0) fd = open(*word, O_RDONLY);
+            map = map_whole(fd, lseek(fd, 0, SEEK_END), PROT_READ);
+        } else if (STEP("memfd")) {
+            size_t size = atoi(*++word) * PAGE;
+            CHECK((fd = memfd_create("scratch", 0)) >= 0 && ftruncate(fd, size) == 0);
+            map = map_whole(fd, size, PROT_READ | PROT_WRITE);
+        } else if (STEP("device")) {
+            fd = open(*++word, O_RDONLY);
+            CHECK(mmap(NULL, 1024 * PAGE, PROT_READ, MAP_PRIVATE, fd, 0) != MAP_FAILED);
+        } else if (STEP("read")) {
+            touch(map.start, 0, map.pages);
+        } else if (STEP("write")) {
+            for (size_t page = 0; page < map.pages; page++) map.start[page * PAGE] = 1;
+        } else if (STEP("unmap")) {
+            unmap(map);
+        } else if (STEP("resize")) {
+            map = resize(fd, map, atoi(*++word) * PAGE);
+        } else if (STEP("close")) {
+            CHECK(close(fd) == 0);
+        } else if (STEP("unlink")) {
+            CHECK(unlink(*++word) == 0);
+        } else if (STEP("rename")) {
+            CHECK(rename(word[1], word[2]) == 0);
+            word += 2;
+        } else if (STEP("churn")) {
+            for (int left = atoi(*++word); left > 0; left--)
+                CHECK(munmap(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGE) == 0);
+        } else if (STEP("await")) {
+            await_test(*++word);
+        } else {
+            say("total", major_faults(RUSAGE_SELF));
+            if (STEP("kill")) raise(SIGKILL);
+            if (STEP("crash")) touch(mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, 1);
+            if (STEP("abort")) abort();
+            CHECK(STEP("_exit"));
+            _exit(5);
+        }
+    }
+    say("total", major_faults(RUSAGE_SELF));
+    return 0;
+}
