@@ -68,10 +68,11 @@ impl Writer {
                 queued_rows.fetch_sub(interval.rows.len(), Relaxed);
                 arrears.repay(&mut interval);
                 if interval.unix_millis > expected {
-                    interval.notes.push(Note::new(
-                        "gap",
-                        seconds(interval.unix_millis - expected, step_millis),
-                    ));
+                    // First, since `end` has to be the last row.
+                    interval.notes.insert(
+                        0,
+                        Note::new("gap", seconds(interval.unix_millis - expected, step_millis)),
+                    );
                 }
                 let rows = render::interval(&interval, step_millis).map_err(io::Error::from);
                 match rows.and_then(|rows| log.append(&rows)) {

@@ -178,11 +178,13 @@ impl Model {
 
     /// Gives up on parked misses whose address has changed hands since.
     fn unpark(&mut self, pid: Pid, range: &std::ops::Range<u64>) {
+        let before = self.parked.len();
         // A long list is not worth searching on every call of `mmap`.
         if self.parked.len() > 1024 {
             self.parked.clear();
         }
         self.parked.retain(|(owner, fault)| *owner != pid || !range.contains(&fault.address));
+        self.is_in_doubt |= self.parked.len() < before;
     }
 
     fn reconcile(&mut self, pid: Pid, scan: &Scan) {

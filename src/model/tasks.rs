@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::types::{Event, Pid, TaskReading, What};
+use crate::types::{Event, Nanos, Pid, TaskReading, What};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Totals {
@@ -31,6 +31,15 @@ struct Task {
     /// False while only `/proc` has shown it, since the record of its birth may be on its way.
     is_announced: bool,
     dead_children: Totals,
+    /// Its own misses by perf's samples, and with those from before the recording.
+    sampled: u64,
+    /// The least that `reading.reaped_misses` is, once it has waited for all its dead children.
+    due_from_children: u64,
+    buried_children: u64,
+    /// When it called `exec`, if the new program has mapped nothing yet.
+    execing_since: Option<Nanos>,
+    /// perf has let go of it, or of the ancestor that started it.
+    is_unfollowed: bool,
     /// A child died without a last reading, so only waiting for it made the total whole.
     owes_a_wait: bool,
     reaped_minor_faults_before: u64,
@@ -47,11 +56,15 @@ impl Task {
         }
     }
 
-    /// Whether the figures show that it did not wait for a child whose total we lack.
-    fn has_lost_a_child(&self) -> bool {
-        self.owes_a_wait
-            && (self.reading.reaped_minor_faults == self.reaped_minor_faults_before
-                || self.reading.reaped_misses < self.dead_children.misses)
+    /// Whether it may not have waited for each child, when we lack the total of one.
+    ///
+    /// Its figures show only that it waited for some child. With several, the samples have to match
+    /// them: a surplus, of misses that perf cannot see, could be hiding a child that is missing.
+    fn has_lost_a_child(&self, has_samples: bool) -> bool {
+        let (reaped, due) = (self.reading.reaped_misses, self.due_from_children);
+        let is_proven = self.buried_children == 1 || (has_samples && reaped == due);
+        let has_waited = self.reading.reaped_minor_faults > self.reaped_minor_faults_before;
+        self.owes_a_wait && !(has_waited && reaped >= due && is_proven)
     }
 }
 
@@ -67,6 +80,12 @@ pub(crate) struct Tasks {
     last_growth: Vec<(Pid, u64)>,
     is_partial: bool,
     hides_reads: bool,
+    /// perf follows the processes.
+    has_samples: bool,
+    /// The processes that perf has let go of, until they are taken.
+    escaped: Vec<Pid>,
+    has_buried_unfollowed: bool,
+    blind_until: Nanos,
 }
 
 impl Tasks {
@@ -76,6 +95,10 @@ impl Tasks {
         task.reading = reading;
         task.misses_before = reading.misses;
         task.reaped_minor_faults_before = reading.reaped_minor_faults;
+        task.sampled = reading.misses;
+        // Or children from before the recording would stand in for later ones that nobody waits for.
+        task.dead_children.misses = reading.reaped_misses;
+        task.due_from_children = reading.reaped_misses;
         let totals = task.totals();
         self.before += totals;
         self.hides_reads |= reading.read_bytes.is_none();
@@ -84,7 +107,9 @@ impl Tasks {
     fn add(&mut self, pid: Pid, parent: Pid) -> &mut Task {
         self.births += u64::from(!self.contains(pid));
         let reading = TaskReading { parent, ..TaskReading::default() };
+        let is_unfollowed = self.tasks.get(&parent).is_some_and(|parent| parent.is_unfollowed);
         self.tasks.entry(pid).or_insert(Task {
+            is_unfollowed,
             birth_order: self.births,
             reading,
             ..Task::default()
@@ -104,6 +129,14 @@ impl Tasks {
             }
             What::ThreadEnded { tid, parent } => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
+                    // For a setuid or unreadable program, perf reports an exit in the middle of `exec`.
+                    if task.execing_since.take().is_some_and(|since| since > self.blind_until) {
+                        task.is_unfollowed = true;
+                        self.escaped.push(pid);
+                        // Nothing will tell of the processes that it starts and leaves behind.
+                        self.is_partial = true;
+                        return;
+                    }
                     task.has_ended |= tid == pid;
                     // Before Linux 5.8 the record names the process itself as its parent.
                     if parent != pid {
@@ -116,8 +149,32 @@ impl Tasks {
                     self.update(pid, reading);
                 }
             }
+            What::Fault(_) | What::Area(_) | What::Execed => {
+                if let Some(task) = self.tasks.get_mut(&pid) {
+                    task.sampled += u64::from(matches!(event.what, What::Fault(_)));
+                    task.execing_since = matches!(event.what, What::Execed).then_some(event.time);
+                }
+            }
+            // The records of a new program's mappings may be among those lost.
+            What::Blind { until } => self.blind_until = self.blind_until.max(until),
             _ => {}
         }
+    }
+
+    /// Says that perf reports each miss, which shows when a dead child's were not handed on.
+    pub fn expect_samples(&mut self) {
+        self.has_samples = true;
+    }
+
+    /// Whether any process runs that perf does not follow.
+    pub fn has_unfollowed(&self) -> bool {
+        self.tasks.values().any(|task| task.is_unfollowed)
+    }
+
+    /// The processes that perf has let go of since the last call, and whether any ran unfollowed.
+    pub fn take_escapes(&mut self) -> (Vec<Pid>, bool) {
+        let any = std::mem::take(&mut self.has_buried_unfollowed) || self.has_unfollowed();
+        (std::mem::take(&mut self.escaped), any)
     }
 
     /// How many processes there have been.
@@ -161,10 +218,18 @@ impl Tasks {
         let Some(task) = self.tasks.remove(&pid) else { return };
         self.last_growth.push((pid, task.reading.misses - task.misses_before));
         let is_final = task.reading.is_final;
-        self.is_partial |= is_final && task.has_lost_a_child();
+        self.is_partial |= match is_final {
+            true => task.has_lost_a_child(self.has_samples),
+            false => !self.has_samples && task.buried_children > 0,
+        };
+        self.has_buried_unfollowed |= task.is_unfollowed;
+        let least = (task.reading.misses.max(task.sampled))
+            .saturating_add(task.reading.reaped_misses.max(task.due_from_children));
         match self.tasks.get_mut(&task.reading.parent) {
             Some(parent) => {
                 parent.dead_children += task.totals();
+                parent.due_from_children = parent.due_from_children.saturating_add(least);
+                parent.buried_children += 1;
                 parent.owes_a_wait |= !is_final;
                 self.is_partial |= !is_final && parent.reading.ignores_children;
             }
@@ -185,7 +250,7 @@ impl Tasks {
 
     /// Whether every process that has died is in the totals in full.
     pub fn is_complete(&self) -> bool {
-        !self.is_partial && !self.tasks.values().any(Task::has_lost_a_child)
+        !self.is_partial && !self.tasks.values().any(|task| task.has_lost_a_child(self.has_samples))
     }
 
     /// Each process's own misses since the last call.

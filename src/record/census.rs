@@ -21,6 +21,7 @@ pub(super) struct Census {
     foreign: FxHashMap<(Pid, u32), Pid>,
     has_searched: bool,
     start_times: FxHashMap<Pid, u64>,
+    first_started: u64,
 }
 
 impl Census {
@@ -38,6 +39,7 @@ impl Census {
             foreign: <_>::default(),
             has_searched: false,
             start_times: <_>::default(),
+            first_started: procfs.stat(first).map_or(0, |stat| stat.start_time),
         }
     }
 
@@ -77,6 +79,7 @@ impl Census {
     /// `namespace` is that of a shim's record, or `None` for the kernel's.
     pub fn admit(&mut self, event: &mut Event, namespace: Option<u32>) -> bool {
         if matches!(event.what, What::Blind { .. }) {
+            self.tasks.observe(event);
             return true;
         }
         if let Some(namespace) =
@@ -87,6 +90,10 @@ impl Census {
         }
         let pid = event.pid;
         if self.own_threads.is_some() && pid != self.first {
+            return false;
+        }
+        let is_birth = matches!(event.what, What::Forked { .. } | What::Found { .. });
+        if is_birth && namespace.is_some() && !self.tasks.contains(pid) && self.is_stranger(pid) {
             return false;
         }
         match &mut event.what {
@@ -110,6 +117,11 @@ impl Census {
         }
         self.tasks.observe(event);
         true
+    }
+
+    /// Garbage can name any process. One that is older than the first is no descendant of it.
+    fn is_stranger(&self, pid: Pid) -> bool {
+        pid == 0 || self.procfs.stat(pid).is_some_and(|stat| stat.start_time < self.first_started)
     }
 
     fn translate(&mut self, event: &mut Event, namespace: u32) -> bool {

@@ -124,11 +124,12 @@ impl Engine {
             unplaced = unplaced.min(self.ledger.unaccounted(&again));
         }
         let check = self.ledger.check(counters.as_ref(), unplaced, self.intake.lost());
+        let (escaped, has_unfollowed) = self.intake.census.tasks.take_escapes();
+        escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
+        let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
         let method = match has_perf {
             false => Method::Estimated,
-            true if self.model.take_doubt(self.schedule.ends_at) || check.lost > 0 => {
-                Method::LowerBound
-            }
+            true if is_in_doubt || check.lost > 0 => Method::LowerBound,
             true => Method::Exact,
         };
         self.tidy();

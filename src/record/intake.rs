@@ -41,9 +41,12 @@ impl Intake {
     pub fn new(
         perf: Option<Perf>,
         shim: Option<(Door, Shim)>,
-        census: Census,
+        mut census: Census,
         wake: Arc<EventFd>,
     ) -> Self {
+        if perf.is_some() {
+            census.tasks.expect_samples();
+        }
         Self {
             perf,
             shim,
@@ -129,7 +132,8 @@ impl Intake {
 
     /// Looks for descendants, where records may not have told of all.
     pub fn discover(&mut self) {
-        if self.perf.is_none() || std::mem::take(&mut self.was_blind) {
+        let was_blind = std::mem::take(&mut self.was_blind);
+        if self.perf.is_none() || was_blind || self.census.tasks.has_unfollowed() {
             self.census.discover();
         }
     }

@@ -6,9 +6,9 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid as NixPid, getpid, getsid};
+use nix::unistd::{Pid as NixPid, getpgid, getpid, getsid};
 
 use super::error::failed_to;
 use super::start::{self, Setup};
@@ -19,7 +19,7 @@ use crate::sys::launch::{self, Suspended};
 use crate::sys::sandbox::Survivable;
 
 /// What a supervisor or a person may send to what they take to be the program.
-const FORWARDED: [Signal; 8] = [
+const FORWARDED: [Signal; 14] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -28,6 +28,12 @@ const FORWARDED: [Signal; 8] = [
     Signal::SIGUSR2,
     Signal::SIGALRM,
     Signal::SIGWINCH,
+    Signal::SIGABRT,
+    Signal::SIGPWR,
+    Signal::SIGURG,
+    Signal::SIGIO,
+    Signal::SIGPROF,
+    Signal::SIGVTALRM,
 ];
 
 /// A program to record.
@@ -65,8 +71,10 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
 
     // The child has its limits and its signal mask by now.
     start::claim_process();
-    let signals = SigSet::from_iter(FORWARDED.into_iter().chain([Signal::SIGCHLD]));
-    (signals | Signal::SIGXFSZ).thread_block().map_err(failed_to("block signals"))?;
+    let signals = launch::with_real_time(FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect());
+    for blocked in [signals, Signal::SIGXFSZ.into()] {
+        blocked.thread_block().map_err(failed_to("block signals"))?;
+    }
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
         .map_err(failed_to("receive signals"))?;
 
@@ -126,15 +134,15 @@ pub fn exit_like(wait_status: i32) -> ! {
 
 fn forward(signals: &SignalFd, child: NixPid) {
     while let Ok(Some(info)) = signals.read_signal() {
-        let Ok(signal) = Signal::try_from(info.ssi_signo as i32) else { continue };
+        let signal = info.ssi_signo as i32;
         // The terminal signals the whole process group, but hangs up only on a session's leader.
         let has_reached_child = info.ssi_code == libc::SI_KERNEL
-            && signal != Signal::SIGALRM
-            && !(signal == Signal::SIGHUP && getsid(None) == Ok(getpid()));
+            && signal != libc::SIGALRM
+            && !(signal == libc::SIGHUP && getsid(None) == Ok(getpid()))
+            && getpgid(Some(child)) == getpgid(None);
         // What the child sends to its group or its parent is not meant to come back.
-        if signal != Signal::SIGCHLD && !has_reached_child && info.ssi_pid != child.as_raw() as u32
-        {
-            let _ = kill(child, signal);
+        if signal != libc::SIGCHLD && !has_reached_child && info.ssi_pid != child.as_raw() as u32 {
+            launch::send(child.as_raw() as u32, signal);
         }
     }
 }

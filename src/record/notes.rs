@@ -1,14 +1,18 @@
 //! The notes that wait for the interval's end.
 
-use crate::types::{Note, Unseen};
+use crate::types::{Note, Pid, Unseen};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
+
+/// How many processes are named as out of perf's sight.
+const MAX_ESCAPED: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct Notes {
     waiting: Vec<Note>,
     unseen: u32,
+    escaped: u32,
 }
 
 impl Notes {
@@ -33,6 +37,15 @@ impl Notes {
             });
         } else if self.unseen == MAX_UNSEEN + 1 {
             self.add(Note::warning("more files have no residency, and are not named"));
+        }
+    }
+
+    pub fn escaped(&mut self, pid: Pid) {
+        if self.escaped < MAX_ESCAPED {
+            self.escaped += 1;
+            self.add(Note::warning(format!(
+                "process {pid} ran a setuid or unreadable program, which perf may not follow, so its misses are unplaced"
+            )));
         }
     }
 

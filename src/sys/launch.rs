@@ -99,6 +99,24 @@ impl Suspended {
     }
 }
 
+/// Adds the real-time signals, which `nix` has no names for.
+pub(crate) fn with_real_time(signals: SigSet) -> SigSet {
+    let mut set = *signals.as_ref();
+    // SAFETY: the set is initialised, and these numbers are valid signals.
+    unsafe {
+        for signal in libc::SIGRTMIN()..=libc::SIGRTMAX() {
+            libc::sigaddset(&mut set, signal);
+        }
+        SigSet::from_sigset_t_unchecked(set)
+    }
+}
+
+/// Sends any signal to a child that has not been reaped.
+pub(crate) fn send(child: Pid, signal: i32) {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::kill(child as libc::pid_t, signal) };
+}
+
 /// How a child ended, and the bytes that it and its reaped children read.
 pub(crate) struct Ended {
     pub wait_status: i32,

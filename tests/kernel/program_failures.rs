@@ -51,7 +51,7 @@ fn without_perf_a_killed_programs_total_is_exact_or_says_that_it_is_not() {
     });
 }
 
-fn killed_child(fate: &str, flags: &[&str], check: impl Fn(&Log)) {
+fn killed_child(fate: &str, flags: &[&str]) {
     every_way(|lab| {
         let cold = lab.cold_file("cold", 40 * page());
         lab.cold_file("other", 200 * page());
@@ -61,22 +61,36 @@ fn killed_child(fate: &str, flags: &[&str], check: impl Fn(&Log)) {
         if flags.is_empty() {
             assert_eq!(log.file(&cold).misses(), 40);
         }
-        check(&log);
     });
 }
 
 #[test]
 fn a_killed_child_that_is_waited_for_keeps_the_total_exact() {
-    killed_child("waited", &[], |log| assert_eq!(log.note("total"), Some("exact")));
-    killed_child("waited", &["no-perf"], |_| {});
+    every_way(|lab| {
+        lab.program("act");
+        let cases = [
+            (None, "bin/act map a read kill; bin/act map b read kill"),
+            (Some("no-perf"), "bin/act map a read kill"),
+        ];
+        for (flag, script) in cases {
+            let (a, b) = (lab.cold_file("a", 30 * page()), lab.cold_file("b", 50 * page()));
+            let shell = lab.record_command("dash").args(["-c", &format!("{script}; exit 0")]);
+            let (out, log) = flag.into_iter().fold(shell, |shell, flag| shell.flag(flag)).run();
+            assert!(log.misses() >= out.values("total").iter().sum(), "{log:#?}");
+            assert_eq!(log.note("total"), Some("exact"), "{log:#?}");
+            if flag.is_none() {
+                assert_eq!([log.file(&a).misses(), log.file(&b).misses()], [30, 50]);
+            }
+        }
+    });
 }
 
 #[test]
-fn a_killed_child_that_nobody_waits_for_never_makes_a_wrong_total_exact() {
-    for fate in ["abandoned", "orphaned", "ignored", "nocldwait"] {
+fn whatever_becomes_of_a_killed_child_no_wrong_total_is_called_exact() {
+    for fate in ["waited", "abandoned", "orphaned", "ignored", "nocldwait"] {
         println!("{fate}");
-        killed_child(fate, &[], |_| {});
-        killed_child(fate, &["no-perf"], |_| {});
+        killed_child(fate, &[]);
+        killed_child(fate, &["no-perf"]);
     }
 }
 

@@ -62,7 +62,7 @@ fn overflow(ring: &str) {
         program.resume();
         program.wait_for("flooded");
         recorder.resume();
-        program.wait_for_log("the new file", |log| !log.file(&new).is_empty());
+        program.wait_for_log("a fresh look", |log| log.file(&old).sum("ended") == 1);
 
         let (out, log) = program.finish();
         assert_eq!(log.misses() + log.misses_before(), out.value("total"));
@@ -74,7 +74,7 @@ fn overflow(ring: &str) {
         let missing = 64 - log.file(&new).misses();
         assert!(log.checks().misses() >= missing);
         assert!(!log.with("method", "lower_bound").is_empty(), "{log:#?}");
-        for check in log.checks().filter(|row| row.misses() >= 32).iter() {
+        for check in log.checks().filter(|row| row.number("lost") > Some(0)).iter() {
             let rows = log.filter(|row| row.is_region() && row.time() == check.time());
             assert!(rows.with("method", "exact").is_empty(), "{log:#?}");
         }
