@@ -95,6 +95,7 @@ impl Tasks {
         task.reading = reading;
         task.misses_before = reading.misses;
         task.reaped_minor_faults_before = reading.reaped_minor_faults;
+        task.is_announced = true;
         task.sampled = reading.misses;
         // Or children from before the recording would stand in for later ones that nobody waits for.
         task.dead_children.misses = reading.reaped_misses;

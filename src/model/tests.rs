@@ -241,6 +241,28 @@ fn pages_found_resident_without_a_baseline_are_not_called_loaded() {
 }
 
 #[test]
+fn a_child_that_is_read_as_a_zombie_before_its_birth_is_reported_counts_once() {
+    let mut tasks = Tasks::default();
+    tasks.adopt(1, TaskReading::default());
+    let last = TaskReading { parent: 1, misses: 20, is_final: true, ..TaskReading::default() };
+    for (time, what) in [(0, What::Found { parent: 1 }), (5, What::Forked { parent: 1 })] {
+        tasks.observe(&Event { time, pid: 2, what });
+        tasks.update(2, last);
+    }
+    assert_eq!(tasks.totals().0, 20);
+}
+
+#[test]
+fn children_from_before_the_recording_do_not_hide_one_that_is_not_waited_for() {
+    let mut tasks = Tasks::default();
+    tasks.adopt(1, TaskReading { reaped_misses: 500, ..TaskReading::default() });
+    tasks.observe(&Event { time: 5, pid: 2, what: What::Forked { parent: 1 } });
+    tasks.update(2, TaskReading { parent: 1, misses: 20, is_final: true, ..<_>::default() });
+    tasks.remove(2);
+    assert_eq!((tasks.totals().0, tasks.is_complete()), (20, true));
+}
+
+#[test]
 fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
     for (reaped_misses, total, is_complete) in [(30, 35, true), (0, 25, false)] {
         let mut tasks = Tasks::default();

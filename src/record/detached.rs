@@ -37,6 +37,7 @@ pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer
         return;
     };
     let survivable = Survivable::find();
+    outlive_intermediate(procfs, pid);
     match begin(procfs, survivable, pid, let_go) {
         Ok((engine, invitation, warning)) => {
             if answer(Answer::Recording(invitation, warning)) {
@@ -44,6 +45,18 @@ pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer
             }
         }
         Err(error) => drop(answer(Answer::Failed(error.to_string()))),
+    }
+}
+
+/// The process that forked the recorder, and leads its session, must not be taken for one of the
+/// program's own children. Under PID 1 it stays.
+fn outlive_intermediate(procfs: Procfs, first: Pid) {
+    let Ok(leader) = nix::unistd::getsid(None) else { return };
+    let deadline = clock::now() + 200 * MILLISECOND;
+    let is_child =
+        || procfs.stat(leader.as_raw() as Pid).is_some_and(|s| s.reading.parent == first);
+    while first != 1 && is_child() && clock::now() < deadline {
+        std::thread::sleep(std::time::Duration::from_micros(100));
     }
 }
 
