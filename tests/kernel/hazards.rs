@@ -126,7 +126,7 @@ impl<'a> Hazard<'a> {
     fn assert_recorded(&self, log: &Log) {
         if self.has_perf {
             assert_eq!(log.file(&self.lab.path("data")).misses(), PAGES, "{log:#?}");
-        } else if log.note("total") == Some("exact") {
+        } else {
             assert!(log.misses() >= PAGES, "{log:#?}");
         }
     }

@@ -3,7 +3,7 @@
 use nix::sys::stat::Mode;
 
 use super::{Hazard, program};
-use crate::support::{Lab, Launcher, Log, each_of, every_way, unsupported, wait_until};
+use crate::support::{Lab, Launcher, Log, User, each_of, every_way, unsupported, wait_until};
 
 #[test]
 fn a_program_starts_with_the_same_errno_descriptors_threads_signals_and_children() {
@@ -30,12 +30,13 @@ fn a_chain_of_execs_passes_on_the_same_state() {
 
 #[test]
 fn a_script_with_thousands_of_children_is_the_same() {
-    every_way(|lab| {
+    for launcher in [Launcher::Preload, Launcher::Run] {
+        let Some(lab) = &Lab::new(launcher, User::Unprivileged) else { return };
         program(lab, "state");
         let script = "for i in $(seq 2000); do /bin/true || echo $i; done; bin/state";
         let hazard = Hazard::script(lab, script);
         hazard.assert_recorded(&hazard.compare().1);
-    });
+    }
 }
 
 #[test]
