@@ -83,7 +83,7 @@ fn check_host() -> Result<(), String> {
                     add --fork, or preload `unshare` itself"
             .into());
     }
-    if !sandbox::survives_preloading() {
+    if !sandbox::survives_recording() || !sandbox::survives_preloading() {
         return Err("a seccomp filter kills for system calls that faultmap needs; \
                     start recording outside the sandbox"
             .into());

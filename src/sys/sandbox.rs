@@ -46,8 +46,8 @@ pub(crate) fn survives_sockets() -> bool {
     ])
 }
 
-/// What the library cannot do without, beyond the calls that loading any program takes.
-pub(crate) fn survives_preloading() -> bool {
+/// What no recorder can do without, beyond the calls that loading any program takes.
+pub(crate) fn survives_recording() -> bool {
     survives_all(&[
         libc::SYS_clock_nanosleep,
         libc::SYS_eventfd2,
@@ -58,12 +58,8 @@ pub(crate) fn survives_preloading() -> bool {
         libc::SYS_futex,
         libc::SYS_getdents64,
         libc::SYS_getpid,
-        libc::SYS_getppid,
-        libc::SYS_getrusage,
         libc::SYS_gettid,
         libc::SYS_madvise,
-        libc::SYS_memfd_create,
-        libc::SYS_mremap,
         libc::SYS_pipe2,
         #[cfg(target_arch = "x86_64")]
         libc::SYS_poll,
@@ -74,6 +70,16 @@ pub(crate) fn survives_preloading() -> bool {
         libc::SYS_rt_sigprocmask,
         libc::SYS_sched_yield,
         libc::SYS_statx,
+    ])
+}
+
+/// What the library needs as well.
+pub(crate) fn survives_preloading() -> bool {
+    survives_all(&[
+        libc::SYS_getppid,
+        libc::SYS_getrusage,
+        libc::SYS_memfd_create,
+        libc::SYS_mremap,
     ])
 }
 

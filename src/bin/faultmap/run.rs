@@ -38,6 +38,10 @@ fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
         say(format_args!("cannot run {:?}: {error}", command[0]));
         Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }.into())
     };
+    anyhow::ensure!(
+        preloadable::can_record(),
+        "a seccomp filter kills for system calls that faultmap needs; start it outside the sandbox"
+    );
     let config = flags.config()?;
     // Before the log is created, so that a typing error does not cost an earlier one.
     let path = match find_program(&command[0]) {

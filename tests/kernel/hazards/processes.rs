@@ -155,5 +155,16 @@ fn the_first_child_after_unshare_is_still_pid_1() {
 
 #[test]
 fn ctrl_c_reaches_the_program_and_what_it_does_next_is_recorded() {
-    every_way(|lab| Hazard::new(lab, "interrupted").under([program(lab, "terminal")]).check());
+    every_way(|lab| {
+        let interrupted = Hazard::new(lab, "interrupted").under([program(lab, "terminal")]);
+        for hazard in interrupted.in_both_modes() {
+            let (out, log) = hazard.compare();
+            assert_eq!(out.value("status"), 2, "it dies of SIGINT");
+            // Without perf, only its parent can be sure to read the totals of a killed process.
+            let may_be_partial = !hazard.has_perf && lab.launcher == Launcher::Preload;
+            if !(may_be_partial && log.note("total") == Some("partial")) {
+                hazard.assert_recorded(&log);
+            }
+        }
+    });
 }

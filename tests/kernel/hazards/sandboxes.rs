@@ -29,6 +29,16 @@ fn the_library_stays_idle_when_an_inherited_filter_kills_for_a_call_that_it_need
 }
 
 #[test]
+fn run_exits_125_when_an_inherited_filter_would_kill_it() {
+    each_of(&[Launcher::Run], |lab| {
+        for call in ["madvise", "eventfd2", "futex", "statx"] {
+            let out = inheriting(lab, call).launch().outcome().code(125);
+            crate::launching::assert_one_line_naming(&out, "seccomp");
+        }
+    });
+}
+
+#[test]
 fn a_program_that_allows_only_its_own_calls_survives() {
     every_way(|lab| {
         for how in ["prctl", "seccomp"] {
