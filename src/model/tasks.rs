@@ -78,6 +78,8 @@ pub(crate) struct Tasks {
     departed: Totals,
     /// Each dead process's own misses in this interval.
     last_growth: Vec<(Pid, u64)>,
+    /// Those of them that died without a last reading.
+    cut_short: Vec<Pid>,
     is_partial: bool,
     hides_reads: bool,
     /// perf follows the processes.
@@ -226,6 +228,7 @@ impl Tasks {
         self.has_buried_unfollowed |= task.is_unfollowed;
         let least = (task.reading.misses.max(task.sampled))
             .saturating_add(task.reading.reaped_misses.max(task.due_from_children));
+        self.cut_short.extend((!is_final).then_some(pid));
         match self.tasks.get_mut(&task.reading.parent) {
             Some(parent) => {
                 parent.dead_children += task.totals();
@@ -252,6 +255,11 @@ impl Tasks {
     /// Whether every process that has died is in the totals in full.
     pub fn is_complete(&self) -> bool {
         !self.is_partial && !self.tasks.values().any(|task| task.has_lost_a_child(self.has_samples))
+    }
+
+    /// The processes that have died since the last call, whose last misses only a parent's totals show.
+    pub fn take_cut_short(&mut self) -> Vec<Pid> {
+        std::mem::take(&mut self.cut_short)
     }
 
     /// Each process's own misses since the last call.

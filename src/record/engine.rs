@@ -109,6 +109,7 @@ impl Engine {
         let has_perf = self.intake.perf.is_some();
         if let Some(counters) = &counters {
             let growth = self.intake.census.tasks.take_growth();
+            self.model.cut_short(self.intake.census.tasks.take_cut_short());
             if !has_perf {
                 self.model.estimate(&closing, &growth, self.ledger.unaccounted(counters));
             }

@@ -2,6 +2,9 @@
 
 use std::ffi::OsStr;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::launching::assert_one_line_naming;
 use crate::support::{
     Lab, Launch, Launcher, Log, MIB, User, every_way, is_root, page, unsupported,
@@ -131,6 +134,20 @@ fn a_daemon_is_followed_after_its_parents_have_gone() {
         };
         let (_, log) = record(lab, lack, "dash").args(["-c", script]).spawn().finish_eventually();
         assert_eq!(log.file(&cold).misses(), 400);
+    });
+}
+
+#[test]
+fn a_killed_child_keeps_the_misses_that_only_its_parent_counted() {
+    every_way(|lab| {
+        let cold = lab.cold_file("cold", 600 * page());
+        lab.program("scan");
+        let script = "bin/scan cold random read done; true";
+        let mut shell = record(lab, Lack::Asked, "dash").args(["-c", script]).spawn();
+        let child = shell.wait_for("done");
+        kill(Pid::from_raw(child as i32), Signal::SIGKILL).unwrap();
+        let (_, log) = shell.finish();
+        assert_eq!(log.file(&cold).with("pid", child).misses(), 600);
     });
 }
 

@@ -3,7 +3,7 @@
 mod evidence;
 mod share;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{count, restricted};
 use super::rows::View;
@@ -29,6 +29,7 @@ const SIZEABLE_FILE: u64 = 4 << 20;
 pub(super) struct Estimator {
     files: FxHashMap<FileKey, Lead>,
     next_glance_at: Nanos,
+    cut_short: FxHashSet<Pid>,
 }
 
 #[derive(Debug, Default)]
@@ -81,6 +82,14 @@ impl Model {
         }
     }
 
+    /// Names the processes that died in this interval without a last reading. They share the misses
+    /// that no process's own growth shows.
+    pub fn cut_short(&mut self, pids: Vec<Pid>) {
+        if let Some(estimator) = &mut self.estimator {
+            estimator.cut_short = pids.into_iter().collect();
+        }
+    }
+
     /// Asks for samples of the files that are being loaded, if it is time. Returns when it next is.
     pub fn glance(&mut self, now: Nanos) -> Option<Nanos> {
         let estimator = self.estimator.as_mut().filter(|e| !e.files.is_empty())?;
@@ -115,12 +124,20 @@ impl Model {
     pub fn estimate(&mut self, closing: &Closing, growth: &[(Pid, u64)], budget: u64) {
         let Some(mut estimator) = self.estimator.take() else { return };
         let (index_of, mut processes) = debtors(growth, budget);
+        let nobodys = processes.len() - 1;
         let (mut claims, mut claimants, mut files, mut keys) = (vec![], vec![], vec![], vec![]);
         for views in closing.by_source() {
             let Some(key) = views[0].source.file() else { continue };
-            let missing = views
-                .iter()
-                .filter_map(|view| Some((view, *index_of.get(&self.regions[view.region].pid)?)));
+            let missing = views.iter().flat_map(|view| {
+                let pid = self.regions[view.region].pid;
+                let shared = estimator.cut_short.contains(&pid).then_some(nobodys);
+                index_of
+                    .get(&pid)
+                    .copied()
+                    .into_iter()
+                    .chain(shared)
+                    .map(move |index| (view, index))
+            });
             let file = &self.regions.files[key];
             if matches!(file.visit, Some(Err(_))) && !file.is_background {
                 for (view, process) in missing {
@@ -131,8 +148,8 @@ impl Model {
             let Some(lead) = estimator.files.get(&key) else { continue };
             let mut widest = [0; LEVELS];
             for (view, process) in missing {
-                let whole = lead.evidence.bounds(self.regions[view.region].advice);
-                let (mut whole, mut bounds) = (whole, self.part_of(whole, view, key));
+                let mut whole = lead.evidence.bounds(self.regions[view.region].advice);
+                let mut bounds = self.part_of(whole, view, key);
                 for level in 0..LEVELS {
                     let carried = if level >= LIKELY { lead.carried } else { 0 };
                     bounds[level] += carried;
@@ -174,7 +191,8 @@ impl Model {
     }
 }
 
-/// The processes that missed, and the index of each. A pid can be used twice in an interval.
+/// The processes that missed, and the index of each: a pid can be used twice in an interval. A last
+/// one stands for the rest of the budget.
 fn debtors(growth: &[(Pid, u64)], budget: u64) -> (FxHashMap<Pid, usize>, Vec<Debtor>) {
     let (mut index_of, mut totals) = (FxHashMap::default(), Vec::new());
     for &(pid, misses) in growth {
@@ -185,6 +203,7 @@ fn debtors(growth: &[(Pid, u64)], budget: u64) -> (FxHashMap<Pid, usize>, Vec<De
         totals[index] = totals[index].saturating_add(misses);
     }
     fit(&mut totals, |_| 0, &[budget]);
+    totals.push(budget - totals.iter().sum::<u64>());
     let debtor = |unplaced| Debtor { unplaced, has_unseen_file: false };
     (index_of, totals.into_iter().map(debtor).collect())
 }
