@@ -14,7 +14,7 @@ use share::{Claim, Debtor, fit, share};
 
 /// Files that are being loaded are sampled between the intervals' ends too, since scattered windows
 /// soon merge into what looks like a scan. A page takes up to 50 ns, so this pause keeps that to
-/// about half of the sampler's budget.
+/// about half of the sampler's budget. Each file gets an equal part, since small ones fill first.
 const PAUSE_PER_PAGE: Nanos = 2500;
 const PAUSE_PER_FILE: Nanos = 2 * MILLISECOND;
 const SHORTEST_PAUSE: Nanos = 10 * MILLISECOND;
@@ -28,7 +28,6 @@ const SIZEABLE_FILE: u64 = 4 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Estimator {
     files: FxHashMap<FileKey, Lead>,
-    next_glance_at: Nanos,
     cut_short: FxHashSet<Pid>,
 }
 
@@ -39,6 +38,7 @@ struct Lead {
     /// so those may be counted in this one.
     carried: u64,
     was_idle: bool,
+    next_glance_at: Nanos,
 }
 
 impl Model {
@@ -92,32 +92,29 @@ impl Model {
 
     /// Asks for samples of the files that are being loaded, if it is time. Returns when it next is.
     pub fn glance(&mut self, now: Nanos) -> Option<Nanos> {
-        let estimator = self.estimator.as_mut().filter(|e| !e.files.is_empty())?;
-        if now >= estimator.next_glance_at {
-            let mut pause = 0;
-            for &key in estimator.files.keys().take(MAX_GLANCED_FILES) {
-                let Some(file) = self.regions.files.get_mut(key) else { continue };
-                let end = file.size.unwrap_or(0).div_ceil(self.page_size);
-                let pages: u64 = file.known.within(0..end).map(|span| span.end - span.start).sum();
-                if file.is_watched && pages <= MAX_GLANCED_PAGES {
-                    pause += PAUSE_PER_FILE + PAUSE_PER_PAGE * pages;
-                    // The sampler holds the file open, so it needs no process to find it by.
-                    self.wanted_files.push(FileTarget {
-                        key,
-                        id: file.id,
-                        path: file.path.clone(),
-                        pid: 0,
-                        addresses: 0..0,
-                        pages: file.known.clone(),
-                    });
-                }
+        let leads = &mut self.estimator.as_mut()?.files;
+        let sharers = leads.len().min(MAX_GLANCED_FILES) as u64;
+        let glance = |(&key, lead): (&FileKey, &mut Lead)| {
+            let file = self.regions.files.get_mut(key).filter(|file| file.is_watched)?;
+            if now >= lead.next_glance_at {
+                let end = file.size?.div_ceil(self.page_size);
+                let pages = file.known.within(0..end).map(|span| span.end - span.start).sum();
+                let pages = Some(pages).filter(|pages: &u64| *pages <= MAX_GLANCED_PAGES)?;
+                let pause = sharers * (PAUSE_PER_FILE + PAUSE_PER_PAGE * pages);
+                lead.next_glance_at = now + pause.max(SHORTEST_PAUSE);
+                // The sampler holds the file open, so it needs no process to find it by.
+                self.wanted_files.push(FileTarget {
+                    key,
+                    id: file.id,
+                    path: file.path.clone(),
+                    pid: 0,
+                    addresses: 0..0,
+                    pages: file.known.clone(),
+                });
             }
-            if pause == 0 {
-                return None;
-            }
-            estimator.next_glance_at = now + pause.max(SHORTEST_PAUSE);
-        }
-        Some(estimator.next_glance_at)
+            Some(lead.next_glance_at)
+        };
+        leads.iter_mut().take(MAX_GLANCED_FILES).filter_map(glance).min()
     }
 
     /// `growth` is each process's misses in this interval. At most `budget` are placed in all.
