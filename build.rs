@@ -12,7 +12,7 @@ fn main() {
         return;
     }
     for input in
-        ["Cargo.toml", "lib.rs", "log", "model", "observe", "preload", "record", "sys", "types"]
+        ["Cargo.toml", "lib.rs", "labels", "log", "model", "observe", "preload", "record", "sys", "types"]
     {
         println!(
             "cargo::rerun-if-changed={}{input}",

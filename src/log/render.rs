@@ -115,6 +115,7 @@ impl Rows<'_> {
     fn region(&mut self, row: &RegionRow) -> csv::Result<()> {
         self.measure(column!(b"region"), row.region);
         self.text(column!(b"path"), &row.path);
+        self.text(column!(b"tag"), row.tag.as_deref().unwrap_or_default());
         self.misses(row.misses);
         self.measure(column!(b"resident"), row.resident);
         self.measure(column!(b"loaded"), row.loaded);

@@ -2,8 +2,11 @@
 //!
 //! Residency belongs to the file, not the mapping, so it is kept once however many processes map it.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
+use super::labels::{LabelBook, LabelMap};
 use crate::types::{
     Baseline, FileId, FileKey, Kind, Nanos, Pages, Pid, Residency, SECOND, Spans, Text, Unseen,
     add_run, page_range,
@@ -14,7 +17,7 @@ use crate::types::{
 const REMEMBERED_FOR: Nanos = 2 * SECOND;
 
 /// How a file's pages changed in this interval.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Changes {
     pub loaded: Pages,
     pub evicted: Pages,
@@ -27,6 +30,7 @@ pub(super) struct File {
     pub id: FileId,
     pub path: Text,
     pub kind: Kind,
+    pub labels: Option<Arc<LabelMap>>,
     /// Code, a device or the like: it gets no row until it misses.
     pub is_background: bool,
     /// It was mapped before recording began, so a sample taken at once is its baseline.
@@ -166,6 +170,7 @@ pub(super) struct Files {
     /// Baselines whose mapping is about to be made, with the time at which they came.
     baselines: FxHashMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
     last_key: u64,
+    pub labels: Option<LabelBook>,
 }
 
 impl Files {
@@ -189,7 +194,9 @@ impl Files {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|p| path.starts_with(p.as_bytes()));
         let is_shared_anonymous = starts(&["/dev/zero", "/anon_hugepage", "/memfd:faultmap"]);
         let is_shm = is_shared_anonymous || starts(&["/dev/shm/", "/memfd:", "/SYSV"]);
+        let unmarked = path.strip_suffix(b" (deleted)").unwrap_or(path);
         let file = File {
+            labels: self.labels.as_mut().and_then(|book| book.map_for(unmarked)),
             id: *id,
             path: path.clone(),
             kind: if is_shm { Kind::Shm } else { Kind::File },

@@ -2,13 +2,19 @@
 //!
 //! Nothing here makes a system call, reads a clock or starts a thread.
 
+mod claims;
+mod closing;
 mod estimate;
 mod files;
+mod labels;
 mod ledger;
+mod parts;
+mod peek;
 mod process;
 mod regions;
 mod rows;
 mod space;
+mod tags;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -16,13 +22,14 @@ mod tests;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use ledger::{Counters, Ledger};
-use process::Process;
+use process::{Process, Witness};
 use regions::{RegionKey, Regions};
-pub(crate) use rows::Closing;
+pub(crate) use closing::Closing;
+pub(crate) use tags::MAX_TAGS;
 pub(crate) use tasks::Tasks;
 
 use crate::types::{
-    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Mapping, Nanos, Pid, Residency, Scan, Spans,
+    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan, Spans,
     Text, Unseen, What,
 };
 
@@ -34,6 +41,8 @@ const MAX_PARKED: usize = 1 << 16;
 pub(crate) struct Model {
     page_size: u64,
     changes_only: bool,
+    /// Tags that were refused for being too many.
+    pub refused_tags: u64,
     processes: FxHashMap<Pid, Process>,
     regions: Regions,
     last_region_number: u64,
@@ -52,6 +61,7 @@ impl Model {
         Self {
             page_size,
             changes_only,
+            refused_tags: 0,
             processes: <_>::default(),
             regions: Regions::default(),
             last_region_number: 0,
@@ -123,7 +133,7 @@ impl Model {
         match what {
             What::Fault(fault) => match process.space.at(fault.address) {
                 Some(segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
-                    regions[segment.region].misses += 1;
+                    process.count(segment, &fault, regions);
                 }
                 found => {
                     self.is_in_doubt |= found.is_some();
@@ -157,6 +167,13 @@ impl Model {
             }
             What::Advised { range, set, clear } => process.advise(&range, set, clear, regions),
             What::Baseline(baseline) => regions.files.expect_mapping(pid, time, *baseline),
+            What::Tagged(tag) => {
+                if process.space.at(tag.addresses.start).is_none() {
+                    self.wanted_scans.insert(pid);
+                }
+                self.refused_tags += u64::from(!process.tags.add(tag.id, tag.addresses, tag.name, time));
+            }
+            What::Untagged(id) => process.untag(id, regions),
             What::Execed => {
                 process.clear(time, regions);
                 self.unpark(pid, &(0..u64::MAX));
@@ -170,7 +187,7 @@ impl Model {
     fn map(&mut self, pid: Pid, mapping: &Mapping, time: Nanos) {
         self.unpark(pid, &mapping.addresses);
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        if process.learn(mapping, time, &mut self.regions).is_some() {
+        if process.learn(mapping, time, Witness::Record, &mut self.regions).is_some() {
             process.size_when_scanned = None;
             self.watch(pid, mapping);
         }
@@ -194,7 +211,7 @@ impl Model {
         self.parked.retain(|(owner, fault)| {
             let segment = process.space.at(fault.address).filter(|s| added.contains(&s.region));
             let Some(segment) = segment.filter(|_| *owner == pid) else { return true };
-            self.regions[segment.region].misses += 1;
+            process.count(segment, fault, &mut self.regions);
             false
         });
         if !added.is_empty() {
@@ -277,6 +294,24 @@ impl Model {
         if process.size_when_scanned.replace(mapped_bytes) != Some(mapped_bytes) {
             self.wanted_scans.insert(pid);
         }
+    }
+
+    pub fn want_scan(&mut self, pid: Pid) {
+        self.wanted_scans.insert(pid);
+    }
+
+    pub fn has_tag(&self, pid: Pid, id: u64) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.tags.contains(id))
+    }
+
+    /// Comes before any mapping.
+    pub fn use_labels(&mut self, labels: Labels) {
+        self.regions.files.labels = Some(labels::LabelBook::new(labels, self.page_size));
+    }
+
+    /// The labels that have named no part of any mapping in the intervals so far.
+    pub fn unmatched_labels(&self) -> Vec<Text> {
+        self.regions.files.labels.iter().flat_map(|book| book.unmatched()).collect()
     }
 
     pub fn name_of(&self, pid: Pid) -> Option<&Text> {

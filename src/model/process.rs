@@ -6,9 +6,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::{RegionKey, Regions, Source};
 use super::space::{Segment, Space};
-use crate::types::{Advice, Backing, Mapping, Nanos, Pid, Scan, Spans, Text};
+use super::tags::Tags;
+use crate::types::{Advice, Backing, Fault, Mapping, Nanos, Pid, Scan, Spans, Text};
 
 const EVERYTHING: Range<u64> = 0..u64::MAX;
+
+/// Who tells of a mapping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Witness {
+    /// It was made just now.
+    Record,
+    /// It was made some time after what it replaces was last seen.
+    Scan,
+}
 
 #[derive(Debug)]
 pub(super) struct Process {
@@ -16,12 +26,13 @@ pub(super) struct Process {
     pub name: Text,
     pub threads: FxHashSet<Pid>,
     pub space: Space,
+    pub tags: Tags,
     /// `None` if it has gained a region since.
     pub size_when_scanned: Option<u64>,
     /// When it last got a new address space. A scan that began earlier shows the old one.
     image_since: Nanos,
     /// What an `mremap` has picked up and not yet put down, by old address. It still counts as mapped.
-    moving: FxHashMap<u64, Vec<Segment>>,
+    moving: FxHashMap<u64, (Nanos, Vec<Segment>)>,
 }
 
 impl Process {
@@ -31,7 +42,7 @@ impl Process {
             pid,
             name,
             threads,
-            space: Space::default(),
+            space: Space::default(), tags: Tags::default(),
             size_when_scanned: None,
             image_since: 0,
             moving: <_>::default(),
@@ -42,6 +53,7 @@ impl Process {
         let mut child = Self::new(pid, self.name.clone());
         child.image_since = time;
         child.space = self.space.clone();
+        child.tags = self.tags.clone();
         let mut copies = FxHashMap::default();
         for segment in child.space.iter_mut() {
             segment.region = *copies
@@ -56,9 +68,11 @@ impl Process {
     pub fn clear(&mut self, time: Nanos, regions: &mut Regions) {
         let space = std::mem::take(&mut self.space);
         let moving = std::mem::take(&mut self.moving);
-        for segment in space.iter().chain(moving.values().flatten()) {
+        for segment in space.iter().chain(moving.values().flat_map(|(_, segments)| segments)) {
+            self.tags.claims_on(*segment).for_each(|claim| regions[segment.region].retire(claim));
             regions.depart(segment, &self.name);
         }
+        self.tags = Tags::default();
         self.threads = FxHashSet::from_iter([self.pid]);
         self.image_since = time;
     }
@@ -66,8 +80,28 @@ impl Process {
     /// Ends what lay in `range` at `time`. A record can come late, so newer mappings stay.
     pub fn unmap(&mut self, range: &Range<u64>, time: Nanos, regions: &mut Regions) {
         for segment in self.space.cut(range, time) {
-            regions.depart(&segment, &self.name);
+            self.depart(&segment, time, regions);
         }
+    }
+
+    /// Accounts for a segment that has gone, and ends the tags that were on it by `time`.
+    fn depart(&mut self, segment: &Segment, time: Nanos, regions: &mut Regions) {
+        if !self.tags.is_empty() {
+            self.tags.cut(*segment, time).into_iter().for_each(|claim| regions[segment.region].retire(claim));
+        }
+        regions.depart(segment, &self.name);
+    }
+
+    pub fn untag(&mut self, id: u64, regions: &mut Regions) {
+        let Some(tag) = self.tags.remove(id) else { return };
+        for segment in self.space.within(tag.hull()) {
+            tag.claims_on(segment).for_each(|claim| regions[segment.region].retire(claim));
+        }
+    }
+
+    /// Counts a fault in the segment that holds its address.
+    pub fn count(&self, segment: &Segment, fault: &Fault, regions: &mut Regions) {
+        regions.count(segment.region, segment.offset_of(fault.address), self.tags.at(fault.address));
     }
 
     /// Whether the kernel's report can only be of a new mapping, though it looks like the old one
@@ -85,10 +119,7 @@ impl Process {
     /// same memory keep their region. Returns the new region, if one was needed.
     pub fn learn(
         &mut self,
-        area: &Mapping,
-        time: Nanos,
-        regions: &mut Regions,
-    ) -> Option<RegionKey> {
+        area: &Mapping, time: Nanos, witness: Witness, regions: &mut Regions) -> Option<RegionKey> {
         let source = regions.source_of(&area.backing);
         let is_file = matches!(area.backing, Backing::File { .. });
         let Range { start, end } = area.addresses;
@@ -106,7 +137,8 @@ impl Process {
 
         let mut pieces = self.space.cut(&area.addresses, time);
         for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
-            regions.depart(&replaced, &self.name);
+            // A tag that is newer than our knowledge of the old mapping may well be for the new one.
+            self.depart(&replaced, if witness == Witness::Scan { replaced.as_of } else { time }, regions);
         }
         let newer = self.space.within(&area.addresses);
         let taken: Spans = pieces.iter().chain(&newer).map(Segment::addresses).collect();
@@ -144,7 +176,7 @@ impl Process {
             return Vec::new();
         }
         let added =
-            scan.mappings.iter().filter_map(|m| self.learn(m, scan.began, regions)).collect();
+            scan.mappings.iter().filter_map(|m| self.learn(m, scan.began, Witness::Scan, regions)).collect();
         self.unmap(&EVERYTHING, scan.began.saturating_sub(1), regions);
         added
     }
@@ -154,7 +186,7 @@ impl Process {
         if stays {
             segments.iter().for_each(|s| regions[s.region].mapped_bytes += s.len());
         }
-        for abandoned in self.moving.insert(range.start, segments).unwrap_or_default() {
+        for abandoned in self.moving.insert(range.start, (time, segments)).unwrap_or_default().1 {
             regions.depart(&abandoned, &self.name);
         }
     }
@@ -169,11 +201,14 @@ impl Process {
         regions: &mut Regions,
     ) -> bool {
         self.unmap(to, Nanos::MAX, regions);
-        let segments = self.moving.remove(&from).unwrap_or_default();
+        let (left_at, segments) = self.moving.remove(&from).unwrap_or_default();
         let kept = from..from.saturating_add(to.end - to.start);
+        if let Some(last) = segments.last().filter(|_| from != to.start && self.space.at(from).is_none()) {
+            self.tags.shift(&(from..last.end.min(kept.end)), to.start, left_at);
+        }
         for (index, old) in segments.iter().enumerate() {
             if old.start >= kept.end {
-                regions.depart(old, &self.name);
+                self.depart(old, left_at, regions);
                 continue;
             }
             let mut new = old.clipped(&kept);
@@ -188,13 +223,14 @@ impl Process {
                 new.offset = new.start;
             }
             region.has_changed = true;
+            region.has_moved |= from != to.start;
             // What was in doubt at its old address is in doubt at the new one.
             if new.as_of >= trusted_from {
                 new.as_of = time;
             }
             self.space.insert(new);
             if !cut_off.is_empty() {
-                regions.depart(&old.clipped(&cut_off), &self.name);
+                self.depart(&old.clipped(&cut_off), left_at, regions);
             }
         }
         !segments.is_empty()

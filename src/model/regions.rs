@@ -3,8 +3,11 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::claims::Claim;
 use super::files::Files;
+use super::parts::Tagged;
 use super::space::Segment;
+use super::tags::Tag;
 use crate::types::{Advice, Backing, FileKey, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +39,9 @@ pub(super) struct Region {
     pub number: Option<u64>,
     pub advice: Advice,
     pub mapped_bytes: u64,
+    /// In this interval, with those of its tagged parts.
     pub misses: u64,
+    pub tagged: Option<Box<Tagged>>,
     /// Offsets that were unmapped in this interval, and the address of the lowest of them.
     pub departed: Spans,
     pub departed_address: u64,
@@ -46,7 +51,15 @@ pub(super) struct Region {
     pub is_inherited: bool,
     pub is_folded: bool,
     pub has_changed: bool,
+    pub has_moved: bool,
     pub was_sampled: bool,
+}
+
+impl Region {
+    /// Keeps in mind, until the interval's end, what a tag named that has ended.
+    pub fn retire(&mut self, claim: Claim<Text>) {
+        self.tagged.get_or_insert_default().retire(claim);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -100,6 +113,7 @@ impl Regions {
             advice: Advice::NONE,
             mapped_bytes: 0,
             misses: 0,
+            tagged: None,
             departed: Spans::default(),
             departed_address: 0,
             ended_in: None,
@@ -107,15 +121,30 @@ impl Regions {
             is_inherited: false,
             is_folded: false,
             has_changed: false,
+            has_moved: false,
             was_sampled: false,
         }) as u32)
     }
 
     /// Whether the region is one that has rows.
     pub fn is_shown(&self, region: &Region) -> bool {
-        let is_data = || region.source.file().is_some_and(|file| !self.files[file].is_background);
+        let is_data = || region.source.file().map(|file| &self.files[file]).is_some_and(|file| !file.is_background || file.labels.is_some());
         let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
-        region.misses > 0 || region.number.is_some() || (is_data() && !is_brief_copy)
+        region.misses > 0 || region.number.is_some() || ((region.tagged.is_some() || is_data()) && !is_brief_copy)
+    }
+
+    /// Counts a miss for the tag at its address or the label at its offset, whichever is smaller.
+    pub fn count(&mut self, key: RegionKey, offset: u64, tag: Option<&Tag>) {
+        let region = &mut self.slab[key.0 as usize];
+        region.misses += 1;
+        let label = self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
+            let label = self.files[file].labels.as_ref()?.at(offset)?;
+            tag.is_none_or(|tag| label.rank.length < tag.rank.length).then(|| (label.name, book.name(label.name)))
+        });
+        let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else { return };
+        let tagged = region.tagged.get_or_insert_default();
+        tagged.labels_hit.extend(label.map(|(label, _)| label));
+        tagged.tallies.entry(name.clone()).or_default().misses += 1;
     }
 
     /// Accounts for a segment that has left its address space.
@@ -123,7 +152,7 @@ impl Regions {
         let region = &mut self[segment.region];
         region.mapped_bytes -= segment.len();
         region.has_changed = true;
-        if region.source.file().is_some() || region.mapped_bytes == 0 {
+        if region.source.file().is_some() || region.tagged.is_some() || region.mapped_bytes == 0 {
             if region.departed.start().is_none_or(|lowest| segment.offset < lowest) {
                 region.departed_address = segment.start;
             }
@@ -147,8 +176,11 @@ impl Regions {
             let fold = &mut self[into];
             fold.is_folded = true;
             fold.misses += ended.misses;
+            if let Some(tagged) = ended.tagged {
+                fold.tagged.get_or_insert_default().absorb(*tagged);
+            }
             fold.advice = fold.advice.with(ended.advice);
-            if source.file().is_some() {
+            if source.file().is_some() || fold.tagged.is_some() {
                 fold.departed.extend(ended.departed.iter());
             }
         }
@@ -171,6 +203,7 @@ impl Regions {
         self.folds.clear();
         self.slab.retain(|_, region| {
             region.misses = 0;
+            region.tagged.iter_mut().for_each(|tagged| tagged.roll_over());
             region.departed = Spans::default();
             region.is_new = false;
             region.has_changed = false;

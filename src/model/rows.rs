@@ -1,313 +1,264 @@
-//! The end of an interval: what to sample, and then which rows to write.
+//! The rows of an interval whose samples are in.
 
 use std::cmp::Reverse;
-use std::ops::Range;
-
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Model;
-use super::files::{File, count};
+use super::closing::{Closing, View};
+use super::files::{Changes, File, count};
+use super::parts::{Division, Labelling, Part};
 use super::regions::{RegionKey, Source};
-use crate::types::{
-    FileKey, FileTarget, Kind, Measure, Nanos, Pages, Pid, RegionRow, Spans, Text, page_range,
-};
+use crate::types::{FileKey, Kind, Measure, Nanos, Pages, RegionRow, Spans, Text, page_range};
 
-/// How many regions have a row in every interval, and how large they must be.
+/// How many parts have a row in every interval, and how large one without a tag must be.
 const STANDING_ROWS: usize = 32;
 const STANDING_SIZE: u64 = 1 << 20;
-
-/// More files than the sampler's budget can reach in one interval.
-const MAX_TARGETS: usize = 16_384;
-
-/// A region as it stands at the end of the interval.
-#[derive(Debug)]
-pub(super) struct View {
-    pub region: RegionKey,
-    pub source: Source,
-    /// Its first segment, or the last that it had.
-    addresses: Range<u64>,
-    /// The offsets that its row covers.
-    pub offsets: Spans,
-    /// For anonymous memory, the bytes in memory.
-    memory_resident: Measure,
-}
-
-/// An interval that has ended and waits for its samples. The model takes no events meanwhile.
-#[derive(Debug)]
-pub(crate) struct Closing {
-    /// Sorted by source, and for each file with the regions that missed first.
-    pub(super) views: Vec<View>,
-}
-
-impl Closing {
-    pub fn memory_sampled(&mut self, index: usize, resident_bytes: u64) {
-        if let Some(view) = self.views.get_mut(index) {
-            view.memory_resident = resident_bytes.into();
-        }
-    }
-
-    /// Whether some file region has ended, so that no later sample can make up for this one.
-    pub fn is_last_chance(&self) -> bool {
-        self.views.iter().any(|view| view.source.file().is_some() && view.addresses.is_empty())
-    }
-
-    pub(super) fn by_source(&self) -> impl Iterator<Item = &[View]> {
-        self.views.chunk_by(|a, b| a.source == b.source)
-    }
-}
-
-impl Model {
-    pub fn begin_close(&mut self) -> Closing {
-        // Their region's row will lack them.
-        self.is_in_doubt |= !self.parked.is_empty();
-        self.parked.clear();
-        let regions = &self.regions;
-        // All regions of a file count towards `file_mapped`, also those without rows.
-        let shown = regions.iter().filter(|(_, region)| regions.is_shown(region));
-        let shown_files: FxHashSet<FileKey> = shown.filter_map(|(_, r)| r.source.file()).collect();
-        let mut views = Vec::new();
-        let mut index_of = FxHashMap::default();
-        for (key, region) in regions.iter() {
-            if region.source.file().map_or(regions.is_shown(region), |f| shown_files.contains(&f)) {
-                let offsets = if region.ended_in.is_some() {
-                    region.departed.clone()
-                } else {
-                    Spans::default()
-                };
-                let addresses = region.departed_address..region.departed_address;
-                index_of.insert(key, views.len());
-                views.push(View {
-                    region: key,
-                    source: region.source,
-                    addresses,
-                    offsets,
-                    memory_resident: Measure::NONE,
-                });
-            }
-        }
-        for segment in self.processes.values().flat_map(|process| process.space.iter()) {
-            if let Some(view) = index_of.get(&segment.region).map(|index| &mut views[*index]) {
-                if view.offsets.start().is_none_or(|lowest| segment.offset < lowest) {
-                    view.addresses = segment.addresses();
-                }
-                view.offsets.insert(segment.offsets());
-            }
-        }
-        views.sort_unstable_by_key(|view| {
-            let region = &regions[view.region];
-            (
-                view.source,
-                !regions.is_shown(region),
-                Reverse(region.misses),
-                region.pid,
-                view.addresses.start,
-            )
-        });
-        Closing { views }
-    }
-
-    /// The pages that a region had mapped at any time in this interval.
-    pub(super) fn pages_used(&self, view: &View) -> Spans {
-        let mut offsets = view.offsets.clone();
-        offsets.extend(self.regions[view.region].departed.iter());
-        offsets.pages(self.page_size)
-    }
-
-    fn pages_used_by_all(&self, views: &[View]) -> Spans {
-        let mut pages = Spans::default();
-        views.iter().for_each(|view| pages.extend(self.pages_used(view).iter()));
-        pages
-    }
-
-    /// The files to sample, the most pressing first.
-    pub fn file_targets(&mut self, closing: &Closing) -> Vec<FileTarget> {
-        let mut files: Vec<_> =
-            closing.by_source().filter_map(|v| Some((v[0].source.file()?, v))).collect();
-        files.sort_by_cached_key(|(key, views)| {
-            let region = &self.regions[views[0].region];
-            let head_start =
-                8 * u32::from(region.misses > 0) + 4 * u32::from(region.ended_in.is_some());
-            Reverse(self.regions.files[*key].intervals_unvisited + head_start)
-        });
-        files.truncate(MAX_TARGETS);
-        let target = |(key, views): (FileKey, &[View])| {
-            let view = views.iter().find(|view| !view.addresses.is_empty()).unwrap_or(&views[0]);
-            let (pid, pages) = (self.regions[view.region].pid, self.pages_used_by_all(views));
-            let file = &mut self.regions.files[key];
-            file.is_watched = true;
-            // An earlier sample of this interval is stale now.
-            file.visit = None;
-            file.is_preexisting = false;
-            FileTarget {
-                key,
-                id: file.id,
-                path: file.path.clone(),
-                pid,
-                addresses: view.addresses.clone(),
-                pages,
-            }
-        };
-        files.into_iter().map(target).collect()
-    }
-
-    /// The anonymous memory to sample: an index for the answer, a process and its addresses.
-    pub fn memory_targets(&self, closing: &Closing) -> Vec<(usize, Pid, Spans)> {
-        let views = closing.views.iter().enumerate();
-        views
-            .filter(|(_, view)| {
-                view.source.file().is_none() && self.regions[view.region].misses > 0
-            })
-            .filter(|(_, view)| !view.addresses.is_empty())
-            .map(|(index, view)| (index, self.regions[view.region].pid, view.offsets.clone()))
-            .collect()
-    }
-
-    /// Returns the interval's rows, and the files that the sampler is to let go of.
-    pub fn finish_close(&mut self, closing: Closing, now: Nanos) -> (Vec<RegionRow>, Vec<FileKey>) {
-        let standing = self.standing(&closing);
-        let mut rows = Vec::new();
-        for views in closing.by_source() {
-            let mut file = views[0].source.file().map(|key| self.file_state(key, views));
-            for view in views {
-                if let Some(row) = self.row(view, file.as_mut(), standing.contains(&view.region)) {
-                    rows.push(row);
-                }
-            }
-        }
-        self.regions.roll_over();
-        (rows, self.regions.files.roll_over(now))
-    }
-
-    fn standing(&self, closing: &Closing) -> Vec<RegionKey> {
-        let candidates = closing.views.iter().filter(|view| {
-            let region = &self.regions[view.region];
-            view.source.file().is_some()
-                && region.mapped_bytes >= STANDING_SIZE
-                && self.regions.is_shown(region)
-        });
-        let mut sizes: Vec<_> =
-            candidates.map(|v| (Reverse(v.offsets.total()), v.region)).collect();
-        sizes.sort_unstable();
-        let count = if self.changes_only { 0 } else { STANDING_ROWS };
-        sizes.into_iter().take(count).map(|(_, region)| region).collect()
-    }
-
-    fn file_state(&mut self, key: FileKey, views: &[View]) -> FileState {
-        let pages = self.pages_used_by_all(views);
-        let file = &mut self.regions.files[key];
-        file.keep_only(&pages);
-        let is_sampled = file.visit == Some(Ok(())) && file.known.covers(&pages);
-        let end = file.size.map_or(u64::MAX, |size| size.div_ceil(self.page_size));
-        let changes = file.changes.as_deref();
-        FileState {
-            key,
-            is_sampled,
-            mapped: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
-                * self.page_size,
-            resident: is_sampled.then(|| file.resident.len() * self.page_size),
-            unclaimed_loaded: changes.map(|c| c.loaded.clone()).unwrap_or_default(),
-            unclaimed_evicted: changes.map(|c| c.evicted.clone()).unwrap_or_default(),
-        }
-    }
-
-    fn row(
-        &mut self,
-        view: &View,
-        state: Option<&mut FileState>,
-        is_standing: bool,
-    ) -> Option<RegionRow> {
-        let region = &self.regions[view.region];
-        if !self.regions.is_shown(region) {
-            return None;
-        }
-        let process = region.ended_in.as_ref().or(self.name_of(region.pid));
-        let mut row = RegionRow {
-            kind: Kind::Anon,
-            pid: region.pid,
-            process: process.cloned().unwrap_or_default(),
-            misses: region.misses,
-            resident: view.memory_resident,
-            address: (!region.is_folded).then_some(view.addresses.start).into(),
-            size: view.offsets.total().into(),
-            advice: region.advice,
-            ended: region.ended_in.is_some(),
-            ..RegionRow::default()
-        };
-        let mut is_due = row.misses > 0 || row.ended;
-        let mut is_visited = false;
-        if let Some(state) = state {
-            let file = &self.regions.files[state.key];
-            is_visited = file.visit.is_some();
-            is_due |= self.fill_file_cells(&mut row, view, file, state);
-            is_due |= is_standing || region.has_changed || (is_visited && !region.was_sampled);
-        } else {
-            row.path = Text::from(match view.source {
-                Source::Heap => b"[heap]".as_slice(),
-                Source::Stack => b"[stack]",
-                _ => b"[anon]",
-            });
-        }
-        if !is_due {
-            return None;
-        }
-        let region = &mut self.regions[view.region];
-        region.was_sampled |= is_visited;
-        if !region.is_folded {
-            row.region = Measure::from(*region.number.get_or_insert_with(|| {
-                self.last_region_number += 1;
-                self.last_region_number
-            }));
-        }
-        Some(row)
-    }
-
-    /// Returns whether any of the row's pages came or went.
-    fn fill_file_cells(
-        &self,
-        row: &mut RegionRow,
-        view: &View,
-        file: &File,
-        state: &mut FileState,
-    ) -> bool {
-        row.kind = file.kind;
-        row.path = file.shown_path(self.regions[view.region].path.as_ref().unwrap_or(&file.path));
-        row.offset = view.offsets.start().into();
-        row.file_mapped = state.mapped.into();
-        row.file_resident = state.resident.into();
-        let used = self.pages_used(view);
-        let has = |pages: &Pages| count(pages, &used) > 0;
-        let changes = file.changes.as_deref();
-        let has_changed =
-            changes.is_some_and(|c| has(&c.loaded) || has(&c.evicted) || has(&c.unexplained));
-        if state.is_sampled {
-            row.resident = (count(&file.resident, &view.offsets.pages(self.page_size))
-                * self.page_size)
-                .into();
-        }
-        if state.is_sampled || has_changed {
-            let has_baseline = !changes.is_some_and(|c| has(&c.unexplained));
-            let loaded = claim(&mut state.unclaimed_loaded, &used) * self.page_size;
-            row.loaded = has_baseline.then_some(loaded).into();
-            row.evicted = (claim(&mut state.unclaimed_evicted, &used) * self.page_size).into();
-        }
-        has_changed
-    }
-}
 
 /// What the rows of one file share.
 struct FileState {
     key: FileKey,
     is_sampled: bool,
     mapped: u64,
-    resident: Option<u64>,
-    unclaimed_loaded: Pages,
-    unclaimed_evicted: Pages,
+    /// A page that came or went is counted on the first row that takes it from here.
+    unclaimed: Changes,
 }
 
-/// Takes the pages in `spans` for one row, so that no other row counts them.
-fn claim(unclaimed: &mut Pages, spans: &Spans) -> u64 {
-    if unclaimed.is_empty() {
-        return 0;
+/// The rows so far, and those that are written only if they turn out to be among the largest.
+#[derive(Default)]
+struct Sheet {
+    due: Vec<RegionRow>,
+    largest: Vec<(u64, Option<(RegionKey, RegionRow)>)>,
+}
+
+impl Sheet {
+    fn consider(&mut self, size: u64, row: Option<(RegionKey, RegionRow)>) {
+        let place = self.largest.partition_point(|(other, _)| Reverse(*other) <= Reverse(size));
+        if place < STANDING_ROWS {
+            self.largest.insert(place, (size, row));
+            self.largest.truncate(STANDING_ROWS);
+        }
     }
-    spans.iter().map(|span| unclaimed.remove_range(page_range(&span))).sum()
+}
+
+impl Model {
+    /// Returns the interval's rows, and the files that the sampler is to let go of.
+    pub fn finish_close(&mut self, closing: Closing, now: Nanos) -> (Vec<RegionRow>, Vec<FileKey>) {
+        let (mut sheet, mut index) = (Sheet::default(), 0);
+        for views in closing.by_source() {
+            let mut file = views[0].source.file().map(|key| self.file_state(key, views));
+            for view in views {
+                if self.regions.is_shown(&self.regions[view.region]) {
+                    let rows = match &mut file {
+                        Some(file) => self.file_rows(view, &closing, file),
+                        None => self.memory_rows(view, &closing, closing.memory.get(&index)),
+                    };
+                    self.choose(view, rows, &mut sheet);
+                }
+                index += 1;
+            }
+        }
+        for (region, row) in sheet.largest.into_iter().filter_map(|(_, row)| row) {
+            sheet.due.push(self.numbered(region, row));
+        }
+        self.regions.roll_over();
+        (sheet.due, self.regions.files.roll_over(now))
+    }
+
+    /// Passes on those of a region's rows that say something new.
+    fn choose(&mut self, view: &View, rows: Vec<RegionRow>, sheet: &mut Sheet) {
+        let file = view.source.file().map(|key| &self.regions.files[key]);
+        let is_visited = file.is_some_and(|file| file.visit.is_some());
+        let is_divided = rows.len() > 1;
+        let has_moving_pages = file.and_then(|file| file.changes.as_ref()).is_some_and(|changes| {
+            let used = self.pages_used(view);
+            [&changes.loaded, &changes.evicted, &changes.unexplained].iter().any(|pages| count(pages, &used) > 0)
+        });
+        let is_file = file.is_some();
+        let region = &mut self.regions[view.region];
+        let is_news = region.ended_in.is_some() || (is_file && region.has_changed) || (is_visited && !region.was_sampled);
+        region.was_sampled |= is_visited;
+        let mut before = region.tagged.as_mut().map(|tagged| std::mem::take(&mut tagged.written)).unwrap_or_default();
+        for row in rows {
+            let (size, has_flow) = (row.size.get().unwrap_or(0), [row.loaded, row.evicted].iter().any(|m| m.get() > Some(0)));
+            let mut is_due = is_news || row.has_faults() || has_flow || (has_moving_pages && !is_divided);
+            if let Some(tagged) = &mut self.regions[view.region].tagged {
+                let old = before.remove(&row.tag);
+                let resident = if row.resident == Measure::NONE { old.map_or(row.resident, |old| old.1) } else { row.resident };
+                // The untagged rest of anonymous memory is like any anonymous memory.
+                is_due |= old != Some((size, resident)) && (is_file || row.tag.is_some());
+                tagged.written.insert(row.tag.clone(), (size, resident));
+            }
+            if is_divided && row.tag.is_none() && size == 0 && !row.has_faults() && !has_flow {
+                continue;
+            }
+            let may_stand = !self.changes_only && !row.ended && (row.tag.is_some() || (is_file && self.regions[view.region].mapped_bytes >= STANDING_SIZE));
+            let idle = if is_due {
+                sheet.due.push(self.numbered(view.region, row));
+                None
+            } else {
+                Some((view.region, row))
+            };
+            if may_stand {
+                sheet.consider(size, idle);
+            }
+        }
+    }
+
+    fn numbered(&mut self, key: RegionKey, mut row: RegionRow) -> RegionRow {
+        let region = &mut self.regions[key];
+        if !region.is_folded {
+            row.region = Measure::from(*region.number.get_or_insert_with(|| {
+                self.last_region_number += 1;
+                self.last_region_number
+            }));
+        }
+        row
+    }
+
+    /// A row for each of the division's parts, and last the one for the rest. They lack residency.
+    fn bare_rows(&mut self, view: &View, division: &Division, template: RegionRow) -> Vec<RegionRow> {
+        let region = &self.regions[view.region];
+        let lowest = view.offsets.start();
+        let is_file = view.source.file().is_some();
+        let mut rest = RegionRow {
+            pid: region.pid,
+            process: region.ended_in.as_ref().or(self.name_of(region.pid)).cloned().unwrap_or_default(),
+            address: (!region.is_folded).then_some(view.addresses.start).into(),
+            offset: lowest.filter(|_| is_file).into(),
+            size: (view.offsets.total() - division.named.size).into(),
+            advice: region.advice,
+            ended: region.ended_in.is_some(),
+            ..template
+        };
+        let region = &mut self.regions[view.region];
+        let mut rows = Vec::with_capacity(division.parts.len() + 1);
+        let mut untagged_misses = region.misses;
+        for (name, part) in &division.parts {
+            let tally = region.tagged.as_mut().and_then(|tagged| tagged.tallies.remove(name)).unwrap_or_default();
+            untagged_misses -= tally.misses;
+            let distance = part.start.zip(lowest).map(|(start, lowest)| start - lowest);
+            let address = match is_file {
+                true => rest.address.get().zip(distance).filter(|_| view.is_linear).map(|(at, distance)| at + distance),
+                false => part.start,
+            };
+            rows.push(RegionRow {
+                tag: Some(name.clone()),
+                misses: tally.misses,
+                address: address.into(),
+                offset: part.start.filter(|_| is_file).into(),
+                size: part.size.into(),
+                ..rest.clone()
+            });
+        }
+        rest.misses = untagged_misses;
+        rows.push(rest);
+        rows
+    }
+
+    fn memory_rows(&mut self, view: &View, closing: &Closing, resident: Option<&Vec<u64>>) -> Vec<RegionRow> {
+        let path = Text::from(match view.source {
+            Source::Heap => b"[heap]".as_slice(),
+            Source::Stack => b"[stack]",
+            _ => b"[anon]",
+        });
+        let division = self.divide_memory(view, closing);
+        let mut rows = self.bare_rows(view, &division, RegionRow { kind: Kind::Anon, path, ..RegionRow::default() });
+        if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
+            let rest = whole.saturating_sub(parts.iter().sum());
+            rows.iter_mut().zip(parts.iter().chain([&rest])).for_each(|(row, bytes)| row.resident = (*bytes).into());
+        }
+        rows
+    }
+
+    fn file_state(&mut self, key: FileKey, views: &[View]) -> FileState {
+        let pages = self.pages_used_by_all(views);
+        let file = &mut self.regions.files[key];
+        file.keep_only(&pages);
+        let end = file.size.map_or(u64::MAX, |size| size.div_ceil(self.page_size));
+        FileState {
+            key,
+            is_sampled: file.visit == Some(Ok(())) && file.known.covers(&pages),
+            mapped: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>() * self.page_size,
+            unclaimed: file.changes.as_deref().cloned().unwrap_or_default(),
+        }
+    }
+
+    fn file_rows(&mut self, view: &View, closing: &Closing, state: &mut FileState) -> Vec<RegionRow> {
+        let (region, file) = (&self.regions[view.region], &self.regions.files[state.key]);
+        let template = RegionRow {
+            kind: file.kind,
+            path: file.shown_path(region.path.as_ref().unwrap_or(&file.path)),
+            file_mapped: state.mapped.into(),
+            file_resident: state.is_sampled.then(|| file.resident.len() * self.page_size).into(),
+            ..RegionRow::default()
+        };
+        let changed = [&state.unclaimed.loaded, &state.unclaimed.evicted];
+        let labels = self.regions.files.labels.as_ref().zip(file.labels.as_deref());
+        let labels = labels.map(|(book, map)| Labelling { book, map, changed });
+        let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
+        let division = Division::new(&view.offsets, tags, region.tagged.as_deref(), labels, self.page_size);
+        if let Some(map) = file.labels.clone() {
+            self.regions.files.labels.iter_mut().for_each(|book| book.note_mapped(&map, &view.offsets));
+            self.regions[view.region].tagged.get_or_insert_default();
+        }
+
+        let mut rows = self.bare_rows(view, &division, template);
+        let file = &self.regions.files[state.key];
+        let (live, used) = (view.offsets.pages(self.page_size), self.pages_used(view));
+        let extents = division.parts.values().map(Extent::Part).chain([Extent::Rest { live: &live, used: &used, named: &division.named }]);
+        for (row, extent) in rows.iter_mut().zip(extents) {
+            extent.fill(row, file, state, self.page_size);
+        }
+        if self.estimator.is_some() {
+            share_estimate(&mut rows);
+        }
+        rows
+    }
+}
+
+/// The pages of a file that a row speaks for.
+enum Extent<'a> {
+    Part(&'a Part),
+    /// Comes last, so it also takes what came or went in pieces that have been unmapped since.
+    Rest { live: &'a Spans, used: &'a Spans, named: &'a Part },
+}
+
+impl Extent<'_> {
+    fn count(&self, pages: &Pages, page_size: u64) -> u64 {
+        match self {
+            Self::Part(part) => part.count(pages, page_size),
+            Self::Rest { live, named, .. } => count(pages, live) - named.count(pages, page_size),
+        }
+    }
+
+    fn take(&self, pages: &mut Pages, page_size: u64) -> u64 {
+        match self {
+            _ if pages.is_empty() => 0,
+            Self::Part(part) => part.take(pages, page_size),
+            Self::Rest { used, .. } => used.iter().map(|span| pages.remove_range(page_range(&span))).sum(),
+        }
+    }
+
+    fn fill(&self, row: &mut RegionRow, file: &File, state: &mut FileState, page_size: u64) {
+        if state.is_sampled {
+            row.resident = (self.count(&file.resident, page_size) * page_size).into();
+        }
+        let loaded = self.take(&mut state.unclaimed.loaded, page_size) * page_size;
+        let evicted = self.take(&mut state.unclaimed.evicted, page_size) * page_size;
+        if state.is_sampled || loaded + evicted > 0 {
+            let has_baseline = self.count(&state.unclaimed.unexplained, page_size) == 0;
+            (row.loaded, row.evicted) = (has_baseline.then_some(loaded).into(), evicted.into());
+        }
+    }
+}
+
+/// Without perf, a region's misses are all on its last row. They follow the pages that were loaded.
+fn share_estimate(rows: &mut [RegionRow]) {
+    let loaded = |row: &RegionRow| u128::from(row.loaded.get().unwrap_or(0));
+    let mut weight: u128 = rows.iter().map(loaded).sum();
+    let Some((rest, parts)) = rows.split_last_mut() else { return };
+    for part in parts.iter_mut().filter(|part| loaded(part) > 0) {
+        part.misses = (u128::from(rest.misses) * loaded(part) / weight) as u64;
+        rest.misses -= part.misses;
+        weight -= loaded(part);
+    }
 }

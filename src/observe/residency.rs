@@ -14,7 +14,7 @@ use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, descriptors};
 use crate::types::{
-    FileKey, FileTarget, MILLISECOND, Nanos, Pages, Pid, Residency, Spans, Unseen, add_run,
+    FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pages, Residency, Spans, Unseen, add_run,
 };
 
 /// How long one file is worked on before the next gets its turn.
@@ -123,22 +123,25 @@ impl Files {
     }
 }
 
-/// The bytes of these addresses that are in memory, counting each page by its first byte.
-pub(super) fn memory_resident(procfs: Procfs, pid: Pid, addresses: &Spans) -> Option<u64> {
+/// The bytes that are in memory: of the whole, and then of each part. A page goes by its first byte.
+pub(super) fn memory_resident(procfs: Procfs, target: &MemoryTarget) -> Option<Vec<u64>> {
     const PRESENT: u64 = 1 << 63;
-    let pages =
-        Some(addresses.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
-    let pagemap = File::open(procfs.path(pid, "pagemap")).ok()?;
-    let mut entries = vec![[0u8; 8]; pages.total().min(4096) as usize];
-    let mut present = 0;
+    const CHUNK: u64 = 4096;
+    let pages = Some(target.whole.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
+    let pagemap = File::open(procfs.path(target.pid, "pagemap")).ok()?;
+    let mut entries = vec![[0u8; 8]; pages.total().min(CHUNK) as usize];
+    let mut present = Spans::default();
     for span in pages.iter() {
-        for first in span.clone().step_by(4096) {
-            let entries = &mut entries[..(span.end - first).min(4096) as usize];
+        for first in span.clone().step_by(CHUNK as usize) {
+            let entries = &mut entries[..(span.end - first).min(CHUNK) as usize];
             pagemap.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
-            present +=
-                entries.iter().filter(|entry| u64::from_ne_bytes(**entry) & PRESENT != 0).count()
-                    as u64;
+            let found = entries.iter().zip(first..).filter(|(entry, _)| u64::from_ne_bytes(**entry) & PRESENT != 0);
+            present.extend(found.map(|(_, page)| page..page + 1));
         }
     }
-    Some(present * page_size())
+    let bytes = |addresses: &Spans| {
+        let pages = addresses.pages(page_size());
+        pages.iter().flat_map(|span| present.within(span)).map(|span| span.end - span.start).sum::<u64>() * page_size()
+    };
+    Some([&target.whole].into_iter().chain(&target.parts).map(bytes).collect())
 }

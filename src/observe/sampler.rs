@@ -11,7 +11,7 @@ use super::{maps, residency};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, FileKey, FileTarget, MILLISECOND, Nanos, Pid, Residency, Scan, Spans, Unseen, What,
+    Event, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan, Unseen, What,
 };
 
 /// The thread earns 1/25 of the time that passes, and can save up this much.
@@ -24,13 +24,13 @@ pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 pub(crate) enum Job {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
-    Round { files: Vec<FileTarget>, memory: Vec<(usize, Pid, Spans)>, is_last: bool },
+    Round { files: Vec<FileTarget>, memory: Vec<MemoryTarget>, is_last: bool },
     Release(Vec<FileKey>),
 }
 
 pub(crate) enum Reply {
     File(FileKey, Result<Residency, Unseen>),
-    Memory { index: usize, resident_bytes: u64 },
+    Memory { index: usize, resident_bytes: Vec<u64> },
     Scanned(Event),
     ScansDone { cost: Nanos },
     RoundDone,
@@ -134,12 +134,12 @@ impl Worker {
                 if is_last {
                     self.budget.until_cpu_time = clock::thread_cpu_time() + LAST_ROUND_CREDIT;
                 }
-                for (index, pid, addresses) in memory {
+                for target in memory {
                     if self.budget.has(MAX_CREDIT / 2)
                         && let Some(resident_bytes) =
-                            residency::memory_resident(self.procfs, pid, &addresses)
+                            residency::memory_resident(self.procfs, &target)
                     {
-                        self.reply(Reply::Memory { index, resident_bytes });
+                        self.reply(Reply::Memory { index: target.index, resident_bytes });
                     }
                 }
                 self.sample(files, 0);

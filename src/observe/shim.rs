@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::preload::message::Message;
 use crate::preload::ring::{Cursor, Reader, Slot};
 use crate::types::{
-    Advice, Backing, Baseline, Event, Farewell, FileId, Mapping, Nanos, Pid, TaskReading, What,
+    Advice, Backing, Baseline, Event, Farewell, FileId, MAX_NAME, Mapping, Nanos, Pid, TaskReading, What,
 };
 
 pub(crate) struct Shim {
@@ -118,6 +118,11 @@ impl<F: FnMut(Nanos, What)> Translation<F> {
                     self.now(What::Gone);
                 }
             }
+            Message::Tagged { id, address, length } if (1..=MAX_NAME).contains(&text.len()) => {
+                self.now(What::tagged(id, address..address.saturating_add(length), text.into()));
+            }
+            Message::Tagged { .. } => {}
+            Message::Untagged { id } => self.now(What::Untagged(id)),
             // The kernel's own records say the rest.
             _ if self.has_perf => {}
             Message::Mapped { address, length, offset, protection, inode } => {

@@ -23,6 +23,7 @@ use crate::types::{Advice, LARGE_MAPPING};
 
 pub use super::exit::exit_at_once;
 pub use super::sandboxed::syscall;
+pub use super::tags::{tag, untag};
 
 pub(super) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     let errno = Errno::last_raw();

@@ -64,4 +64,7 @@ messages! {
     /// `status` has the exit code in its low byte, and the parent above it. `misses` is all ones if
     /// the process could not ask.
     8 => Leaving { status, misses, reaped_misses, reaped_minor_faults, read_bytes },
+    /// The text is the name.
+    20 => Tagged { id, address, length },
+    21 => Untagged { id },
 }

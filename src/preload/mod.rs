@@ -16,6 +16,7 @@ mod sandboxed;
 mod session;
 pub(crate) mod shared;
 pub mod start;
+mod tags;
 #[cfg(test)]
 mod tests;
 

@@ -9,7 +9,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
 use super::error::failed_to;
-use super::start::{self, Setup};
+use super::start::{self, Setup, Subject};
 use super::{Config, Error};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
@@ -37,19 +37,8 @@ pub fn attach(
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty())
         .map_err(failed_to("make a timer"))?;
 
-    let log = start::create_log(config, pid)?;
-    let path = log.path.clone();
-    let setup = Setup {
-        config,
-        procfs,
-        survivable,
-        pid,
-        reach: Reach::Tree,
-        log,
-        door: None,
-        first_waits: false,
-        command: None,
-    };
+    let setup = Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::Tree })?;
+    let path = setup.log_path();
     let (mut engine, warning) = setup.start()?;
     if let Some(duration) = duration {
         // A time of 0 would disarm it.
@@ -82,7 +71,7 @@ pub fn attach(
             }
         }
     };
-    engine.finish(reason).map(|()| path)
+    engine.finish(reason).map(|_| path)
 }
 
 fn check_target(procfs: Procfs, pid: Pid) -> Result<(), String> {

@@ -12,7 +12,9 @@ use crate::types::Pid;
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The log's path, in which `%p` stands for the first process's id.
-    pub log: PathBuf,
+    pub log: Option<PathBuf>,
+    /// A labels file.
+    pub labels: Option<PathBuf>,
     /// The length of an interval: a value that [`parse_interval`] accepts.
     pub interval: Duration,
     /// Leaves out the rows of regions in which nothing happened.
@@ -26,7 +28,8 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            log: "faultmap.%p.csv".into(),
+            log: Some("faultmap.%p.csv".into()),
+ labels: None,
             interval: Duration::from_secs(1),
             changes_only: false,
             perf: true,
@@ -40,7 +43,8 @@ impl Config {
     pub fn from_environment() -> Result<Self, Error> {
         let default = Self::default();
         Ok(Self {
-            log: variable("FAULTMAP_LOG").map_or(default.log, PathBuf::from),
+            log: variable("FAULTMAP_LOG").map(PathBuf::from).or(default.log),
+ labels: variable("FAULTMAP_LABELS").map(PathBuf::from),
             interval: parsed("FAULTMAP_INTERVAL", parse_interval)?.unwrap_or(default.interval),
             changes_only: parsed("FAULTMAP_CHANGES_ONLY", parse_switch)?
                 .unwrap_or(default.changes_only),
@@ -102,7 +106,7 @@ pub fn parse_interval(text: &str) -> Result<Duration, String> {
     parse_duration(text).and_then(checked_interval)
 }
 
-pub(super) fn checked_interval(interval: Duration) -> Result<Duration, String> {
+pub(crate) fn checked_interval(interval: Duration) -> Result<Duration, String> {
     let is_whole = interval.subsec_nanos().is_multiple_of(1_000_000);
     if is_whole && (10..=86_400_000).contains(&interval.as_millis()) {
         return Ok(interval);

@@ -7,7 +7,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::engine::Engine;
-use super::start::{self, Setup};
+use super::start::{self, Setup, Subject};
 use super::{Config, Error};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
@@ -66,25 +66,15 @@ fn begin(
     pid: Pid,
     let_go: impl FnOnce(),
 ) -> Result<(Engine, Invitation, String), Error> {
-    let config = &Config::from_environment()?;
-    let log = start::create_log(config, pid)?;
+    let subject = Subject { procfs, survivable, pid, reach: Reach::Tree };
+    let mut setup = Setup::for_shim(&Config::from_environment()?, subject)?;
     let_go();
     // So that the program's first folder can be unmounted.
     let _ = std::env::set_current_dir("/");
     let mut door = start::door(procfs)?;
     door.listen();
     let invitation = door.invitation;
-    let setup = Setup {
-        config,
-        procfs,
-        survivable,
-        pid,
-        reach: Reach::Tree,
-        log,
-        door: Some(door),
-        first_waits: true,
-        command: None,
-    };
+    setup.door = Some(door);
     let (engine, warning) = setup.start()?;
     Ok((engine, invitation, warning.unwrap_or_default()))
 }

@@ -5,14 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Error;
 use super::intake::Intake;
-use super::notes::Notes;
+use super::notes::{self, Notes};
 use super::sampling::Sampling;
 use super::schedule::Schedule;
+use crate::Summary;
 use crate::log::writer::Writer;
-use crate::model::{Closing, Counters, Ledger, Model};
+use crate::model::{Closing, Counters, Ledger, MAX_TAGS, Model};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
-use crate::types::{Event, Interval, MILLISECOND, Method, Nanos, Note, SECOND, Text, What};
+use crate::types::{Check, Event, Interval, MILLISECOND, Method, Nanos, Note, SECOND, Text, What};
 
 /// The longest and the shortest sleep. Rings and the shim's bell end one early.
 const IDLE_SLEEP: Nanos = 250 * MILLISECOND;
@@ -27,7 +28,9 @@ pub(super) struct Engine {
     pub model: Model,
     pub ledger: Ledger,
     pub sampling: Sampling,
-    pub writer: Writer,
+    pub writer: Option<Writer>,
+    /// Kept for a host that will be asked for it.
+    pub summary: Option<Summary>,
     pub notes: Notes,
     pub schedule: Schedule,
     pub first_name: Text,
@@ -61,7 +64,10 @@ impl Engine {
         while self.schedule.ends_at <= until {
             self.apply_before(self.schedule.ends_at);
             let (interval, _) = self.close(false);
-            self.writer.send(interval);
+            self.summary.iter_mut().for_each(|summary| summary.add(&interval));
+            if let Some(writer) = &mut self.writer {
+ writer.send(interval);
+ }
             self.schedule.advance();
         }
         self.apply_before(self.schedule.ends_at);
@@ -124,15 +130,11 @@ impl Engine {
             let again = self.audit();
             unplaced = unplaced.min(self.ledger.unaccounted(&again));
         }
-        let check = self.ledger.check(counters.as_ref(), unplaced, self.intake.lost());
+        let check = self.ledger.check(counters.as_ref(), unplaced, self.lost());
         let (escaped, has_unfollowed) = self.intake.census.tasks.take_escapes();
-        escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
-        let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
-        let method = match has_perf {
-            false => Method::Estimated,
-            true if is_in_doubt || check.lost > 0 => Method::LowerBound,
-            true => Method::Exact,
-        };
+escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
+let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
+        let method = self.method(is_in_doubt || check.lost > 0);
         self.tidy();
         let (pid, process) = (self.intake.census.first, self.first_name.clone());
         let interval = Interval {
@@ -145,6 +147,55 @@ impl Engine {
             notes: self.notes.take(),
         };
         (interval, counters)
+    }
+
+    fn lost(&self) -> u64 {
+        self.intake.lost() + self.model.refused_tags
+    }
+
+    fn method(&self, is_in_doubt: bool) -> Method {
+        match self.intake.perf {
+            None => Method::Estimated,
+            Some(_) if is_in_doubt => Method::LowerBound,
+            Some(_) => Method::Exact,
+        }
+    }
+
+    /// The summary as it would be if the interval ended now, but without samples.
+    pub fn snapshot(&mut self) -> Option<Summary> {
+        let counted = self.audit().misses;
+        self.catch_up();
+        self.wait_for_scans();
+        let (mut summary, rows) = (self.summary.clone()?, self.model.rows_so_far());
+        let placed = summary.misses + rows.iter().map(|row| row.misses).sum::<u64>();
+        let check = Check { misses: counted.saturating_sub(placed), lost: self.lost() - summary.lost, ..Check::default() };
+        let (method, notes) = (self.method(check.lost > 0), self.notes.waiting().into());
+        summary.add(&Interval { method, rows, check, notes, ..Interval::default() });
+        Some(summary)
+    }
+
+    /// Samples the files that are mapped already, before the program goes on to use them.
+    pub fn take_baselines(&mut self) {
+        self.sampling.begin_baselines(&mut self.model);
+        self.wait_while(|engine| engine.sampling.is_in_round);
+    }
+
+    /// Brings the first process's mappings up to date.
+    pub fn rescan(&mut self) {
+        self.wait_while(|engine| engine.sampling.is_scanning());
+        self.model.want_scan(self.intake.census.first);
+        self.sampling.scan_now(&mut self.model);
+        self.wait_while(|engine| engine.sampling.is_scanning());
+        self.catch_up();
+    }
+
+    /// Waits a short while for the sampler, and keeps the rings drained meanwhile.
+    fn wait_while(&mut self, is_busy: impl Fn(&mut Self) -> bool) {
+        let deadline = clock::now() + SAMPLE_WAIT / 2;
+        while is_busy(self) && clock::now() < deadline {
+            self.intake.wait(MILLISECOND, &[]);
+            self.catch_up();
+        }
     }
 
     /// Has residency sampled, and keeps the rings drained meanwhile.
@@ -201,7 +252,7 @@ impl Engine {
     }
 
     /// Completes the log. `reason` is the value of the note `end=`.
-    pub fn finish(mut self, reason: &str) -> Result<(), Error> {
+    pub fn finish(mut self, reason: &str) -> Result<Option<Summary>, Error> {
         self.intake.perf.iter().for_each(|perf| perf.stop());
         self.catch_up();
         self.wait_for_scans();
@@ -211,6 +262,11 @@ impl Engine {
         }
         let (mut last, counters) = self.close(true);
 
+        let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
+        last.notes.extend(unmatched.iter().map(Note::warning));
+        if let refused @ 1.. = self.model.refused_tags {
+            last.notes.push(Note::warning(format!("{refused} tags were lost: a process can have {MAX_TAGS} at once")));
+        }
         let census = &self.intake.census;
         last.notes.extend(census.wait_status.map(|status| match status & 0x7f {
             0 => Note::new("exit", status >> 8 & 0xff),
@@ -223,23 +279,20 @@ impl Engine {
         last.notes.push(Note::new("total", if is_exact { "exact" } else { "partial" }));
         last.notes.push(Note::new("end", reason));
 
-        let written = self.writer.finish(last);
+        self.summary.iter_mut().for_each(|summary| summary.add(&last));
+        let written = self.writer.map_or(Ok(()), |writer| writer.finish(last));
         // Before the events are closed, which takes the kernel a while.
         if let Some(door) = self.intake.door() {
-            door.dismiss(written.as_ref().err().map(String::as_str));
+            door.dismiss(written.as_ref().err().or(unmatched.as_ref()).map(String::as_str));
         }
-        written.map_err(Error::Incomplete)
+        written.map(|()| self.summary).map_err(Error::Incomplete)
     }
 
     /// Gives misses at unknown addresses a last chance of being placed.
     fn wait_for_scans(&mut self) {
-        let deadline = clock::now() + SAMPLE_WAIT / 2;
-        while self.model.has_parked_misses() && clock::now() < deadline {
-            if self.sampling.ask(&mut self.model).is_none() && !self.sampling.is_scanning() {
-                return;
-            }
-            self.intake.wait(MILLISECOND, &[]);
-            self.catch_up();
-        }
+        self.wait_while(|engine| {
+            engine.model.has_parked_misses()
+                && (engine.sampling.ask(&mut engine.model).is_some() || engine.sampling.is_scanning())
+        });
     }
 }

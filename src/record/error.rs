@@ -19,7 +19,7 @@ pub enum Error {
         why: String,
     },
     /// The log could not be created.
-    #[error("cannot write the log {path:?}: {cause}; name another with -o or FAULTMAP_LOG")]
+    #[error("cannot write the log {path:?}: {cause}; name another (-o, FAULTMAP_LOG)")]
     #[non_exhaustive]
     Log {
         /// The log's path.
@@ -36,6 +36,12 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The labels file could not be read. The text names the line and the cause.
+    #[error("{0}")]
+    Labels(String),
+    /// The recorder's threads are gone, as they are in a forked child.
+    #[error("the recorder does not run in this process")]
+    Stopped,
     /// The recording ran, but not all of it was written.
     #[error("{0}")]
     Incomplete(String),

@@ -8,7 +8,7 @@ use nix::sys::signal::SigSet;
 
 use super::engine::Engine;
 use super::error::failed_to;
-use super::start::{self, Setup};
+use super::start::{self, Setup, Subject};
 use super::{Config, Error};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
@@ -50,7 +50,7 @@ pub(crate) fn start_for_shim(
         }
     })
     .map_err(failed_to("start the recorder's threads"))?;
-    told.recv().map_err(|_| Error::Incomplete("the recorder's thread has failed".into()))?
+    told.recv().map_err(|_| Error::Stopped)?
 }
 
 /// A program can end by ending each of its threads, and then ours must not keep it alive. The last
@@ -89,20 +89,9 @@ pub(crate) fn end_for_sandbox(wake_engine: impl FnOnce()) {
 
 fn begin(config: &Config) -> Result<(Engine, std::sync::Arc<Shared>, Option<String>), Error> {
     let (procfs, pid) = (start::procfs()?, std::process::id());
-    let survivable = Survivable::find();
-    let (log, door) = (start::create_log(config, pid)?, start::door(procfs)?);
-    let shared = door.shared.clone();
-    let setup = Setup {
-        config,
-        procfs,
-        survivable,
-        pid,
-        reach: Reach::ThreadsOnly,
-        log,
-        door: Some(door),
-        first_waits: true,
-        command: None,
-    };
+    let subject = Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
+    let mut setup = Setup::for_shim(config, subject)?;
+    let shared = setup.door.insert(start::door(procfs)?).shared.clone();
     let (engine, warning) = setup.start()?;
     Ok((engine, shared, warning))
 }

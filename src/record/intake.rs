@@ -12,6 +12,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::EventFd;
 
 use super::census::Census;
+use super::mailbox::Mailbox;
 use crate::model::Counters;
 use crate::observe::door::Door;
 use crate::observe::perf::Perf;
@@ -23,6 +24,7 @@ use crate::types::{Event, Nanos, Pid, What};
 pub(super) struct Intake {
     pub perf: Option<Perf>,
     pub shim: Option<(Door, Shim)>,
+    pub mailbox: Option<Mailbox>,
     pub census: Census,
     wake: Arc<EventFd>,
     /// Each with the pid namespace of the shim that sent it.
@@ -40,8 +42,7 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(
         perf: Option<Perf>,
-        shim: Option<(Door, Shim)>,
-        mut census: Census,
+        shim: Option<(Door, Shim)>, mailbox: Option<Mailbox>, mut census: Census,
         wake: Arc<EventFd>,
     ) -> Self {
         if perf.is_some() {
@@ -50,6 +51,7 @@ impl Intake {
         Self {
             perf,
             shim,
+            mailbox,
             census,
             wake,
             unsorted: Vec::new(),
@@ -102,6 +104,9 @@ impl Intake {
             let emit = |event, namespace| self.unsorted.push((event, Some(namespace)));
             self.is_shim_busy =
                 shim.drain(&door.header().cursor, door.shared.slots(), clock::now, emit) > 256;
+        }
+        if let Some(mailbox) = &mut self.mailbox {
+            self.is_shim_busy = mailbox.drain(|event| self.unsorted.push((event, None))) > 256;
         }
         // Stable, and quick on the sorted runs that the rings give.
         self.unsorted.sort_by_key(|(event, _)| event.time);
@@ -167,7 +172,7 @@ impl Intake {
     }
 
     pub fn lost(&self) -> u64 {
-        self.perf.as_ref().map_or(0, Perf::lost)
+        self.perf.as_ref().map_or(0, Perf::lost) + self.mailbox.as_ref().map_or(0, |mailbox| mailbox.lost)
             + self.shim.as_ref().map_or(0, |(_, shim)| shim.lost)
     }
 }

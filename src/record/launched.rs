@@ -11,7 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid as NixPid, getpgid, getpid, getsid};
 
 use super::error::failed_to;
-use super::start::{self, Setup};
+use super::start::{self, Setup, Subject};
 use super::{Config, Error, notes};
 use crate::observe::perf::Reach;
 use crate::preload::invitation;
@@ -78,21 +78,10 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
         .map_err(failed_to("receive signals"))?;
 
-    let log = start::create_log(config, pid)?;
-    let log_path = log.path.clone();
-    let command =
-        Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
-    let setup = Setup {
-        config,
-        procfs,
-        survivable,
-        pid,
-        reach: Reach::TreeFromExec,
-        log,
-        door,
-        first_waits: false,
-        command,
-    };
+    let mut setup = Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::TreeFromExec })?;
+    setup.door = door;
+    setup.command = Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
+    let log_path = setup.log_path();
     let (mut engine, warning) = setup.start()?;
     warning.as_deref().map(warn);
 
@@ -100,7 +89,7 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
         return Ok(Outcome {
             wait_status: Err(error),
             log: log_path,
-            written: engine.finish("exec_failed"),
+            written: engine.finish("exec_failed").map(drop),
         });
     }
     let ended = loop {
@@ -118,7 +107,7 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
     }
     engine.catch_up();
     engine.intake.census.wait_status = Some(ended.wait_status);
-    let written = engine.finish("exit");
+    let written = engine.finish("exit").map(drop);
     // So that our own parent's `getrusage` includes the program, as it would without us.
     let _ = nix::sys::wait::waitpid(NixPid::from_raw(pid as i32), None);
     Ok(Outcome { wait_status: Ok(ended.wait_status), log: log_path, written })

@@ -2,7 +2,10 @@
 
 #[cfg(feature = "cli")]
 pub mod attached;
+mod adopt;
 mod census;
+pub(crate) mod embedded;
+pub(crate) mod mailbox;
 mod config;
 pub(crate) mod detached;
 mod engine;
@@ -21,4 +24,5 @@ mod schedule;
 mod start;
 
 pub use config::{Config, parse_duration, parse_interval};
+pub(crate) use config::checked_interval;
 pub use error::Error;

@@ -1,6 +1,10 @@
 //! The notes that wait for the interval's end.
 
-use crate::types::{Note, Pid, Unseen};
+use crate::log::format::VERSION;
+use crate::log::writer::seconds;
+use crate::observe::perf::Perf;
+use crate::sys::memory::page_size;
+use crate::types::{Note, Pid, Text, Unseen};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
@@ -16,6 +20,26 @@ pub(super) struct Notes {
 }
 
 impl Notes {
+    /// Begins with the notes that describe the recording.
+    pub fn opening(command: Note, step_millis: u64, perf: Option<&Perf>, misses_before: u64) -> Self {
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let waiting = vec![
+            Note::new("format", VERSION),
+            Note::new("version", env!("CARGO_PKG_VERSION")),
+            command,
+            Note::new("interval", seconds(step_millis, step_millis)),
+            Note::new("host", host.trim_end()),
+            Note::new("page_size", page_size()),
+            Note::new("perf", perf.map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" })),
+            Note::new("misses_before", misses_before),
+        ];
+        Self { waiting, ..Self::default() }
+    }
+
+    pub fn waiting(&self) -> &[Note] {
+        &self.waiting
+    }
+
     pub fn add(&mut self, note: Note) {
         self.waiting.push(note);
     }
@@ -77,4 +101,12 @@ pub(super) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
         value.extend(b" ...");
     }
     Note { key: "command", value }
+}
+
+/// The warning about labels that named no part of any mapping, if there are any.
+pub(super) fn unmatched_labels(labels: &[Text]) -> Option<String> {
+    const NAMED: usize = 10;
+    let names: Vec<_> = labels.iter().take(NAMED).map(|label| format!("{:?}", String::from_utf8_lossy(label))).collect();
+    let more = if labels.len() > NAMED { format!(", and {} more", labels.len() - NAMED) } else { String::new() };
+    (!labels.is_empty()).then(|| format!("labels that matched no mapping: {}{more}", names.join(", ")))
 }

@@ -33,10 +33,19 @@ impl Sampling {
         if clock::now() < at {
             return Some(at);
         }
+        self.scan_now(model);
+        None
+    }
+
+    pub fn scan_now(&mut self, model: &mut Model) {
         if self.sampler.ask(Job::Scan(model.take_wanted_scans())).is_ok() {
             self.next_scan_at = None;
         }
-        None
+    }
+
+    pub fn begin_baselines(&mut self, model: &mut Model) {
+        let (files, memory) = (model.take_wanted_files(), Vec::new());
+        self.is_in_round = !files.is_empty() && self.sampler.ask(Job::Round { files, memory, is_last: false }).is_ok();
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -66,9 +75,7 @@ impl Sampling {
                     }
                 }
                 Reply::Memory { index, resident_bytes } => {
-                    closing
-                        .iter_mut()
-                        .for_each(|closing| closing.memory_sampled(index, resident_bytes));
+                    if let Some(closing) = &mut closing { closing.memory_sampled(index, resident_bytes); }
                 }
                 Reply::Scanned(event) => intake.push(event),
                 Reply::ScansDone { cost } => {

@@ -1,54 +1,62 @@
-//! Setting up a recording: its threads, its baselines and its perf events, in that order.
+//! Setting up a recording: its files, its threads, its baselines and its perf events, in that order.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use rustc_hash::FxHashSet;
 
+use super::adopt::{adopt_mappings, open_perf};
 use super::census::Census;
 use super::config::with_pid;
 use super::engine::Engine;
 use super::error::failed_to;
 use super::intake::Intake;
+use super::mailbox::Mailbox;
 use super::notes::{self, Notes};
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use super::{Config, Error};
 use crate::log::file::LogFile;
-use crate::log::format::VERSION;
-use crate::log::writer::{Writer, seconds};
+use crate::log::writer::Writer;
 use crate::model::{Ledger, Model};
 use crate::observe::denial::Denial;
 use crate::observe::door::Door;
-use crate::observe::perf::{Perf, Reach};
+use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
-use crate::observe::sampler::{Sampler, scan_now};
+use crate::observe::sampler::Sampler;
 use crate::observe::shim::Shim;
-use crate::preload::message::Sender;
+use crate::preload::message;
 use crate::preload::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, descriptors, thread};
-use crate::types::{Note, Pid};
+use crate::types::{Labels, Note, Pid};
 
-/// Threads that are born while their parent is being attached to need another look.
-const ATTACH_PASSES: usize = 6;
-
-/// What a host brings to a recording.
-pub(super) struct Setup<'a> {
-    pub config: &'a Config,
+/// Whom to record, and what this host allows.
+#[derive(Clone, Copy)]
+pub(super) struct Subject {
     pub procfs: Procfs,
     pub survivable: Survivable,
     pub pid: Pid,
     /// [`Reach::ThreadsOnly`] means that `pid` is our own process.
     pub reach: Reach,
-    pub log: LogFile,
+}
+
+/// A recording whose files are open. Its host adds what it has, and starts it.
+pub(super) struct Setup {
+    config: Config,
+    subject: Subject,
+    labels: Option<Labels>,
+    log: Option<LogFile>,
     pub door: Option<Door>,
     /// The first process is to wait at its exit until the door dismisses it.
-    pub first_waits: bool,
+    first_waits: bool,
     pub command: Option<Note>,
+    /// For a host that takes tags and requests from other threads: a bell that wakes the engine.
+    pub bell: Option<(Sender<()>, Receiver<()>)>,
+    warnings: Vec<String>,
 }
 
 pub(super) fn procfs() -> Result<Procfs, Error> {
@@ -61,153 +69,116 @@ pub(super) fn claim_process() {
     keep_heap_small();
 }
 
-pub(super) fn create_log(config: &Config, pid: Pid) -> Result<LogFile, Error> {
-    let path = with_pid(&config.log, pid);
-    LogFile::create(&path).map_err(|cause| Error::Log { path, cause })
-}
-
 pub(super) fn door(procfs: Procfs) -> Result<Door, Error> {
     Door::new(procfs).map_err(failed_to("make memory to share with the program"))
 }
 
-impl Setup<'_> {
+impl Setup {
+    pub fn new(config: &Config, subject: Subject) -> Result<Self, Error> {
+        // The labels come first, so that a mistake in them does not cost an earlier log.
+        let labels = config.labels.as_deref().map(crate::labels::read).transpose();
+        let labels = labels.map_err(|error| Error::Labels(error.to_string()))?;
+        let create = |path: std::path::PathBuf| LogFile::create(&path).map_err(|cause| Error::Log { path, cause });
+        let log = config.log.as_ref().map(|path| with_pid(path, subject.pid)).map(create).transpose()?;
+        let (door, command, bell, warnings) = <_>::default();
+        Ok(Self { config: config.clone(), subject, labels, log, door, first_waits: false, command, bell, warnings })
+    }
+
+    /// For the preloaded library, whose program has started already: bad labels are only a warning.
+    pub fn for_shim(config: &Config, subject: Subject) -> Result<Self, Error> {
+        let setup = match Self::new(config, subject) {
+            Err(Error::Labels(why)) => Self {
+                warnings: vec![format!("{why}; recording without labels")],
+                ..Self::new(&Config { labels: None, ..config.clone() }, subject)?
+            },
+            setup => setup?,
+        };
+        Ok(Self { first_waits: true, ..setup })
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn log_path(&self) -> std::path::PathBuf {
+        self.log.as_ref().map(|log| log.path.clone()).unwrap_or_default()
+    }
+
     /// Also returns what the user should be told at once.
-    pub fn start(self) -> Result<(Engine, Option<String>), Error> {
-        let Self { config, procfs, survivable, pid, reach, log, door, first_waits, command } = self;
-        let no_thread = || failed_to("start the recorder's threads");
-        let schedule = Schedule::new(config.interval);
+    pub fn start(mut self) -> Result<(Engine, Option<String>), Error> {
+        let Subject { procfs, survivable, pid, reach } = self.subject;
+        let schedule = Schedule::new(self.config.interval);
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
-        let writer =
-            Writer::start(log, schedule.step_millis, schedule.unix_millis).map_err(no_thread())?;
-        let sampler = Sampler::start(procfs, survivable, wake.clone()).map_err(no_thread())?;
-        let bell =
-            door.as_ref().map(|door| door.open(wake.clone())).transpose().map_err(no_thread())?;
-        let ours: Vec<Pid> =
-            [thread::id(), writer.tid, sampler.tid].into_iter().chain(bell).collect();
+        let mailbox = self.bell.as_ref().map(|(bell, _)| Mailbox::open(bell.clone()));
+        let (writer, sampler, ours) = self.start_threads(&schedule, &wake).map_err(failed_to("start the recorder's threads"))?;
 
-        let our_folders = || {
-            procfs
-                .threads(pid)
-                .into_iter()
-                .filter(|(tid, _)| ours.contains(tid))
-                .map(|(_, at)| at)
-                .collect()
-        };
+        let our_folders = || procfs.threads(pid).into_iter().filter(|(tid, _)| ours.contains(tid)).map(|(_, at)| at).collect();
         let mut census = Census::new(procfs, pid, (reach == Reach::ThreadsOnly).then(our_folders));
-        let misses_before = census
-            .adopt_all()
-            .ok_or(Errno::ESRCH)
-            .map_err(failed_to(format!("record process {pid}")))?;
-
-        let perf = match (config.perf, survivable.perf) {
+        let misses_before = census.adopt_all().ok_or(Errno::ESRCH).map_err(failed_to(format!("record process {pid}")))?;
+        let perf = match (self.config.perf, survivable.perf) {
             (false, _) => Err(None),
             (true, false) => Err(Some(Errno::EPERM)),
             (true, true) => open_perf(&mut census, reach, &ours).map_err(Some),
         };
-        let warning = perf.as_ref().err().copied().flatten().map(explain_denial);
+        self.warnings.extend(perf.as_ref().err().copied().flatten().map(explain_denial));
         let perf = perf.ok();
 
-        let mut model = Model::new(page_size(), config.changes_only);
+        let mut model = Model::new(page_size(), self.config.changes_only);
         if perf.is_none() {
             model.begin_estimating();
+        }
+        if let Some(labels) = self.labels.take() {
+            model.use_labels(labels);
         }
         if reach != Reach::TreeFromExec {
             adopt_mappings(&mut model, &mut census, &ours);
         }
-        let mut notes = Notes::default();
-        let command = command.unwrap_or_else(|| {
+        let command = self.command.take().unwrap_or_else(|| {
             let line = procfs.read(pid, "cmdline").unwrap_or_default();
             notes::command(line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0))
         });
-        let opening = [
-            Note::new("format", VERSION),
-            Note::new("version", env!("CARGO_PKG_VERSION")),
-            command,
-            Note::new("interval", seconds(schedule.step_millis, schedule.step_millis)),
-            Note::new(
-                "host",
-                std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim_end(),
-            ),
-            Note::new("page_size", page_size()),
-            Note::new(
-                "perf",
-                perf.as_ref().map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" }),
-            ),
-            Note::new("misses_before", misses_before),
-        ];
-        opening
-            .into_iter()
-            .chain(warning.iter().map(Note::warning))
-            .for_each(|note| notes.add(note));
+        let mut notes = Notes::opening(command, schedule.step_millis, perf.as_ref(), misses_before);
+        self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
-        let shim = door.map(|door| {
-            let flags = [
-                (perf.is_none(), flag::NO_PERF),
-                (survivable.mincore, flag::MINCORE),
-                (survivable.cachestat, flag::CACHESTAT),
-            ];
-            door.header().flags.store(
-                flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum(),
-                Relaxed,
-            );
-            if first_waits {
-                door.header()
-                    .first
-                    .store(Sender { pid, namespace: census.namespace() }.bits(), Relaxed);
-            }
-            (door, Shim::new(page_size(), perf.is_some(), clock::now()))
-        });
-        let engine = Engine {
+        self.brief_shim(perf.is_some(), census.namespace());
+        let shim = self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
+        let mut engine = Engine {
             first_name: model.name_of(pid).cloned().unwrap_or_default(),
-            intake: Intake::new(perf, shim, census, wake),
+            intake: Intake::new(perf, shim, mailbox, census, wake),
             model,
             ledger: Ledger::default(),
             sampling: Sampling::new(sampler),
             writer,
+            summary: None,
             notes,
             probes_reset_at: schedule.began,
             schedule,
         };
-        Ok((engine, warning))
+        engine.take_baselines();
+        Ok((engine, (!self.warnings.is_empty()).then(|| self.warnings.join("; "))))
     }
-}
 
-fn open_perf(census: &mut Census, reach: Reach, ours: &[Pid]) -> nix::Result<Perf> {
-    let mut perf = Perf::new(reach)?;
-    let mut followed: FxHashSet<Pid> = ours.iter().copied().collect();
-    for _ in 0..ATTACH_PASSES {
-        let threads =
-            census.tasks.oldest_first().into_iter().flat_map(|pid| census.procfs.threads(pid));
-        let new: Vec<Pid> =
-            threads.map(|(tid, _)| tid).filter(|tid| followed.insert(*tid)).collect();
-        if new.is_empty() {
-            break;
+    /// They start before the events are opened, so none inherits one. Also returns all their ids.
+    fn start_threads(&mut self, schedule: &Schedule, wake: &Arc<EventFd>) -> std::io::Result<(Option<Writer>, Sampler, Vec<Pid>)> {
+        let start_writer = |log| Writer::start(log, schedule.step_millis, schedule.unix_millis);
+        let writer = self.log.take().map(start_writer).transpose()?;
+        let sampler = Sampler::start(self.subject.procfs, self.subject.survivable, wake.clone())?;
+        let mut ours = vec![thread::id(), sampler.tid];
+        ours.extend(writer.as_ref().map(|writer| writer.tid));
+        ours.extend(self.door.as_ref().map(|door| door.open(wake.clone())).transpose()?);
+        if let Some((_, rung)) = self.bell.take() {
+            // Other threads cannot write the eventfd, which is in our own descriptor table.
+            let wake = wake.clone();
+            ours.push(thread::spawn("faultmap-bell", move || rung.iter().for_each(|()| _ = wake.write(1)))?);
         }
-        for tid in new {
-            match perf.follow(tid) {
-                // A descendant that we may not look into still has its totals counted.
-                Err(Errno::EACCES | Errno::EPERM) if perf.is_following() => {}
-                Ok(()) | Err(Errno::ESRCH) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        census.discover();
+        Ok((writer, sampler, ours))
     }
-    Ok(perf)
-}
 
-fn adopt_mappings(model: &mut Model, census: &mut Census, ours: &[Pid]) {
-    for pid in census.tasks.oldest_first() {
-        let threads: Vec<Pid> = census
-            .procfs
-            .threads(pid)
-            .into_iter()
-            .map(|(tid, _)| tid)
-            .filter(|tid| !ours.contains(tid))
-            .collect();
-        if let (Some(stat), Ok(scan)) = (census.stat(pid), scan_now(census.procfs, pid)) {
-            model.adopt(pid, stat.name, &threads, &scan);
+    fn brief_shim(&self, has_perf: bool, namespace: u32) {
+        let Some(header) = self.door.as_ref().map(Door::header) else { return };
+        let Subject { survivable, pid, .. } = self.subject;
+        let flags = [(!has_perf, flag::NO_PERF), (survivable.mincore, flag::MINCORE), (survivable.cachestat, flag::CACHESTAT)];
+        header.flags.store(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum(), Relaxed);
+        if self.first_waits {
+            header.first.store(message::Sender { pid, namespace }.bits(), Relaxed);
         }
     }
 }

@@ -15,6 +15,7 @@ pub(crate) mod launch;
 pub(crate) mod memory;
 pub(crate) mod perf;
 pub(crate) mod pidfd;
+pub(crate) mod preloaded;
 pub(crate) mod residency;
 pub(crate) mod sandbox;
 pub(crate) mod thread;

@@ -12,7 +12,7 @@ pub(crate) struct Event {
     pub what: What,
 }
 
-/// Ranges here are addresses, in whole pages.
+/// Ranges here are addresses, in whole pages unless they are a tag's.
 #[derive(Clone, Debug)]
 pub(crate) enum What {
     Fault(Fault),
@@ -39,6 +39,8 @@ pub(crate) enum What {
         clear: Advice,
     },
     Baseline(Box<Baseline>),
+    Tagged(Box<NewTag>),
+    Untagged(u64),
     /// The contents of `/proc/PID/maps`, stamped when the reading ended.
     Scanned(Box<Scan>),
     /// This process is new, with a copy of its parent's mappings.
@@ -63,6 +65,20 @@ pub(crate) enum What {
     Blind {
         until: Nanos,
     },
+}
+
+impl What {
+    pub fn tagged(id: u64, addresses: Range<u64>, name: Text) -> Self {
+        Self::Tagged(NewTag { id, addresses, name }.into())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct NewTag {
+    /// Unique in its process, and larger for a newer tag.
+    pub id: u64,
+    pub addresses: Range<u64>,
+    pub name: Text,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +109,13 @@ pub(crate) struct FileId {
     pub inode: u64,
     /// Tells apart files that had one inode number in turn. Only perf reports it; 0 if unknown.
     pub generation: u64,
+}
+
+#[cfg(test)]
+impl Fault {
+    pub fn miss(address: u64) -> Self {
+        Self { address }
+    }
 }
 
 impl Mapping {

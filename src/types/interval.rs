@@ -63,6 +63,7 @@ pub(crate) struct RegionRow {
     pub process: Text,
     pub region: Measure,
     pub path: Text,
+    pub tag: Option<Text>,
     pub misses: u64,
     pub resident: Measure,
     pub loaded: Measure,
@@ -74,6 +75,24 @@ pub(crate) struct RegionRow {
     pub file_resident: Measure,
     pub advice: Advice,
     pub ended: bool,
+}
+
+impl RegionRow {
+    pub fn has_faults(&self) -> bool {
+        self.misses > 0
+    }
+}
+
+/// The faults that one part of a region has had in an interval.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub misses: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.misses += other.misses;
+    }
 }
 
 /// The audit of one interval.

@@ -3,13 +3,15 @@
 mod advice;
 mod event;
 mod interval;
+mod labels;
 mod sample;
 mod spans;
 
 pub(crate) use advice::Advice;
 pub(crate) use event::{Backing, Baseline, Event, Farewell, Fault, FileId, Mapping, Scan, What};
-pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow};
-pub(crate) use sample::{FileKey, FileTarget, Residency, TaskReading, Unseen};
+pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow, Tally};
+pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
+pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
 pub(crate) use spans::Spans;
 
 /// A process or thread id, in the recorder's pid namespace.

@@ -20,6 +20,16 @@ pub(crate) struct FileTarget {
     pub pages: Spans,
 }
 
+/// Anonymous memory to sample, by its addresses.
+#[derive(Clone, Debug)]
+pub(crate) struct MemoryTarget {
+    /// Comes back with the answer.
+    pub index: usize,
+    pub pid: Pid,
+    pub whole: Spans,
+    pub parts: Vec<Spans>,
+}
+
 /// One complete pass over the wanted pages of a file.
 #[derive(Clone, Debug)]
 pub(crate) struct Residency {

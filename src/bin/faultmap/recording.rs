@@ -21,6 +21,9 @@ pub struct Flags {
     /// Write a region's row only when something happened in it
     #[arg(long)]
     changes_only: bool,
+    /// Name ranges of files: CSV with the columns path, offset, length and label
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     /// Behave as if perf were denied: exact totals, estimated misses per file
     #[arg(long)]
     no_perf: bool,
@@ -35,7 +38,8 @@ pub struct Flags {
 impl Flags {
     pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::from_environment()?;
-        config.log = self.log.clone().unwrap_or(config.log);
+        config.log = self.log.clone().or(config.log);
+ config.labels = self.labels.clone().or(config.labels);
         config.interval = self.interval.unwrap_or(config.interval);
         config.changes_only |= self.changes_only;
         config.perf &= !self.no_perf;

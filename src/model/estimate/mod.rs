@@ -6,7 +6,7 @@ mod share;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{count, restricted};
-use super::rows::View;
+use super::closing::View;
 use super::{Closing, Model};
 use crate::types::{FileKey, FileTarget, MILLISECOND, Nanos, Pid, Residency, Unseen};
 use evidence::{Bounds, Evidence, LEVELS, LIKELY};

@@ -1,5 +1,7 @@
 //! The model against a naive one that keeps a table entry for every page.
 
+mod names;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -56,14 +58,14 @@ impl Bench {
     }
 
     pub fn miss(&mut self, pid: Pid, page: u64) {
-        self.send(pid, What::Fault(Fault { address: page * PAGE + 7 }));
+        self.send(pid, What::Fault(Fault::miss(page * PAGE + 7)));
     }
 
     /// Ends the interval with these pages of every file in memory.
     pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
         let closing = self.model.begin_close();
         for target in self.model.file_targets(&closing) {
-            let resident = super::files::restricted(&Pages::from_iter(resident), &target.pages);
+            let resident = crate::model::files::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
                 time: self.time,
                 pages: target.pages,

@@ -1,0 +1,128 @@
+//! The tags of this process, kept for the recorders that run inside it, now or later.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use crossbeam_channel::Sender;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::sys::{clock, thread};
+use crate::types::{Event, Nanos, Pid, Text, What};
+
+/// How many events may wait for one recorder, and at how many it is woken.
+const CAPACITY: usize = 1 << 20;
+const WAKE_AT: usize = 2048;
+
+struct Queue {
+    number: u64,
+    events: Vec<(Nanos, What)>,
+    dropped: u64,
+    bell: Sender<()>,
+}
+
+struct Registry {
+    last_id: u64,
+    live: FxHashMap<u64, (Range<u64>, Text)>,
+    queues: Vec<Queue>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { last_id: 0, live: FxHashMap::with_hasher(FxBuildHasher), queues: Vec::new() });
+
+fn registry() -> MutexGuard<'static, Registry> {
+    // A fork waits for the lock, or the child could find it taken for ever.
+    thread_local!(static HELD: Cell<Option<MutexGuard<'static, Registry>>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        let _ = HELD.try_with(|held| held.set(Some(registry())));
+    }
+    extern "C" fn in_parent() {
+        let _ = HELD.try_with(Cell::take);
+    }
+    extern "C" fn in_child() {
+        if let Ok(Some(mut registry)) = HELD.try_with(Cell::take) {
+            // Their recorders' threads are not in this process.
+            std::mem::forget(std::mem::take(&mut registry.queues));
+        }
+    }
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| thread::around_fork(before, in_parent, in_child));
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Registry {
+    fn post(&mut self, what: impl Fn() -> What) {
+        for queue in &mut self.queues {
+            if queue.events.len() >= CAPACITY {
+                queue.dropped += 1;
+                continue;
+            }
+            queue.events.push((clock::now(), what()));
+            if queue.events.len() == WAKE_AT {
+                let _ = queue.bell.try_send(());
+            }
+        }
+    }
+}
+
+/// Returns the tag's id.
+pub(crate) fn tag(addresses: Range<u64>, name: Text) -> u64 {
+    let mut registry = registry();
+    registry.last_id += 1;
+    let id = registry.last_id;
+    registry.post(|| What::tagged(id, addresses.clone(), name.clone()));
+    registry.live.insert(id, (addresses, name));
+    id
+}
+
+pub(crate) fn untag(id: u64) {
+    let mut registry = registry();
+    if registry.live.remove(&id).is_some() {
+        registry.post(|| What::Untagged(id));
+    }
+}
+
+/// One recorder's subscription. It begins with the tags that are alive.
+pub(super) struct Mailbox {
+    number: u64,
+    pid: Pid,
+    pub lost: u64,
+    /// The recorder has been sent every tag up to this one.
+    pub newest_id: u64,
+}
+
+impl Mailbox {
+    pub fn open(bell: Sender<()>) -> Self {
+        let mut registry = registry();
+        registry.last_id += 1;
+        let number = registry.last_id;
+        // Stamped before any fault, which may already be in a ring.
+        let events = registry.live.iter().map(|(id, (addresses, name))| (0, What::tagged(*id, addresses.clone(), name.clone()))).collect();
+        registry.queues.push(Queue { number, events, dropped: 0, bell });
+        Self { number, pid: std::process::id(), lost: 0, newest_id: 0 }
+    }
+
+    /// Returns how many events there were.
+    pub fn drain(&mut self, mut emit: impl FnMut(Event)) -> usize {
+        let mut registry = registry();
+        self.newest_id = registry.last_id;
+        let Some(queue) = registry.queues.iter_mut().find(|queue| queue.number == self.number) else { return 0 };
+        self.lost = queue.dropped;
+        let events = std::mem::take(&mut queue.events);
+        drop(registry);
+        let count = events.len();
+        events.into_iter().for_each(|(time, what)| emit(Event { time, pid: self.pid, what }));
+        count
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        registry().queues.retain(|queue| queue.number != self.number);
+    }
+}
+
+/// Forgets the tags up to `newest_id` that a recorder has seen end with their mapping. A guard that
+/// was leaked would otherwise name whatever a later recording finds at its addresses.
+pub(super) fn forget_unmapped(newest_id: u64, is_alive: impl Fn(u64) -> bool) {
+    registry().live.retain(|id, _| *id > newest_id || is_alive(*id));
+}
