@@ -11,14 +11,14 @@ fn main() {
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;
     }
-    for input in
-        ["Cargo.toml", "lib.rs", "labels", "log", "model", "observe", "preload", "record", "sys", "types"]
-    {
-        println!(
-            "cargo::rerun-if-changed={}{input}",
-            if input == "Cargo.toml" { "" } else { "src/" }
-        );
+    let modules =
+        ["labels", "log", "model", "observe", "preload", "record", "sys", "trace", "types"];
+    for input in modules.iter().chain(&["lib.rs", "recorder.rs", "summary.rs", "tag.rs"]) {
+        if PathBuf::from("src").join(input).exists() {
+            println!("cargo::rerun-if-changed=src/{input}");
+        }
     }
+    println!("cargo::rerun-if-changed=Cargo.toml");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target_dir = PathBuf::from(variable("OUT_DIR")).join("preload");
     let (target, profile) = (variable("TARGET"), variable("PROFILE"));

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::Summary;
 use crate::record::embedded::{self, Handle};
 use crate::record::{Config, Error, checked_interval};
-use crate::Summary;
 
 /// Records this process's misses, on threads of its own, until it is finished or dropped.
 ///
@@ -90,7 +90,11 @@ impl Builder {
     /// [`Summary::method`] and [`Summary::warnings`] say so.
     pub fn start(self) -> Result<Recorder, Error> {
         let interval = self.0.interval;
-        checked_interval(interval).map_err(|why| Error::Setting { name: "interval", value: format!("{interval:?}"), why })?;
+        checked_interval(interval).map_err(|why| Error::Setting {
+            name: "interval",
+            value: format!("{interval:?}"),
+            why,
+        })?;
         embedded::start(self.0).map(Recorder)
     }
 }

@@ -48,7 +48,9 @@ impl Summary {
 
     /// The counts of a mapped file, with its tagged parts. `None` if it was not seen.
     pub fn file(&self, path: impl AsRef<Path>) -> Option<&Totals> {
-        self.files.get(path.as_ref()).or_else(|| self.files.get(&path.as_ref().canonicalize().ok()?))
+        self.files
+            .get(path.as_ref())
+            .or_else(|| self.files.get(&path.as_ref().canonicalize().ok()?))
     }
 
     /// Every mapped file, by its full path.
@@ -58,7 +60,15 @@ impl Summary {
 
     pub(crate) fn new() -> Self {
         let (tags, files) = <_>::default();
-        Self { misses: 0, unplaced: 0, lost: 0, method: Method::Exact, warnings: Vec::new(), tags, files }
+        Self {
+            misses: 0,
+            unplaced: 0,
+            lost: 0,
+            method: Method::Exact,
+            warnings: Vec::new(),
+            tags,
+            files,
+        }
     }
 
     pub(crate) fn add(&mut self, interval: &Interval) {
@@ -77,8 +87,12 @@ impl Summary {
 
     fn add_row(&mut self, row: &RegionRow) {
         self.misses += row.misses;
-        let tag = row.tag.as_ref().map(|tag| self.tags.entry(String::from_utf8_lossy(tag).into()).or_default());
-        let file = (row.kind != Kind::Anon).then(|| self.files.entry(OsStr::from_bytes(&row.path).into()).or_default());
+        let tag = row
+            .tag
+            .as_ref()
+            .map(|tag| self.tags.entry(String::from_utf8_lossy(tag).into()).or_default());
+        let file = (row.kind != Kind::Anon)
+            .then(|| self.files.entry(OsStr::from_bytes(&row.path).into()).or_default());
         for totals in tag.into_iter().chain(file) {
             totals.misses += row.misses;
         }

@@ -1,1 +1,3 @@
-pub(crate) fn read(_: &std::path::Path) -> Result<crate::types::Labels, String> { Err(String::new()) }
+pub(crate) fn read(_: &std::path::Path) -> Result<crate::types::Labels, String> {
+    Err(String::new())
+}

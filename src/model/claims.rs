@@ -52,7 +52,10 @@ pub(super) fn settle<Name: Clone>(mut claims: Vec<Claim<Name>>) -> Vec<Claim<Nam
 }
 
 /// The settled claims that overlap `offsets`.
-pub(super) fn overlapping<'a, Name>(settled: &'a [Claim<Name>], offsets: &Range<u64>) -> &'a [Claim<Name>] {
+pub(super) fn overlapping<'a, Name>(
+    settled: &'a [Claim<Name>],
+    offsets: &Range<u64>,
+) -> &'a [Claim<Name>] {
     let rest = &settled[settled.partition_point(|claim| claim.offsets.end <= offsets.start)..];
     &rest[..rest.partition_point(|claim| claim.offsets.start < offsets.end)]
 }

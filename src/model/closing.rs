@@ -56,8 +56,8 @@ impl Closing {
 impl Model {
     pub fn begin_close(&mut self) -> Closing {
         // Their region's row will lack them.
-self.is_in_doubt |= !self.parked.is_empty();
-self.parked.clear();
+        self.is_in_doubt |= !self.parked.is_empty();
+        self.parked.clear();
         let tags = self.gather_tags();
         let regions = &self.regions;
         // All regions of a file count towards `file_mapped`, also those without rows.
@@ -71,7 +71,13 @@ self.parked.clear();
                 let offsets = if has_ended { region.departed.clone() } else { Spans::default() };
                 let addresses = region.departed_address..region.departed_address;
                 index_of.insert(key, views.len() as u32);
-                views.push(View { region: key, source: region.source, addresses, offsets, is_linear: !region.has_moved });
+                views.push(View {
+                    region: key,
+                    source: region.source,
+                    addresses,
+                    offsets,
+                    is_linear: !region.has_moved,
+                });
             }
         }
         for segment in self.processes.values().flat_map(|process| process.space.iter()) {
@@ -87,7 +93,13 @@ self.parked.clear();
         }
         views.sort_unstable_by_key(|view| {
             let region = &regions[view.region];
-            (view.source, !regions.is_shown(region), Reverse(region.misses), region.pid, view.addresses.start)
+            (
+                view.source,
+                !regions.is_shown(region),
+                Reverse(region.misses),
+                region.pid,
+                view.addresses.start,
+            )
         });
         Closing { views, tags, memory: <_>::default() }
     }
@@ -126,10 +138,12 @@ self.parked.clear();
 
     /// The files to sample, the most pressing first.
     pub fn file_targets(&mut self, closing: &Closing) -> Vec<FileTarget> {
-        let mut files: Vec<_> = closing.by_source().filter_map(|v| Some((v[0].source.file()?, v))).collect();
+        let mut files: Vec<_> =
+            closing.by_source().filter_map(|v| Some((v[0].source.file()?, v))).collect();
         files.sort_by_cached_key(|(key, views)| {
             let region = &self.regions[views[0].region];
-            let head_start = 8 * u32::from(region.misses > 0) + 4 * u32::from(region.ended_in.is_some());
+            let head_start =
+                8 * u32::from(region.misses > 0) + 4 * u32::from(region.ended_in.is_some());
             Reverse(self.regions.files[*key].intervals_unvisited + head_start)
         });
         files.truncate(MAX_TARGETS);
@@ -141,7 +155,14 @@ self.parked.clear();
             // An earlier sample of this interval is stale now.
             file.visit = None;
             file.is_preexisting = false;
-            FileTarget { key, id: file.id, path: file.path.clone(), pid, addresses: view.addresses.clone(), pages }
+            FileTarget {
+                key,
+                id: file.id,
+                path: file.path.clone(),
+                pid,
+                addresses: view.addresses.clone(),
+                pages,
+            }
         };
         files.into_iter().map(target).collect()
     }
@@ -152,8 +173,14 @@ self.parked.clear();
             let region = &self.regions[view.region];
             let has_rows = region.misses > 0 || region.tagged.is_some();
             (view.source.file().is_none() && !view.addresses.is_empty() && has_rows).then(|| {
-                let parts = self.divide_memory(view, closing).parts.into_values().map(|part| part.tagged);
-                MemoryTarget { index, pid: region.pid, whole: view.offsets.clone(), parts: parts.collect() }
+                let parts =
+                    self.divide_memory(view, closing).parts.into_values().map(|part| part.tagged);
+                MemoryTarget {
+                    index,
+                    pid: region.pid,
+                    whole: view.offsets.clone(),
+                    parts: parts.collect(),
+                }
             })
         };
         closing.views.iter().enumerate().filter_map(target).collect()
@@ -161,6 +188,12 @@ self.parked.clear();
 
     pub(super) fn divide_memory(&self, view: &View, closing: &Closing) -> Division {
         let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
-        Division::new(&view.offsets, tags, self.regions[view.region].tagged.as_deref(), None, self.page_size)
+        Division::new(
+            &view.offsets,
+            tags,
+            self.regions[view.region].tagged.as_deref(),
+            None,
+            self.page_size,
+        )
     }
 }

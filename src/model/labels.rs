@@ -34,10 +34,16 @@ pub(super) struct LabelMap {
 impl LabelMap {
     fn new(groups: Vec<usize>, claims: Vec<Claim<u32>>, page_size: u64) -> Self {
         let claims = settle(claims);
-        let length = |index: u32| claims[index as usize].offsets.end - claims[index as usize].offsets.start;
-        let mut order: Vec<u64> = claims.iter().zip(0..).map(|(claim, index)| u64::from(claim.name) << 32 | index).collect();
+        let length =
+            |index: u32| claims[index as usize].offsets.end - claims[index as usize].offsets.start;
+        let mut order: Vec<u64> = claims
+            .iter()
+            .zip(0..)
+            .map(|(claim, index)| u64::from(claim.name) << 32 | index)
+            .collect();
         order.sort_unstable();
-        let running = |sum: &mut u64, index: u32| Some((index, std::mem::replace(sum, *sum + length(index))));
+        let running =
+            |sum: &mut u64, index: u32| Some((index, std::mem::replace(sum, *sum + length(index))));
         let by_label = order.into_iter().map(|key| key as u32).scan(0, running).collect();
         let bytes_before = (0..claims.len() as u32).scan(0, running).map(|(_, sum)| sum).collect();
         let mut map = Self {
@@ -55,7 +61,10 @@ impl LabelMap {
         for ranges in map.by_label.chunk_by(|a, b| map.claim(a).name == map.claim(b).name) {
             let claims = || ranges.iter().map(|entry| map.claim(entry));
             let label = map.claim(&ranges[0]).name;
-            sizes.push((Reverse(claims().map(|c| c.offsets.end - c.offsets.start).sum::<u64>()), label));
+            sizes.push((
+                Reverse(claims().map(|c| c.offsets.end - c.offsets.start).sum::<u64>()),
+                label,
+            ));
             if ranges.len() > FEW_RANGES {
                 pages_of.insert(label, pages(claims(), page_size));
             }
@@ -91,9 +100,13 @@ impl LabelMap {
     }
 
     fn ranges_of(&self, label: u32, offsets: &Range<u64>) -> &[(u32, u64)] {
-        let is_before = |entry: &(u32, u64)| (self.claim(entry).name, self.claim(entry).offsets.end) <= (label, offsets.start);
+        let is_before = |entry: &(u32, u64)| {
+            (self.claim(entry).name, self.claim(entry).offsets.end) <= (label, offsets.start)
+        };
         let rest = &self.by_label[self.by_label.partition_point(is_before)..];
-        &rest[..rest.partition_point(|entry| (self.claim(entry).name, self.claim(entry).offsets.start) < (label, offsets.end))]
+        &rest[..rest.partition_point(|entry| {
+            (self.claim(entry).name, self.claim(entry).offsets.start) < (label, offsets.end)
+        })]
     }
 
     /// Where a label's part of `spans` starts, and how many bytes it has.
@@ -102,7 +115,10 @@ impl LabelMap {
             let ranges = self.ranges_of(label, &span);
             let (first, last) = (ranges.first()?, ranges.last()?);
             let start = self.claim(first).offsets.start.max(span.start);
-            Some((start, clipped_bytes(self.claim(first), self.claim(last), last.1 - first.1, &span)))
+            Some((
+                start,
+                clipped_bytes(self.claim(first), self.claim(last), last.1 - first.1, &span),
+            ))
         };
         spans.iter().filter_map(in_span).reduce(|(start, sum), (_, bytes)| (start, sum + bytes))
     }
@@ -112,28 +128,45 @@ impl LabelMap {
         let in_span = |span: Range<u64>| {
             let first = self.claims.partition_point(|claim| claim.offsets.end <= span.start);
             let last = first + self.within(&span).len().checked_sub(1)?;
-            Some(clipped_bytes(&self.claims[first], &self.claims[last], self.bytes_before[last] - self.bytes_before[first], &span))
+            Some(clipped_bytes(
+                &self.claims[first],
+                &self.claims[last],
+                self.bytes_before[last] - self.bytes_before[first],
+                &span,
+            ))
         };
         spans.iter().filter_map(in_span).sum()
     }
 
     /// The pages whose first byte has this label.
     pub fn pages_of(&self, label: u32) -> Pages {
-        let build = || pages(self.ranges_of(label, &(0..u64::MAX)).iter().map(|entry| self.claim(entry)), self.page_size);
+        let build = || {
+            pages(
+                self.ranges_of(label, &(0..u64::MAX)).iter().map(|entry| self.claim(entry)),
+                self.page_size,
+            )
+        };
         self.pages_of.get(&label).cloned().unwrap_or_else(build)
     }
 }
 
 /// The bytes in `span` of a run of claims, given those of all but its last.
-fn clipped_bytes(first: &Claim<u32>, last: &Claim<u32>, before_last: u64, span: &Range<u64>) -> u64 {
-    before_last + (last.offsets.end.min(span.end) - last.offsets.start) - span.start.saturating_sub(first.offsets.start)
+fn clipped_bytes(
+    first: &Claim<u32>,
+    last: &Claim<u32>,
+    before_last: u64,
+    span: &Range<u64>,
+) -> u64 {
+    before_last + (last.offsets.end.min(span.end) - last.offsets.start)
+        - span.start.saturating_sub(first.offsets.start)
 }
 
 /// The claims must be in order.
 fn pages<'a>(claims: impl Iterator<Item = &'a Claim<u32>>, page_size: u64) -> Pages {
     let mut pages = Pages::new();
     for Claim { offsets, .. } in claims {
-        let range = page_range(&(offsets.start.div_ceil(page_size)..offsets.end.div_ceil(page_size)));
+        let range =
+            page_range(&(offsets.start.div_ceil(page_size)..offsets.end.div_ceil(page_size)));
         if range.len() == 1 {
             let _ = pages.try_push(range.start);
         } else {
@@ -160,7 +193,10 @@ impl LabelBook {
         let mapped = vec![Spans::default(); groups.len()];
         let maps = groups.into_iter().enumerate().map(|(group, ranges)| {
             let claims = ranges.into_iter().map(|range| {
-                let rank = Rank { length: range.offsets.end - range.offsets.start, newness: Reverse(range.line.into()) };
+                let rank = Rank {
+                    length: range.offsets.end - range.offsets.start,
+                    newness: Reverse(range.line.into()),
+                };
                 Claim { offsets: range.offsets, rank, name: range.name }
             });
             (vec![group], Arc::new(LabelMap::new(vec![group], claims.collect(), page_size)))
@@ -175,7 +211,9 @@ impl LabelBook {
     pub fn map_for(&mut self, path: &[u8]) -> Option<Arc<LabelMap>> {
         let groups = Some(self.matcher.groups_for(path)).filter(|groups| !groups.is_empty())?;
         if !self.maps.contains_key(&groups) {
-            let claims = groups.iter().flat_map(|group| self.maps[[*group].as_slice()].claims.iter().cloned());
+            let claims = groups
+                .iter()
+                .flat_map(|group| self.maps[[*group].as_slice()].claims.iter().cloned());
             let map = LabelMap::new(groups.clone(), claims.collect(), self.page_size);
             self.maps.insert(groups.clone(), map.into());
         }
@@ -191,15 +229,24 @@ impl LabelBook {
         let mut is_matched = vec![false; self.names.len()];
         for (group, mapped) in self.mapped.iter().enumerate() {
             let map = &self.maps[[group].as_slice()];
-            mapped.iter().flat_map(|span| map.within(&span)).for_each(|claim| is_matched[claim.name as usize] = true);
+            mapped
+                .iter()
+                .flat_map(|span| map.within(&span))
+                .for_each(|claim| is_matched[claim.name as usize] = true);
         }
-        self.names.iter().zip(is_matched).filter(|(_, is_matched)| !is_matched).map(|(name, _)| name.clone()).collect()
+        self.names
+            .iter()
+            .zip(is_matched)
+            .filter(|(_, is_matched)| !is_matched)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 }
 
 /// The parts of a tag's claim that no smaller label takes from it. A tag is newer than any label.
 pub(super) fn won_by_tag(claim: &Claim<Text>, labels: &LabelMap) -> Spans {
-    let smaller = labels.within(&claim.offsets).iter().filter(|label| label.rank.length < claim.rank.length);
+    let smaller =
+        labels.within(&claim.offsets).iter().filter(|label| label.rank.length < claim.rank.length);
     let lost: Spans = smaller.map(|label| intersection(&label.offsets, &claim.offsets)).collect();
     lost.gaps(claim.offsets.clone()).collect()
 }

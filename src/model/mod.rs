@@ -21,16 +21,16 @@ mod tests;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use closing::Closing;
 pub(crate) use ledger::{Counters, Ledger};
 use process::{Process, Witness};
 use regions::{RegionKey, Regions};
-pub(crate) use closing::Closing;
 pub(crate) use tags::MAX_TAGS;
 pub(crate) use tasks::Tasks;
 
 use crate::types::{
-    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan, Spans,
-    Text, Unseen, What,
+    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan,
+    Spans, Text, Unseen, What,
 };
 
 /// How many misses at unknown addresses may wait for a scan.
@@ -171,7 +171,8 @@ impl Model {
                 if process.space.at(tag.addresses.start).is_none() {
                     self.wanted_scans.insert(pid);
                 }
-                self.refused_tags += u64::from(!process.tags.add(tag.id, tag.addresses, tag.name, time));
+                self.refused_tags +=
+                    u64::from(!process.tags.add(tag.id, tag.addresses, tag.name, time));
             }
             What::Untagged(id) => process.untag(id, regions),
             What::Execed => {

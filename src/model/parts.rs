@@ -35,13 +35,20 @@ impl Tagged {
     }
 
     pub fn ended_claims(&self) -> impl Iterator<Item = Claim<Text>> {
-        self.ended.iter().map(|((name, offsets), rank)| Claim { offsets: offsets.clone(), rank: *rank, name: name.clone() })
+        self.ended.iter().map(|((name, offsets), rank)| Claim {
+            offsets: offsets.clone(),
+            rank: *rank,
+            name: name.clone(),
+        })
     }
 
     pub fn absorb(&mut self, other: Self) {
         other.ended_claims().for_each(|claim| self.retire(claim));
         self.labels_hit.extend(other.labels_hit);
-        other.tallies.into_iter().for_each(|(name, tally)| self.tallies.entry(name).or_default().add(tally));
+        other
+            .tallies
+            .into_iter()
+            .for_each(|(name, tally)| self.tallies.entry(name).or_default().add(tally));
     }
 
     pub fn roll_over(&mut self) {
@@ -70,7 +77,10 @@ impl Part {
     pub fn take(&self, pages: &mut Pages, page_size: u64) -> u64 {
         let count = if pages.is_empty() { 0 } else { self.count(pages, page_size) };
         if count > 0 {
-            self.tagged.pages(page_size).iter().for_each(|span| _ = pages.remove_range(page_range(&span)));
+            self.tagged
+                .pages(page_size)
+                .iter()
+                .for_each(|span| _ = pages.remove_range(page_range(&span)));
             *pages -= &self.labelled;
         }
         count
@@ -93,10 +103,19 @@ pub(super) struct Labelling<'a> {
 }
 
 impl Division {
-    pub fn new(offsets: &Spans, tags: Vec<Claim<Text>>, tagged: Option<&Tagged>, labels: Option<Labelling>, page_size: u64) -> Self {
+    pub fn new(
+        offsets: &Spans,
+        tags: Vec<Claim<Text>>,
+        tagged: Option<&Tagged>,
+        labels: Option<Labelling>,
+        page_size: u64,
+    ) -> Self {
         let mut division = Self::default();
         for claim in settle(tags) {
-            let won = labels.as_ref().map_or_else(|| claim.offsets.clone().into(), |labels| won_by_tag(&claim, labels.map));
+            let won = labels.as_ref().map_or_else(
+                || claim.offsets.clone().into(),
+                |labels| won_by_tag(&claim, labels.map),
+            );
             let part = division.parts.entry(claim.name).or_default();
             for span in won.iter().flat_map(|span| offsets.within(span)) {
                 part.tagged.insert(span.clone());
@@ -116,17 +135,28 @@ impl Division {
         division
     }
 
-    fn add_labels(&mut self, rest: &Spans, tagged: Option<&Tagged>, Labelling { book, map, changed }: &Labelling, page_size: u64) {
+    fn add_labels(
+        &mut self,
+        rest: &Spans,
+        tagged: Option<&Tagged>,
+        Labelling { book, map, changed }: &Labelling,
+        page_size: u64,
+    ) {
         let labels: FxHashSet<u32> = if map.label_count <= MANY_LABELS {
             map.labels().collect()
         } else {
             let changed = changed.iter().flat_map(|pages| pages.iter());
-            let changed = changed.filter_map(|page| Some(map.at(u64::from(page) * page_size)?.name));
-            changed.chain(map.largest.iter().chain(tagged.iter().flat_map(|t| &t.labels_hit)).copied()).collect()
+            let changed =
+                changed.filter_map(|page| Some(map.at(u64::from(page) * page_size)?.name));
+            changed
+                .chain(map.largest.iter().chain(tagged.iter().flat_map(|t| &t.labels_hit)).copied())
+                .collect()
         };
         self.named.labelled = restricted(&map.all_pages, &rest.pages(page_size));
         self.named.size += map.bytes_in(rest);
-        for (label, (start, size)) in labels.into_iter().filter_map(|label| Some((label, map.extent(label, rest)?))) {
+        for (label, (start, size)) in
+            labels.into_iter().filter_map(|label| Some((label, map.extent(label, rest)?)))
+        {
             let part = self.parts.entry(book.name(label).clone()).or_default();
             part.start = Some(part.start.map_or(start, |tagged| tagged.min(start)));
             part.size += size;

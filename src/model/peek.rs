@@ -8,19 +8,37 @@ impl Model {
     pub fn rows_so_far(&self) -> Vec<RegionRow> {
         let mut rows = Vec::new();
         for (_, region) in self.regions.iter().filter(|(_, region)| self.regions.is_shown(region)) {
-            let mut rest = RegionRow { kind: Kind::Anon, misses: region.misses, ..RegionRow::default() };
+            let mut rest =
+                RegionRow { kind: Kind::Anon, misses: region.misses, ..RegionRow::default() };
             if let Some(file) = region.source.file().map(|key| &self.regions.files[key]) {
-                (rest.kind, rest.path) = (file.kind, file.shown_path(region.path.as_ref().unwrap_or(&file.path)));
+                (rest.kind, rest.path) =
+                    (file.kind, file.shown_path(region.path.as_ref().unwrap_or(&file.path)));
             }
             for (name, tally) in region.tagged.iter().flat_map(|tagged| &tagged.tallies) {
                 rest.misses -= tally.misses;
-                rows.push(RegionRow { tag: Some(name.clone()), misses: tally.misses, ..rest.clone() });
+                rows.push(RegionRow {
+                    tag: Some(name.clone()),
+                    misses: tally.misses,
+                    ..rest.clone()
+                });
             }
             rows.push(rest);
         }
-        let ended = self.regions.iter().flat_map(|(_, region)| &region.tagged).flat_map(|tagged| tagged.ended_claims());
-        let names = self.processes.values().flat_map(|process| process.tags.names()).chain(ended.map(|claim| claim.name));
-        rows.extend(names.map(|name| RegionRow { kind: Kind::Anon, tag: Some(name), ..RegionRow::default() }));
+        let ended = self
+            .regions
+            .iter()
+            .flat_map(|(_, region)| &region.tagged)
+            .flat_map(|tagged| tagged.ended_claims());
+        let names = self
+            .processes
+            .values()
+            .flat_map(|process| process.tags.names())
+            .chain(ended.map(|claim| claim.name));
+        rows.extend(names.map(|name| RegionRow {
+            kind: Kind::Anon,
+            tag: Some(name),
+            ..RegionRow::default()
+        }));
         rows
     }
 }

@@ -42,7 +42,8 @@ impl Process {
             pid,
             name,
             threads,
-            space: Space::default(), tags: Tags::default(),
+            space: Space::default(),
+            tags: Tags::default(),
             size_when_scanned: None,
             image_since: 0,
             moving: <_>::default(),
@@ -87,7 +88,10 @@ impl Process {
     /// Accounts for a segment that has gone, and ends the tags that were on it by `time`.
     fn depart(&mut self, segment: &Segment, time: Nanos, regions: &mut Regions) {
         if !self.tags.is_empty() {
-            self.tags.cut(*segment, time).into_iter().for_each(|claim| regions[segment.region].retire(claim));
+            self.tags
+                .cut(*segment, time)
+                .into_iter()
+                .for_each(|claim| regions[segment.region].retire(claim));
         }
         regions.depart(segment, &self.name);
     }
@@ -101,7 +105,11 @@ impl Process {
 
     /// Counts a fault in the segment that holds its address.
     pub fn count(&self, segment: &Segment, fault: &Fault, regions: &mut Regions) {
-        regions.count(segment.region, segment.offset_of(fault.address), self.tags.at(fault.address));
+        regions.count(
+            segment.region,
+            segment.offset_of(fault.address),
+            self.tags.at(fault.address),
+        );
     }
 
     /// Whether the kernel's report can only be of a new mapping, though it looks like the old one
@@ -119,7 +127,11 @@ impl Process {
     /// same memory keep their region. Returns the new region, if one was needed.
     pub fn learn(
         &mut self,
-        area: &Mapping, time: Nanos, witness: Witness, regions: &mut Regions) -> Option<RegionKey> {
+        area: &Mapping,
+        time: Nanos,
+        witness: Witness,
+        regions: &mut Regions,
+    ) -> Option<RegionKey> {
         let source = regions.source_of(&area.backing);
         let is_file = matches!(area.backing, Backing::File { .. });
         let Range { start, end } = area.addresses;
@@ -138,7 +150,11 @@ impl Process {
         let mut pieces = self.space.cut(&area.addresses, time);
         for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
             // A tag that is newer than our knowledge of the old mapping may well be for the new one.
-            self.depart(&replaced, if witness == Witness::Scan { replaced.as_of } else { time }, regions);
+            self.depart(
+                &replaced,
+                if witness == Witness::Scan { replaced.as_of } else { time },
+                regions,
+            );
         }
         let newer = self.space.within(&area.addresses);
         let taken: Spans = pieces.iter().chain(&newer).map(Segment::addresses).collect();
@@ -175,8 +191,11 @@ impl Process {
         if scan.began < self.image_since || scan.mappings.is_empty() {
             return Vec::new();
         }
-        let added =
-            scan.mappings.iter().filter_map(|m| self.learn(m, scan.began, Witness::Scan, regions)).collect();
+        let added = scan
+            .mappings
+            .iter()
+            .filter_map(|m| self.learn(m, scan.began, Witness::Scan, regions))
+            .collect();
         self.unmap(&EVERYTHING, scan.began.saturating_sub(1), regions);
         added
     }
@@ -203,7 +222,9 @@ impl Process {
         self.unmap(to, Nanos::MAX, regions);
         let (left_at, segments) = self.moving.remove(&from).unwrap_or_default();
         let kept = from..from.saturating_add(to.end - to.start);
-        if let Some(last) = segments.last().filter(|_| from != to.start && self.space.at(from).is_none()) {
+        if let Some(last) =
+            segments.last().filter(|_| from != to.start && self.space.at(from).is_none())
+        {
             self.tags.shift(&(from..last.end.min(kept.end)), to.start, left_at);
         }
         for (index, old) in segments.iter().enumerate() {

@@ -128,19 +128,29 @@ impl Regions {
 
     /// Whether the region is one that has rows.
     pub fn is_shown(&self, region: &Region) -> bool {
-        let is_data = || region.source.file().map(|file| &self.files[file]).is_some_and(|file| !file.is_background || file.labels.is_some());
+        let is_data = || {
+            region
+                .source
+                .file()
+                .map(|file| &self.files[file])
+                .is_some_and(|file| !file.is_background || file.labels.is_some())
+        };
         let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
-        region.misses > 0 || region.number.is_some() || ((region.tagged.is_some() || is_data()) && !is_brief_copy)
+        region.misses > 0
+            || region.number.is_some()
+            || ((region.tagged.is_some() || is_data()) && !is_brief_copy)
     }
 
     /// Counts a miss for the tag at its address or the label at its offset, whichever is smaller.
     pub fn count(&mut self, key: RegionKey, offset: u64, tag: Option<&Tag>) {
         let region = &mut self.slab[key.0 as usize];
         region.misses += 1;
-        let label = self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
-            let label = self.files[file].labels.as_ref()?.at(offset)?;
-            tag.is_none_or(|tag| label.rank.length < tag.rank.length).then(|| (label.name, book.name(label.name)))
-        });
+        let label =
+            self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
+                let label = self.files[file].labels.as_ref()?.at(offset)?;
+                tag.is_none_or(|tag| label.rank.length < tag.rank.length)
+                    .then(|| (label.name, book.name(label.name)))
+            });
         let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else { return };
         let tagged = region.tagged.get_or_insert_default();
         tagged.labels_hit.extend(label.map(|(label, _)| label));

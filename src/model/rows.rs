@@ -70,19 +70,35 @@ impl Model {
         let is_divided = rows.len() > 1;
         let has_moving_pages = file.and_then(|file| file.changes.as_ref()).is_some_and(|changes| {
             let used = self.pages_used(view);
-            [&changes.loaded, &changes.evicted, &changes.unexplained].iter().any(|pages| count(pages, &used) > 0)
+            [&changes.loaded, &changes.evicted, &changes.unexplained]
+                .iter()
+                .any(|pages| count(pages, &used) > 0)
         });
         let is_file = file.is_some();
         let region = &mut self.regions[view.region];
-        let is_news = region.ended_in.is_some() || (is_file && region.has_changed) || (is_visited && !region.was_sampled);
+        let is_news = region.ended_in.is_some()
+            || (is_file && region.has_changed)
+            || (is_visited && !region.was_sampled);
         region.was_sampled |= is_visited;
-        let mut before = region.tagged.as_mut().map(|tagged| std::mem::take(&mut tagged.written)).unwrap_or_default();
+        let mut before = region
+            .tagged
+            .as_mut()
+            .map(|tagged| std::mem::take(&mut tagged.written))
+            .unwrap_or_default();
         for row in rows {
-            let (size, has_flow) = (row.size.get().unwrap_or(0), [row.loaded, row.evicted].iter().any(|m| m.get() > Some(0)));
-            let mut is_due = is_news || row.has_faults() || has_flow || (has_moving_pages && !is_divided);
+            let (size, has_flow) = (
+                row.size.get().unwrap_or(0),
+                [row.loaded, row.evicted].iter().any(|m| m.get() > Some(0)),
+            );
+            let mut is_due =
+                is_news || row.has_faults() || has_flow || (has_moving_pages && !is_divided);
             if let Some(tagged) = &mut self.regions[view.region].tagged {
                 let old = before.remove(&row.tag);
-                let resident = if row.resident == Measure::NONE { old.map_or(row.resident, |old| old.1) } else { row.resident };
+                let resident = if row.resident == Measure::NONE {
+                    old.map_or(row.resident, |old| old.1)
+                } else {
+                    row.resident
+                };
                 // The untagged rest of anonymous memory is like any anonymous memory.
                 is_due |= old != Some((size, resident)) && (is_file || row.tag.is_some());
                 tagged.written.insert(row.tag.clone(), (size, resident));
@@ -90,7 +106,10 @@ impl Model {
             if is_divided && row.tag.is_none() && size == 0 && !row.has_faults() && !has_flow {
                 continue;
             }
-            let may_stand = !self.changes_only && !row.ended && (row.tag.is_some() || (is_file && self.regions[view.region].mapped_bytes >= STANDING_SIZE));
+            let may_stand = !self.changes_only
+                && !row.ended
+                && (row.tag.is_some()
+                    || (is_file && self.regions[view.region].mapped_bytes >= STANDING_SIZE));
             let idle = if is_due {
                 sheet.due.push(self.numbered(view.region, row));
                 None
@@ -115,13 +134,23 @@ impl Model {
     }
 
     /// A row for each of the division's parts, and last the one for the rest. They lack residency.
-    fn bare_rows(&mut self, view: &View, division: &Division, template: RegionRow) -> Vec<RegionRow> {
+    fn bare_rows(
+        &mut self,
+        view: &View,
+        division: &Division,
+        template: RegionRow,
+    ) -> Vec<RegionRow> {
         let region = &self.regions[view.region];
         let lowest = view.offsets.start();
         let is_file = view.source.file().is_some();
         let mut rest = RegionRow {
             pid: region.pid,
-            process: region.ended_in.as_ref().or(self.name_of(region.pid)).cloned().unwrap_or_default(),
+            process: region
+                .ended_in
+                .as_ref()
+                .or(self.name_of(region.pid))
+                .cloned()
+                .unwrap_or_default(),
             address: (!region.is_folded).then_some(view.addresses.start).into(),
             offset: lowest.filter(|_| is_file).into(),
             size: (view.offsets.total() - division.named.size).into(),
@@ -133,11 +162,20 @@ impl Model {
         let mut rows = Vec::with_capacity(division.parts.len() + 1);
         let mut untagged_misses = region.misses;
         for (name, part) in &division.parts {
-            let tally = region.tagged.as_mut().and_then(|tagged| tagged.tallies.remove(name)).unwrap_or_default();
+            let tally = region
+                .tagged
+                .as_mut()
+                .and_then(|tagged| tagged.tallies.remove(name))
+                .unwrap_or_default();
             untagged_misses -= tally.misses;
             let distance = part.start.zip(lowest).map(|(start, lowest)| start - lowest);
             let address = match is_file {
-                true => rest.address.get().zip(distance).filter(|_| view.is_linear).map(|(at, distance)| at + distance),
+                true => rest
+                    .address
+                    .get()
+                    .zip(distance)
+                    .filter(|_| view.is_linear)
+                    .map(|(at, distance)| at + distance),
                 false => part.start,
             };
             rows.push(RegionRow {
@@ -154,17 +192,28 @@ impl Model {
         rows
     }
 
-    fn memory_rows(&mut self, view: &View, closing: &Closing, resident: Option<&Vec<u64>>) -> Vec<RegionRow> {
+    fn memory_rows(
+        &mut self,
+        view: &View,
+        closing: &Closing,
+        resident: Option<&Vec<u64>>,
+    ) -> Vec<RegionRow> {
         let path = Text::from(match view.source {
             Source::Heap => b"[heap]".as_slice(),
             Source::Stack => b"[stack]",
             _ => b"[anon]",
         });
         let division = self.divide_memory(view, closing);
-        let mut rows = self.bare_rows(view, &division, RegionRow { kind: Kind::Anon, path, ..RegionRow::default() });
+        let mut rows = self.bare_rows(
+            view,
+            &division,
+            RegionRow { kind: Kind::Anon, path, ..RegionRow::default() },
+        );
         if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
             let rest = whole.saturating_sub(parts.iter().sum());
-            rows.iter_mut().zip(parts.iter().chain([&rest])).for_each(|(row, bytes)| row.resident = (*bytes).into());
+            rows.iter_mut()
+                .zip(parts.iter().chain([&rest]))
+                .for_each(|(row, bytes)| row.resident = (*bytes).into());
         }
         rows
     }
@@ -177,12 +226,18 @@ impl Model {
         FileState {
             key,
             is_sampled: file.visit == Some(Ok(())) && file.known.covers(&pages),
-            mapped: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>() * self.page_size,
+            mapped: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
+                * self.page_size,
             unclaimed: file.changes.as_deref().cloned().unwrap_or_default(),
         }
     }
 
-    fn file_rows(&mut self, view: &View, closing: &Closing, state: &mut FileState) -> Vec<RegionRow> {
+    fn file_rows(
+        &mut self,
+        view: &View,
+        closing: &Closing,
+        state: &mut FileState,
+    ) -> Vec<RegionRow> {
         let (region, file) = (&self.regions[view.region], &self.regions.files[state.key]);
         let template = RegionRow {
             kind: file.kind,
@@ -195,16 +250,25 @@ impl Model {
         let labels = self.regions.files.labels.as_ref().zip(file.labels.as_deref());
         let labels = labels.map(|(book, map)| Labelling { book, map, changed });
         let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
-        let division = Division::new(&view.offsets, tags, region.tagged.as_deref(), labels, self.page_size);
+        let division =
+            Division::new(&view.offsets, tags, region.tagged.as_deref(), labels, self.page_size);
         if let Some(map) = file.labels.clone() {
-            self.regions.files.labels.iter_mut().for_each(|book| book.note_mapped(&map, &view.offsets));
+            self.regions
+                .files
+                .labels
+                .iter_mut()
+                .for_each(|book| book.note_mapped(&map, &view.offsets));
             self.regions[view.region].tagged.get_or_insert_default();
         }
 
         let mut rows = self.bare_rows(view, &division, template);
         let file = &self.regions.files[state.key];
         let (live, used) = (view.offsets.pages(self.page_size), self.pages_used(view));
-        let extents = division.parts.values().map(Extent::Part).chain([Extent::Rest { live: &live, used: &used, named: &division.named }]);
+        let extents = division.parts.values().map(Extent::Part).chain([Extent::Rest {
+            live: &live,
+            used: &used,
+            named: &division.named,
+        }]);
         for (row, extent) in rows.iter_mut().zip(extents) {
             extent.fill(row, file, state, self.page_size);
         }
@@ -219,7 +283,11 @@ impl Model {
 enum Extent<'a> {
     Part(&'a Part),
     /// Comes last, so it also takes what came or went in pieces that have been unmapped since.
-    Rest { live: &'a Spans, used: &'a Spans, named: &'a Part },
+    Rest {
+        live: &'a Spans,
+        used: &'a Spans,
+        named: &'a Part,
+    },
 }
 
 impl Extent<'_> {
@@ -234,7 +302,9 @@ impl Extent<'_> {
         match self {
             _ if pages.is_empty() => 0,
             Self::Part(part) => part.take(pages, page_size),
-            Self::Rest { used, .. } => used.iter().map(|span| pages.remove_range(page_range(&span))).sum(),
+            Self::Rest { used, .. } => {
+                used.iter().map(|span| pages.remove_range(page_range(&span))).sum()
+            }
         }
     }
 

@@ -78,7 +78,10 @@ impl Tags {
     }
 
     fn insert(&mut self, id: u64, tag: Tag) {
-        self.classes.entry(tag.rank.length.ilog2()).or_default().insert((tag.hull.start, id), tag.hull.end);
+        self.classes
+            .entry(tag.rank.length.ilog2())
+            .or_default()
+            .insert((tag.hull.start, id), tag.hull.end);
         self.by_id.insert(id, tag);
     }
 
@@ -88,14 +91,20 @@ impl Tags {
         Some(tag)
     }
 
-    fn ids_near(class: u32, starts: &BTreeMap<(u64, u64), u64>, range: Range<u64>) -> impl Iterator<Item = u64> {
+    fn ids_near(
+        class: u32,
+        starts: &BTreeMap<(u64, u64), u64>,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = u64> {
         let earliest = range.start.saturating_sub(u64::MAX >> (63 - class));
         let candidates = starts.range((earliest, 0)..(range.end.max(earliest), 0));
         candidates.filter(move |(_, end)| **end > range.start).map(|((_, id), _)| *id)
     }
 
     fn ids_in(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
-        self.classes.iter().flat_map(move |(class, starts)| Self::ids_near(*class, starts, range.clone()))
+        self.classes
+            .iter()
+            .flat_map(move |(class, starts)| Self::ids_near(*class, starts, range.clone()))
     }
 
     /// The tag that wins at an address.
@@ -115,9 +124,14 @@ impl Tags {
     pub fn cut(&mut self, segment: Segment, time: Nanos) -> Vec<Claim<Text>> {
         let mut claims = Vec::new();
         for id in self.ids_in(segment.addresses()).collect::<Vec<_>>() {
-            let Some(tag) = self.by_id.get_mut(&id).filter(|tag| tag.since <= time) else { continue };
+            let Some(tag) = self.by_id.get_mut(&id).filter(|tag| tag.since <= time) else {
+                continue;
+            };
             claims.extend(tag.claims_on(segment));
-            let rest: Spans = tag.within(&(0..segment.start)).chain(tag.within(&(segment.end..u64::MAX))).collect();
+            let rest: Spans = tag
+                .within(&(0..segment.start))
+                .chain(tag.within(&(segment.end..u64::MAX)))
+                .collect();
             if tag.rest.insert(rest).start().is_none() {
                 self.remove(id);
             }
@@ -127,10 +141,16 @@ impl Tags {
 
     /// Moves the tags that lay wholly in `from` at `time`, as their memory has moved.
     pub fn shift(&mut self, from: &Range<u64>, to_address: u64, time: Nanos) {
-        let shifted = |range: Range<u64>| to_address + (range.start - from.start)..to_address + (range.end - from.start);
+        let shifted = |range: Range<u64>| {
+            to_address + (range.start - from.start)..to_address + (range.end - from.start)
+        };
         for id in self.ids_in(from.clone()).collect::<Vec<_>>() {
-            let is_inside = |tag: &Tag| from.start <= tag.hull.start && tag.hull.end <= from.end && tag.since <= time;
-            if is_inside(&self.by_id[&id]) && let Some(tag) = self.remove(id) {
+            let is_inside = |tag: &Tag| {
+                from.start <= tag.hull.start && tag.hull.end <= from.end && tag.since <= time
+            };
+            if is_inside(&self.by_id[&id])
+                && let Some(tag) = self.remove(id)
+            {
                 let rest = tag.rest.map(|rest| rest.iter().map(shifted).collect());
                 self.insert(id, Tag { hull: shifted(tag.hull), rest, ..tag });
             }

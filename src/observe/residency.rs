@@ -127,7 +127,8 @@ impl Files {
 pub(super) fn memory_resident(procfs: Procfs, target: &MemoryTarget) -> Option<Vec<u64>> {
     const PRESENT: u64 = 1 << 63;
     const CHUNK: u64 = 4096;
-    let pages = Some(target.whole.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
+    let pages =
+        Some(target.whole.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
     let pagemap = File::open(procfs.path(target.pid, "pagemap")).ok()?;
     let mut entries = vec![[0u8; 8]; pages.total().min(CHUNK) as usize];
     let mut present = Spans::default();
@@ -135,13 +136,21 @@ pub(super) fn memory_resident(procfs: Procfs, target: &MemoryTarget) -> Option<V
         for first in span.clone().step_by(CHUNK as usize) {
             let entries = &mut entries[..(span.end - first).min(CHUNK) as usize];
             pagemap.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
-            let found = entries.iter().zip(first..).filter(|(entry, _)| u64::from_ne_bytes(**entry) & PRESENT != 0);
+            let found = entries
+                .iter()
+                .zip(first..)
+                .filter(|(entry, _)| u64::from_ne_bytes(**entry) & PRESENT != 0);
             present.extend(found.map(|(_, page)| page..page + 1));
         }
     }
     let bytes = |addresses: &Spans| {
         let pages = addresses.pages(page_size());
-        pages.iter().flat_map(|span| present.within(span)).map(|span| span.end - span.start).sum::<u64>() * page_size()
+        pages
+            .iter()
+            .flat_map(|span| present.within(span))
+            .map(|span| span.end - span.start)
+            .sum::<u64>()
+            * page_size()
     };
     Some([&target.whole].into_iter().chain(&target.parts).map(bytes).collect())
 }

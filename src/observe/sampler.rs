@@ -11,7 +11,8 @@ use super::{maps, residency};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan, Unseen, What,
+    Event, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan, Unseen,
+    What,
 };
 
 /// The thread earns 1/25 of the time that passes, and can save up this much.

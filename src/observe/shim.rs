@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::preload::message::Message;
 use crate::preload::ring::{Cursor, Reader, Slot};
 use crate::types::{
-    Advice, Backing, Baseline, Event, Farewell, FileId, MAX_NAME, Mapping, Nanos, Pid, TaskReading, What,
+    Advice, Backing, Baseline, Event, Farewell, FileId, MAX_NAME, Mapping, Nanos, Pid, TaskReading,
+    What,
 };
 
 pub(crate) struct Shim {

@@ -21,7 +21,8 @@ pub unsafe fn tag(start: *const c_void, length: usize, name: *const c_char, id: 
         return libc::EINVAL;
     }
     // SAFETY: `strnlen` stops at the string's end.
-    let name = unsafe { std::slice::from_raw_parts(name.cast::<u8>(), libc::strnlen(name, MAX_NAME + 1)) };
+    let name =
+        unsafe { std::slice::from_raw_parts(name.cast::<u8>(), libc::strnlen(name, MAX_NAME + 1)) };
     match name.len() {
         0 => return libc::EINVAL,
         1..=MAX_NAME => {}
@@ -45,5 +46,9 @@ pub fn untag(id: u64) -> c_int {
 
 fn send(message: Message, text: &[u8]) -> c_int {
     let Some(session) = Session::current() else { return 0 };
-    if keeping_errno(|| session.send_as(session.sender(), clock::now(), message, text)) { 0 } else { libc::ENOBUFS }
+    if keeping_errno(|| session.send_as(session.sender(), clock::now(), message, text)) {
+        0
+    } else {
+        libc::ENOBUFS
+    }
 }

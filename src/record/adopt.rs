@@ -50,4 +50,3 @@ pub(super) fn adopt_mappings(model: &mut Model, census: &mut Census, ours: &[Pid
         }
     }
 }
-

@@ -29,7 +29,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             log: Some("faultmap.%p.csv".into()),
- labels: None,
+            labels: None,
             interval: Duration::from_secs(1),
             changes_only: false,
             perf: true,
@@ -44,7 +44,7 @@ impl Config {
         let default = Self::default();
         Ok(Self {
             log: variable("FAULTMAP_LOG").map(PathBuf::from).or(default.log),
- labels: variable("FAULTMAP_LABELS").map(PathBuf::from),
+            labels: variable("FAULTMAP_LABELS").map(PathBuf::from),
             interval: parsed("FAULTMAP_INTERVAL", parse_interval)?.unwrap_or(default.interval),
             changes_only: parsed("FAULTMAP_CHANGES_ONLY", parse_switch)?
                 .unwrap_or(default.changes_only),

@@ -32,7 +32,10 @@ pub(crate) fn start(config: Config) -> Result<Handle, Error> {
     let (tell, told) = crossbeam_channel::bounded(1);
     let bells = (bell.clone(), rung);
     spawn_with_own_table("faultmap", move |table| {
-        match table.map_err(failed_to("give the recorder descriptors of its own")).and_then(|()| begin(&config, bells)) {
+        match table
+            .map_err(failed_to("give the recorder descriptors of its own"))
+            .and_then(|()| begin(&config, bells))
+        {
             Ok(engine) => {
                 let _ = tell.send(Ok(()));
                 serve(engine, &inbox);
@@ -47,7 +50,8 @@ pub(crate) fn start(config: Config) -> Result<Handle, Error> {
 
 fn begin(config: &Config, bells: (Sender<()>, Receiver<()>)) -> Result<Engine, Error> {
     let (procfs, pid) = (start::procfs()?, std::process::id());
-    let subject = Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
+    let subject =
+        Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
     let mut setup = Setup::new(config, subject)?;
     setup.bell = Some(bells);
     let (mut engine, _) = setup.start()?;
@@ -59,7 +63,9 @@ fn serve(mut engine: Engine, inbox: &Receiver<Request>) {
     loop {
         match inbox.try_recv() {
             Err(TryRecvError::Empty) => engine.step(&[]),
-            Ok(Request::Snapshot(reply)) => drop(reply.send(engine.snapshot().ok_or(Error::Stopped))),
+            Ok(Request::Snapshot(reply)) => {
+                drop(reply.send(engine.snapshot().ok_or(Error::Stopped)))
+            }
             Ok(Request::Finish(reply)) => return drop(reply.send(finish(engine))),
             Err(TryRecvError::Disconnected) => return drop(finish(engine)),
         }
@@ -70,7 +76,9 @@ fn finish(mut engine: Engine) -> Result<Summary, Error> {
     let newest_id = engine.intake.mailbox.as_ref().map_or(0, |mailbox| mailbox.newest_id);
     engine.rescan();
     if engine.intake.lost() == 0 {
-        mailbox::forget_unmapped(newest_id, |id| engine.model.has_tag(engine.intake.census.first, id));
+        mailbox::forget_unmapped(newest_id, |id| {
+            engine.model.has_tag(engine.intake.census.first, id)
+        });
     }
     engine.finish("finished")?.ok_or(Error::Stopped)
 }
@@ -91,7 +99,11 @@ impl Handle {
     }
 
     fn ask(&self, request: fn(Reply) -> Request) -> Result<Summary, Error> {
-        let (requests, bell) = self.channels.as_ref().filter(|_| self.pid == std::process::id()).ok_or(Error::Stopped)?;
+        let (requests, bell) = self
+            .channels
+            .as_ref()
+            .filter(|_| self.pid == std::process::id())
+            .ok_or(Error::Stopped)?;
         let (reply, answer) = crossbeam_channel::bounded(1);
         requests.send(request(reply)).map_err(|_| Error::Stopped)?;
         let _ = bell.try_send(());

@@ -66,8 +66,8 @@ impl Engine {
             let (interval, _) = self.close(false);
             self.summary.iter_mut().for_each(|summary| summary.add(&interval));
             if let Some(writer) = &mut self.writer {
- writer.send(interval);
- }
+                writer.send(interval);
+            }
             self.schedule.advance();
         }
         self.apply_before(self.schedule.ends_at);
@@ -132,8 +132,8 @@ impl Engine {
         }
         let check = self.ledger.check(counters.as_ref(), unplaced, self.lost());
         let (escaped, has_unfollowed) = self.intake.census.tasks.take_escapes();
-escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
-let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
+        escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
+        let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
         let method = self.method(is_in_doubt || check.lost > 0);
         self.tidy();
         let (pid, process) = (self.intake.census.first, self.first_name.clone());
@@ -168,7 +168,11 @@ let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed
         self.wait_for_scans();
         let (mut summary, rows) = (self.summary.clone()?, self.model.rows_so_far());
         let placed = summary.misses + rows.iter().map(|row| row.misses).sum::<u64>();
-        let check = Check { misses: counted.saturating_sub(placed), lost: self.lost() - summary.lost, ..Check::default() };
+        let check = Check {
+            misses: counted.saturating_sub(placed),
+            lost: self.lost() - summary.lost,
+            ..Check::default()
+        };
         let (method, notes) = (self.method(check.lost > 0), self.notes.waiting().into());
         summary.add(&Interval { method, rows, check, notes, ..Interval::default() });
         Some(summary)
@@ -265,7 +269,9 @@ let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed
         let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
         last.notes.extend(unmatched.iter().map(Note::warning));
         if let refused @ 1.. = self.model.refused_tags {
-            last.notes.push(Note::warning(format!("{refused} tags were lost: a process can have {MAX_TAGS} at once")));
+            last.notes.push(Note::warning(format!(
+                "{refused} tags were lost: a process can have {MAX_TAGS} at once"
+            )));
         }
         let census = &self.intake.census;
         last.notes.extend(census.wait_status.map(|status| match status & 0x7f {
@@ -292,7 +298,8 @@ let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed
     fn wait_for_scans(&mut self) {
         self.wait_while(|engine| {
             engine.model.has_parked_misses()
-                && (engine.sampling.ask(&mut engine.model).is_some() || engine.sampling.is_scanning())
+                && (engine.sampling.ask(&mut engine.model).is_some()
+                    || engine.sampling.is_scanning())
         });
     }
 }

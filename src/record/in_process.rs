@@ -89,7 +89,8 @@ pub(crate) fn end_for_sandbox(wake_engine: impl FnOnce()) {
 
 fn begin(config: &Config) -> Result<(Engine, std::sync::Arc<Shared>, Option<String>), Error> {
     let (procfs, pid) = (start::procfs()?, std::process::id());
-    let subject = Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
+    let subject =
+        Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
     let mut setup = Setup::for_shim(config, subject)?;
     let shared = setup.door.insert(start::door(procfs)?).shared.clone();
     let (engine, warning) = setup.start()?;

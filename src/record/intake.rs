@@ -42,7 +42,9 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(
         perf: Option<Perf>,
-        shim: Option<(Door, Shim)>, mailbox: Option<Mailbox>, mut census: Census,
+        shim: Option<(Door, Shim)>,
+        mailbox: Option<Mailbox>,
+        mut census: Census,
         wake: Arc<EventFd>,
     ) -> Self {
         if perf.is_some() {
@@ -172,7 +174,8 @@ impl Intake {
     }
 
     pub fn lost(&self) -> u64 {
-        self.perf.as_ref().map_or(0, Perf::lost) + self.mailbox.as_ref().map_or(0, |mailbox| mailbox.lost)
+        self.perf.as_ref().map_or(0, Perf::lost)
+            + self.mailbox.as_ref().map_or(0, |mailbox| mailbox.lost)
             + self.shim.as_ref().map_or(0, |(_, shim)| shim.lost)
     }
 }

@@ -78,9 +78,11 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
         .map_err(failed_to("receive signals"))?;
 
-    let mut setup = Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::TreeFromExec })?;
+    let mut setup =
+        Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::TreeFromExec })?;
     setup.door = door;
-    setup.command = Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
+    setup.command =
+        Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
     let log_path = setup.log_path();
     let (mut engine, warning) = setup.start()?;
     warning.as_deref().map(warn);

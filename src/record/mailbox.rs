@@ -27,7 +27,11 @@ struct Registry {
     queues: Vec<Queue>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { last_id: 0, live: FxHashMap::with_hasher(FxBuildHasher), queues: Vec::new() });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    last_id: 0,
+    live: FxHashMap::with_hasher(FxBuildHasher),
+    queues: Vec::new(),
+});
 
 fn registry() -> MutexGuard<'static, Registry> {
     // A fork waits for the lock, or the child could find it taken for ever.
@@ -96,7 +100,11 @@ impl Mailbox {
         registry.last_id += 1;
         let number = registry.last_id;
         // Stamped before any fault, which may already be in a ring.
-        let events = registry.live.iter().map(|(id, (addresses, name))| (0, What::tagged(*id, addresses.clone(), name.clone()))).collect();
+        let events = registry
+            .live
+            .iter()
+            .map(|(id, (addresses, name))| (0, What::tagged(*id, addresses.clone(), name.clone())))
+            .collect();
         registry.queues.push(Queue { number, events, dropped: 0, bell });
         Self { number, pid: std::process::id(), lost: 0, newest_id: 0 }
     }
@@ -105,7 +113,10 @@ impl Mailbox {
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) -> usize {
         let mut registry = registry();
         self.newest_id = registry.last_id;
-        let Some(queue) = registry.queues.iter_mut().find(|queue| queue.number == self.number) else { return 0 };
+        let Some(queue) = registry.queues.iter_mut().find(|queue| queue.number == self.number)
+        else {
+            return 0;
+        };
         self.lost = queue.dropped;
         let events = std::mem::take(&mut queue.events);
         drop(registry);

@@ -1,13 +1,12 @@
 //! The engine's loop, and the hosts that run it.
 
+mod adopt;
 #[cfg(feature = "cli")]
 pub mod attached;
-mod adopt;
 mod census;
-pub(crate) mod embedded;
-pub(crate) mod mailbox;
 mod config;
 pub(crate) mod detached;
+pub(crate) mod embedded;
 mod engine;
 mod error;
 #[cfg(test)]
@@ -16,6 +15,7 @@ pub(crate) mod in_process;
 mod intake;
 #[cfg(feature = "cli")]
 pub mod launched;
+pub(crate) mod mailbox;
 mod notes;
 #[cfg(feature = "cli")]
 pub mod preloadable;
@@ -23,6 +23,6 @@ mod sampling;
 mod schedule;
 mod start;
 
-pub use config::{Config, parse_duration, parse_interval};
 pub(crate) use config::checked_interval;
+pub use config::{Config, parse_duration, parse_interval};
 pub use error::Error;

@@ -21,7 +21,12 @@ pub(super) struct Notes {
 
 impl Notes {
     /// Begins with the notes that describe the recording.
-    pub fn opening(command: Note, step_millis: u64, perf: Option<&Perf>, misses_before: u64) -> Self {
+    pub fn opening(
+        command: Note,
+        step_millis: u64,
+        perf: Option<&Perf>,
+        misses_before: u64,
+    ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let waiting = vec![
             Note::new("format", VERSION),
@@ -30,7 +35,10 @@ impl Notes {
             Note::new("interval", seconds(step_millis, step_millis)),
             Note::new("host", host.trim_end()),
             Note::new("page_size", page_size()),
-            Note::new("perf", perf.map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" })),
+            Note::new(
+                "perf",
+                perf.map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" }),
+            ),
             Note::new("misses_before", misses_before),
         ];
         Self { waiting, ..Self::default() }
@@ -106,7 +114,16 @@ pub(super) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
 /// The warning about labels that named no part of any mapping, if there are any.
 pub(super) fn unmatched_labels(labels: &[Text]) -> Option<String> {
     const NAMED: usize = 10;
-    let names: Vec<_> = labels.iter().take(NAMED).map(|label| format!("{:?}", String::from_utf8_lossy(label))).collect();
-    let more = if labels.len() > NAMED { format!(", and {} more", labels.len() - NAMED) } else { String::new() };
-    (!labels.is_empty()).then(|| format!("labels that matched no mapping: {}{more}", names.join(", ")))
+    let names: Vec<_> = labels
+        .iter()
+        .take(NAMED)
+        .map(|label| format!("{:?}", String::from_utf8_lossy(label)))
+        .collect();
+    let more = if labels.len() > NAMED {
+        format!(", and {} more", labels.len() - NAMED)
+    } else {
+        String::new()
+    };
+    (!labels.is_empty())
+        .then(|| format!("labels that matched no mapping: {}{more}", names.join(", ")))
 }

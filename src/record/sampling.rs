@@ -45,7 +45,8 @@ impl Sampling {
 
     pub fn begin_baselines(&mut self, model: &mut Model) {
         let (files, memory) = (model.take_wanted_files(), Vec::new());
-        self.is_in_round = !files.is_empty() && self.sampler.ask(Job::Round { files, memory, is_last: false }).is_ok();
+        self.is_in_round = !files.is_empty()
+            && self.sampler.ask(Job::Round { files, memory, is_last: false }).is_ok();
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -75,7 +76,9 @@ impl Sampling {
                     }
                 }
                 Reply::Memory { index, resident_bytes } => {
-                    if let Some(closing) = &mut closing { closing.memory_sampled(index, resident_bytes); }
+                    if let Some(closing) = &mut closing {
+                        closing.memory_sampled(index, resident_bytes);
+                    }
                 }
                 Reply::Scanned(event) => intake.push(event),
                 Reply::ScansDone { cost } => {

@@ -78,10 +78,23 @@ impl Setup {
         // The labels come first, so that a mistake in them does not cost an earlier log.
         let labels = config.labels.as_deref().map(crate::labels::read).transpose();
         let labels = labels.map_err(|error| Error::Labels(error.to_string()))?;
-        let create = |path: std::path::PathBuf| LogFile::create(&path).map_err(|cause| Error::Log { path, cause });
-        let log = config.log.as_ref().map(|path| with_pid(path, subject.pid)).map(create).transpose()?;
+        let create = |path: std::path::PathBuf| {
+            LogFile::create(&path).map_err(|cause| Error::Log { path, cause })
+        };
+        let log =
+            config.log.as_ref().map(|path| with_pid(path, subject.pid)).map(create).transpose()?;
         let (door, command, bell, warnings) = <_>::default();
-        Ok(Self { config: config.clone(), subject, labels, log, door, first_waits: false, command, bell, warnings })
+        Ok(Self {
+            config: config.clone(),
+            subject,
+            labels,
+            log,
+            door,
+            first_waits: false,
+            command,
+            bell,
+            warnings,
+        })
     }
 
     /// For the preloaded library, whose program has started already: bad labels are only a warning.
@@ -108,11 +121,23 @@ impl Setup {
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
         let mailbox = self.bell.as_ref().map(|(bell, _)| Mailbox::open(bell.clone()));
-        let (writer, sampler, ours) = self.start_threads(&schedule, &wake).map_err(failed_to("start the recorder's threads"))?;
+        let (writer, sampler, ours) = self
+            .start_threads(&schedule, &wake)
+            .map_err(failed_to("start the recorder's threads"))?;
 
-        let our_folders = || procfs.threads(pid).into_iter().filter(|(tid, _)| ours.contains(tid)).map(|(_, at)| at).collect();
+        let our_folders = || {
+            procfs
+                .threads(pid)
+                .into_iter()
+                .filter(|(tid, _)| ours.contains(tid))
+                .map(|(_, at)| at)
+                .collect()
+        };
         let mut census = Census::new(procfs, pid, (reach == Reach::ThreadsOnly).then(our_folders));
-        let misses_before = census.adopt_all().ok_or(Errno::ESRCH).map_err(failed_to(format!("record process {pid}")))?;
+        let misses_before = census
+            .adopt_all()
+            .ok_or(Errno::ESRCH)
+            .map_err(failed_to(format!("record process {pid}")))?;
         let perf = match (self.config.perf, survivable.perf) {
             (false, _) => Err(None),
             (true, false) => Err(Some(Errno::EPERM)),
@@ -139,7 +164,8 @@ impl Setup {
         self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
         self.brief_shim(perf.is_some(), census.namespace());
-        let shim = self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
+        let shim =
+            self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
         let mut engine = Engine {
             first_name: model.name_of(pid).cloned().unwrap_or_default(),
             intake: Intake::new(perf, shim, mailbox, census, wake),
@@ -157,7 +183,11 @@ impl Setup {
     }
 
     /// They start before the events are opened, so none inherits one. Also returns all their ids.
-    fn start_threads(&mut self, schedule: &Schedule, wake: &Arc<EventFd>) -> std::io::Result<(Option<Writer>, Sampler, Vec<Pid>)> {
+    fn start_threads(
+        &mut self,
+        schedule: &Schedule,
+        wake: &Arc<EventFd>,
+    ) -> std::io::Result<(Option<Writer>, Sampler, Vec<Pid>)> {
         let start_writer = |log| Writer::start(log, schedule.step_millis, schedule.unix_millis);
         let writer = self.log.take().map(start_writer).transpose()?;
         let sampler = Sampler::start(self.subject.procfs, self.subject.survivable, wake.clone())?;
@@ -167,7 +197,9 @@ impl Setup {
         if let Some((_, rung)) = self.bell.take() {
             // Other threads cannot write the eventfd, which is in our own descriptor table.
             let wake = wake.clone();
-            ours.push(thread::spawn("faultmap-bell", move || rung.iter().for_each(|()| _ = wake.write(1)))?);
+            ours.push(thread::spawn("faultmap-bell", move || {
+                rung.iter().for_each(|()| _ = wake.write(1))
+            })?);
         }
         Ok((writer, sampler, ours))
     }
@@ -175,8 +207,14 @@ impl Setup {
     fn brief_shim(&self, has_perf: bool, namespace: u32) {
         let Some(header) = self.door.as_ref().map(Door::header) else { return };
         let Subject { survivable, pid, .. } = self.subject;
-        let flags = [(!has_perf, flag::NO_PERF), (survivable.mincore, flag::MINCORE), (survivable.cachestat, flag::CACHESTAT)];
-        header.flags.store(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum(), Relaxed);
+        let flags = [
+            (!has_perf, flag::NO_PERF),
+            (survivable.mincore, flag::MINCORE),
+            (survivable.cachestat, flag::CACHESTAT),
+        ];
+        header
+            .flags
+            .store(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum(), Relaxed);
         if self.first_waits {
             header.first.store(message::Sender { pid, namespace }.bits(), Relaxed);
         }

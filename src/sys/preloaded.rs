@@ -13,10 +13,12 @@ static FUNCTIONS: LazyLock<Option<(Tag, Untag)>> = LazyLock::new(|| {
     // SAFETY: functions of these names have the types in `faultmap.h`, and their library is never
     // unloaded. A null pointer becomes `None`.
     unsafe {
-        let [tag, untag] = [c"faultmap_tag", c"faultmap_untag"].map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        let [tag, untag] = [c"faultmap_tag", c"faultmap_untag"]
+            .map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
         // So that the program does not find our error.
         libc::dlerror();
-        std::mem::transmute::<*mut c_void, Option<Tag>>(tag).zip(std::mem::transmute::<*mut c_void, Option<Untag>>(untag))
+        std::mem::transmute::<*mut c_void, Option<Tag>>(tag)
+            .zip(std::mem::transmute::<*mut c_void, Option<Untag>>(untag))
     }
 });
 
@@ -26,7 +28,8 @@ pub(crate) fn tag(start: usize, length: usize, name: &str) -> Option<u64> {
     let (mut text, mut id) = ([0u8; MAX_NAME + 1], 0);
     text[..MAX_NAME].get_mut(..name.len())?.copy_from_slice(name.as_bytes());
     // SAFETY: the name ends in NUL, and the memory at `start` is never read.
-    let error = unsafe { tag(std::ptr::without_provenance(start), length, text.as_ptr().cast(), &mut id) };
+    let error =
+        unsafe { tag(std::ptr::without_provenance(start), length, text.as_ptr().cast(), &mut id) };
     (error == 0).then_some(id)
 }
 

@@ -26,7 +26,11 @@ pub(crate) fn id() -> Pid {
 }
 
 /// Has libc's `fork` call these. They must not panic.
-pub(crate) fn around_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+pub(crate) fn around_fork(
+    before: extern "C" fn(),
+    in_parent: extern "C" fn(),
+    in_child: extern "C" fn(),
+) {
     // SAFETY: they are safe functions, and libc forgets them if their library is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

@@ -39,7 +39,7 @@ impl Flags {
     pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::from_environment()?;
         config.log = self.log.clone().or(config.log);
- config.labels = self.labels.clone().or(config.labels);
+        config.labels = self.labels.clone().or(config.labels);
         config.interval = self.interval.unwrap_or(config.interval);
         config.changes_only |= self.changes_only;
         config.perf &= !self.no_perf;

@@ -5,8 +5,8 @@ mod share;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{count, restricted};
 use super::closing::View;
+use super::files::{count, restricted};
 use super::{Closing, Model};
 use crate::types::{FileKey, FileTarget, MILLISECOND, Nanos, Pid, Residency, Unseen};
 use evidence::{Bounds, Evidence, LEVELS, LIKELY};

@@ -65,7 +65,8 @@ impl Bench {
     pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
         let closing = self.model.begin_close();
         for target in self.model.file_targets(&closing) {
-            let resident = crate::model::files::restricted(&Pages::from_iter(resident), &target.pages);
+            let resident =
+                crate::model::files::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
                 time: self.time,
                 pages: target.pages,

@@ -34,11 +34,17 @@ fn address(offset: u64) -> u64 {
 
 fn ranges() -> impl Strategy<Value = Vec<(Range<u64>, u32)>> {
     let range = (0..30u64, 1..12u64, 0..4u32);
-    prop::collection::vec(range.prop_map(|(at, length, name)| (at * UNIT..(at + length) * UNIT, name)), 0..14)
+    prop::collection::vec(
+        range.prop_map(|(at, length, name)| (at * UNIT..(at + length) * UNIT, name)),
+        0..14,
+    )
 }
 
 /// Sums a cell for each name, leaving out zeros.
-fn sums(rows: &[RegionRow], cell: impl Fn(&RegionRow) -> Option<u64>) -> BTreeMap<Option<Text>, u64> {
+fn sums(
+    rows: &[RegionRow],
+    cell: impl Fn(&RegionRow) -> Option<u64>,
+) -> BTreeMap<Option<Text>, u64> {
     let cells: Vec<_> = rows.iter().map(|row| (row.tag.clone(), cell(row).unwrap())).collect();
     let sums: BTreeMap<_, _> = cells.iter().cloned().collect();
     assert_eq!(sums.len(), cells.len(), "a name has two rows");
