@@ -73,6 +73,6 @@ fn a_filter_added_before_an_exec_kills_nobody() {
         out.success();
         assert_eq!(log.file(&lab.path("data")).misses(), 1);
         let without_perf = Hazard { has_perf: false, ..sandboxed };
-        assert_same(&without_perf.bare(), &without_perf.launch().run().0);
+        assert_same(&without_perf.bare(), &without_perf.launch().spawn().finish_eventually().0);
     });
 }
