@@ -1,4 +1,49 @@
-//! Major page faults per memory mapping, as a time series.
+//! Misses (major page faults) per memory mapping, as a time series. Linux only, and without root.
+//!
+//! A [`Recorder`] counts this process's misses. [`tag`] names a range of memory, such as one index
+//! in a mapped file, so that its misses are counted apart. A [`Summary`] has the counts:
+//!
+//! ```
+//! use faultmap::Recorder;
+//!
+//! # let file = std::fs::File::open(std::env::current_exe()?)?;
+//! // SAFETY: nothing writes to the file while it is mapped.
+//! let map = unsafe { memmap2::Mmap::map(&file)? };
+//! let index = &map[..4096];
+//! let _tag = faultmap::tag("orders.index", index);
+//!
+//! let recorder = Recorder::builder().start()?;
+//! std::hint::black_box(index.iter().max());
+//! let summary = recorder.finish()?;
+//!
+//! let misses = summary.tag("orders.index").map_or(0, |tag| tag.misses);
+//! assert!(misses <= 1, "the query took {misses} misses ({:?})", summary.method);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! With [`Builder::log`] it also writes the time series, a CSV file that [`log::Reader`] reads:
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("misses.csv");
+//! let recorder = faultmap::Recorder::builder().log(&path).start()?;
+//! let summary = recorder.finish()?;
+//!
+//! let mut misses = 0;
+//! for row in faultmap::log::Reader::open(&path)? {
+//!     misses += row?.misses.unwrap_or(0);
+//! }
+//! assert_eq!(misses, summary.misses);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Tags need no `Recorder`: they also reach the recorder of `faultmap run` and of `LD_PRELOAD`, and
+//! cost little with none. So they can stay in a released program.
+//!
+//! # Features
+//!
+//! `cli`, which is on by default, builds the `faultmap` command. A program that only links the crate
+//! wants `default-features = false`.
 
 mod labels;
 pub mod log;

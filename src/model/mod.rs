@@ -173,6 +173,10 @@ impl Model {
                 }
                 self.refused_tags +=
                     u64::from(!process.tags.add(tag.id, tag.addresses, tag.name, time));
+                // One from before the recording may have outlived its mapping.
+                if time == 0 {
+                    process.tags.keep_mapped(tag.id, &process.space);
+                }
             }
             What::Untagged(id) => process.untag(id, regions),
             What::Execed => {

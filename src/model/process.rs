@@ -149,6 +149,11 @@ impl Process {
 
         let mut pieces = self.space.cut(&area.addresses, time);
         for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
+            // The kernel calls the heap's first pages anonymous until it grows. They keep their tags.
+            if !is_file && regions[replaced.region].source.file().is_none() {
+                regions.depart(&replaced, &self.name);
+                continue;
+            }
             // A tag that is newer than our knowledge of the old mapping may well be for the new one.
             self.depart(
                 &replaced,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::claims::{Claim, Rank};
-use super::space::Segment;
+use super::space::{Segment, Space};
 use crate::types::{Nanos, Spans, Text};
 
 /// A program that forgets its tags must not fill the recorder's memory.
@@ -89,6 +89,17 @@ impl Tags {
         let tag = self.by_id.remove(&id)?;
         self.classes.get_mut(&tag.rank.length.ilog2())?.remove(&(tag.hull.start, id));
         Some(tag)
+    }
+
+    /// Takes from a new tag the addresses at which nothing is mapped.
+    pub fn keep_mapped(&mut self, id: u64, space: &Space) {
+        let Some(tag) = self.by_id.get_mut(&id) else { return };
+        let mapped: Spans = space.within(&tag.hull).iter().map(Segment::addresses).collect();
+        match mapped.total() {
+            0 => drop(self.remove(id)),
+            bytes if bytes < tag.rank.length => tag.rest = Some(mapped),
+            _ => {}
+        }
     }
 
     fn ids_near(

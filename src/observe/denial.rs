@@ -6,7 +6,10 @@ use crate::sys::sandbox;
 
 pub(crate) struct Denial {
     pub cause: &'static str,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the doctor prints them"))]
+    #[cfg_attr(
+        not(any(test, feature = "cli")),
+        expect(dead_code, reason = "only the doctor prints them")
+    )]
     pub fixes: Vec<&'static str>,
 }
 

@@ -17,38 +17,40 @@ static LAST_ID: AtomicU64 = AtomicU64::new(0);
 ///
 /// `name` is null or a C string, and `id` is null or a place to write.
 pub unsafe fn tag(start: *const c_void, length: usize, name: *const c_char, id: *mut u64) -> c_int {
-    if name.is_null() || start.addr().checked_add(length).is_none() {
-        return libc::EINVAL;
-    }
-    // SAFETY: `strnlen` stops at the string's end.
-    let name =
-        unsafe { std::slice::from_raw_parts(name.cast::<u8>(), libc::strnlen(name, MAX_NAME + 1)) };
-    match name.len() {
-        0 => return libc::EINVAL,
-        1..=MAX_NAME => {}
-        _ => return libc::ENAMETOOLONG,
-    }
-    let new = LAST_ID.fetch_add(1, Relaxed) + 1;
+    // SAFETY: the caller's promise. `strnlen` stops at the string's end.
+    let name = (!name.is_null()).then(|| unsafe {
+        std::slice::from_raw_parts(name.cast::<u8>(), libc::strnlen(name, MAX_NAME + 1))
+    });
+    let made = announce(start.addr(), length, name.unwrap_or_default());
     if !id.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { id.write_unaligned(new) };
+        unsafe { id.write_unaligned(made.unwrap_or(0)) };
     }
-    send(Message::Tagged { id: new, address: start.addr() as u64, length: length as u64 }, name)
+    made.err().unwrap_or(0)
 }
 
-/// Ends a tag. One that has ended already is no error.
+/// Ends a tag. One that has ended already is no error, nor is 0, the id of one that was never made.
 pub fn untag(id: u64) -> c_int {
-    if id == 0 || id > LAST_ID.load(Relaxed) {
-        return libc::EINVAL;
+    match id {
+        0 => 0,
+        _ if id > LAST_ID.load(Relaxed) => libc::EINVAL,
+        _ => send(Message::Untagged { id }, &[]).err().unwrap_or(0),
     }
-    send(Message::Untagged { id }, &[])
 }
 
-fn send(message: Message, text: &[u8]) -> c_int {
-    let Some(session) = Session::current() else { return 0 };
-    if keeping_errno(|| session.send_as(session.sender(), clock::now(), message, text)) {
-        0
-    } else {
-        libc::ENOBUFS
+fn announce(address: usize, length: usize, name: &[u8]) -> Result<u64, c_int> {
+    if name.is_empty() || address.checked_add(length).is_none() {
+        return Err(libc::EINVAL);
     }
+    if name.len() > MAX_NAME {
+        return Err(libc::ENAMETOOLONG);
+    }
+    let id = LAST_ID.fetch_add(1, Relaxed) + 1;
+    send(Message::Tagged { id, address: address as u64, length: length as u64 }, name).map(|()| id)
+}
+
+fn send(message: Message, text: &[u8]) -> Result<(), c_int> {
+    let Some(session) = Session::current() else { return Ok(()) };
+    let is_sent = keeping_errno(|| session.send_as(session.sender(), clock::now(), message, text));
+    is_sent.then_some(()).ok_or(libc::ENOBUFS)
 }

@@ -173,7 +173,8 @@ impl Engine {
             lost: self.lost() - summary.lost,
             ..Check::default()
         };
-        let (method, notes) = (self.method(check.lost > 0), self.notes.waiting().into());
+        let method = self.method(check.lost > 0 || self.model.is_in_doubt_so_far());
+        let notes = self.notes.waiting().into();
         summary.add(&Interval { method, rows, check, notes, ..Interval::default() });
         Some(summary)
     }

@@ -5,19 +5,21 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crossbeam_channel::Sender;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::sys::{clock, thread};
 use crate::types::{Event, Nanos, Pid, Text, What};
 
 /// How many events may wait for one recorder, and at how many it is woken.
-const CAPACITY: usize = 1 << 20;
+const CAPACITY: usize = if cfg!(test) { 1 << 12 } else { 1 << 20 };
 const WAKE_AT: usize = 2048;
 
 struct Queue {
     number: u64,
     events: Vec<(Nanos, What)>,
     dropped: u64,
+    /// The live ones among the dropped tags. They are sent late.
+    unsent: FxHashSet<u64>,
     bell: Sender<()>,
 }
 
@@ -53,17 +55,11 @@ fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Registry {
-    fn post(&mut self, what: impl Fn() -> What) {
-        for queue in &mut self.queues {
-            if queue.events.len() >= CAPACITY {
-                queue.dropped += 1;
-                continue;
-            }
-            queue.events.push((clock::now(), what()));
-            if queue.events.len() == WAKE_AT {
-                let _ = queue.bell.try_send(());
-            }
+impl Queue {
+    fn post(&mut self, what: What) {
+        self.events.push((clock::now(), what));
+        if self.events.len() == WAKE_AT {
+            let _ = self.bell.try_send(());
         }
     }
 }
@@ -73,15 +69,27 @@ pub(crate) fn tag(addresses: Range<u64>, name: Text) -> u64 {
     let mut registry = registry();
     registry.last_id += 1;
     let id = registry.last_id;
-    registry.post(|| What::tagged(id, addresses.clone(), name.clone()));
+    for queue in &mut registry.queues {
+        if queue.events.len() < CAPACITY {
+            queue.post(What::tagged(id, addresses.clone(), name.clone()));
+        } else {
+            queue.dropped += 1;
+            queue.unsent.insert(id);
+        }
+    }
     registry.live.insert(id, (addresses, name));
     id
 }
 
+/// An end is never dropped, or its tag would go on taking misses. There is at most one for each tag sent.
 pub(crate) fn untag(id: u64) {
     let mut registry = registry();
     if registry.live.remove(&id).is_some() {
-        registry.post(|| What::Untagged(id));
+        for queue in &mut registry.queues {
+            if !queue.unsent.remove(&id) {
+                queue.post(What::Untagged(id));
+            }
+        }
     }
 }
 
@@ -105,7 +113,7 @@ impl Mailbox {
             .iter()
             .map(|(id, (addresses, name))| (0, What::tagged(*id, addresses.clone(), name.clone())))
             .collect();
-        registry.queues.push(Queue { number, events, dropped: 0, bell });
+        registry.queues.push(Queue { number, events, dropped: 0, unsent: <_>::default(), bell });
         Self { number, pid: std::process::id(), lost: 0, newest_id: 0 }
     }
 
@@ -113,11 +121,16 @@ impl Mailbox {
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) -> usize {
         let mut registry = registry();
         self.newest_id = registry.last_id;
-        let Some(queue) = registry.queues.iter_mut().find(|queue| queue.number == self.number)
-        else {
+        let Registry { live, queues, .. } = &mut *registry;
+        let Some(queue) = queues.iter_mut().find(|queue| queue.number == self.number) else {
             return 0;
         };
         self.lost = queue.dropped;
+        for id in std::mem::take(&mut queue.unsent) {
+            if let Some((addresses, name)) = live.get(&id) {
+                queue.post(What::tagged(id, addresses.clone(), name.clone()));
+            }
+        }
         let events = std::mem::take(&mut queue.events);
         drop(registry);
         let count = events.len();
@@ -136,4 +149,28 @@ impl Drop for Mailbox {
 /// was leaked would otherwise name whatever a later recording finds at its addresses.
 pub(super) fn forget_unmapped(newest_id: u64, is_alive: impl Fn(u64) -> bool) {
     registry().live.retain(|id, _| *id > newest_id || is_alive(*id));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_an_overflow_the_recorder_knows_exactly_the_live_tags() {
+        let mut mailbox = Mailbox::open(crossbeam_channel::bounded(1).0);
+        let new_tag = || tag(0..1, b"t".as_slice().into());
+        let early = new_tag();
+        (0..CAPACITY).for_each(|_| untag(new_tag()));
+        untag(early);
+        let late = new_tag();
+
+        let mut known = FxHashSet::default();
+        let count = mailbox.drain(|event| match event.what {
+            What::Tagged(tag) => assert!(known.insert(tag.id)),
+            What::Untagged(id) => assert!(known.remove(&id)),
+            other => panic!("{other:?}"),
+        });
+        assert_eq!(Vec::from_iter(known), [late]);
+        assert_eq!((count, mailbox.lost), (CAPACITY + 3, CAPACITY as u64 / 2 + 1));
+    }
 }

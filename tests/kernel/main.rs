@@ -23,6 +23,7 @@ mod queries;
 mod real_programs;
 mod recorder_failures;
 mod residency;
+mod tags;
 mod timeline;
 mod without_libc;
 mod without_perf;

@@ -59,9 +59,9 @@ static inline struct mapping map_at(void *address, const char *path, int flags) 
     struct stat status;
     int fd = open(path, O_RDONLY);
     CHECK(fd >= 0 && fstat(fd, &status) == 0);
-    char *start = mmap(address, status.st_size, PROT_READ, flags, fd, 0);
+    char *start = (char *)mmap(address, status.st_size, PROT_READ, flags, fd, 0);
     CHECK(start != MAP_FAILED && (!address || start == address) && close(fd) == 0);
-    return (struct mapping){start, status.st_size, (status.st_size + PAGE - 1) / PAGE};
+    return (struct mapping){start, (size_t)status.st_size, (status.st_size + PAGE - 1) / PAGE};
 }
 
 /* Turns readahead off, so that each cold page is exactly one miss. */

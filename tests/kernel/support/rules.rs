@@ -56,8 +56,10 @@ fn cells_fit_their_rows(log: &Log) -> Verdict {
             require!(row.number("repeat_misses") <= row.number("misses"), "repeats: {row:?}");
             require!(["", "1"].contains(&row.raw("ended")), "ended: {row:?}");
             for (part, whole) in [("resident", "size"), ("file_resident", "file_mapped")] {
+                // A page goes by its first byte, so a part of pages can hold more than its size.
+                let limit = row.number(whole).filter(|bytes| bytes.is_multiple_of(super::page()));
                 require!(
-                    row.number(whole).is_none() || row.number(part) <= row.number(whole),
+                    limit.is_none() || row.number(part) <= limit,
                     "{part} exceeds {whole}: {row:?}"
                 );
             }
