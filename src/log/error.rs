@@ -2,9 +2,10 @@
 
 use std::io;
 
+use super::dialect::hint;
 use super::format::VERSION;
 
-/// Why a log could not be read. Lines count from 1, and the header is line 1.
+/// Why a log could not be read. Lines count from 1.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -16,10 +17,26 @@ pub enum Error {
     Empty,
     /// The file does not start with a log's header.
     #[error(
-        "not a faultmap log: its first line does not name the columns time, kind and misses; \
+        "not a faultmap log: no header names the columns time, kind and misses; \
          `faultmap run -- CMD` records one"
     )]
     NotALog,
+    /// The file is in a format or an encoding that is not read.
+    #[error("the file is {what}; unpack it, or save it as CSV in UTF-8")]
+    #[non_exhaustive]
+    NotText {
+        /// What its first bytes show it to be, in words.
+        what: &'static str,
+    },
+    /// The header names a column twice.
+    #[error("line {line} has two columns named {column}; rename or delete one")]
+    #[non_exhaustive]
+    RepeatedColumn {
+        /// Where the header is.
+        line: u64,
+        /// The column's name.
+        column: &'static str,
+    },
     /// The note `format=` names a format that this version does not know.
     #[error(
         "the log has format {found:?}, but this faultmap reads format {VERSION}; upgrade faultmap"
@@ -44,7 +61,8 @@ pub enum Error {
     },
     /// A cell does not hold what its column should.
     #[error(
-        "line {line}: {column} is {found:?}, which is not {expected}; mend or delete that line"
+        "line {line}: {column} is {found:?}, which is not {expected}; {}",
+        hint(.found).unwrap_or("mend or delete that line")
     )]
     #[non_exhaustive]
     Cell {

@@ -6,16 +6,16 @@ use std::io::Read;
 use std::iter::FusedIterator;
 use std::path::Path;
 
-use super::dialect::{self, Found, Records};
+use super::dialect::{self, Found, Records, Table, excerpt};
 use super::format::{COLUMNS, VERSION};
 use super::{Error, Kind, Method, Row};
 
-const HEADER_LIMIT: usize = 64 << 10;
 /// Room for the longest command line that Linux allows (6 MiB), with every byte escaped.
 const ROW_LIMIT: usize = 32 << 20;
 
 /// Reads the rows of a log in order, in constant memory.
 ///
+/// A log that a spreadsheet saved again is read too.
 /// Columns and kinds of row that this version does not know are skipped. After an error that is
 /// about one row ([`Error::Cell`], [`Error::CellCount`]) reading can go on; any other ends it.
 ///
@@ -36,6 +36,9 @@ pub struct Reader {
     /// For each of [`COLUMNS`], its place in this log's rows.
     places: [Option<usize>; COLUMNS.len()],
     width: usize,
+    /// The header has spaces around its cells, so those around text are no part of it either.
+    is_padded: bool,
+    is_plain: bool,
     cut_off_at: Option<u64>,
     done: bool,
 }
@@ -63,25 +66,28 @@ impl Reader {
 
     /// Reads a log from any source, such as a decompressor. It needs no buffering.
     pub fn new(input: impl Read + Send + 'static) -> Result<Self, Error> {
-        let mut records = Records::new(Box::new(input));
-        let found = match records.advance(HEADER_LIMIT) {
-            Ok(Found::End) => return Err(Error::Empty),
-            Err(Error::RowTooLong { .. }) => return Err(Error::NotALog),
-            result => result?,
-        };
-        let header = records.cells();
-        let places = COLUMNS.map(|name| header.iter().position(|cell| cell == name.as_bytes()));
-        let cut_off = found == Found::CutOff;
-        let is_header = [column!(time), column!(kind), column!(misses)]
-            .iter()
-            .all(|&column| places[column].is_some());
+        let table = Table::open(Box::new(input), &["time", "kind", "misses"])?;
+        let header = table.records.cells();
+        let cut_off = table.header == Found::CutOff;
         let spelled = header.iter().collect::<Vec<_>>().join(&b',');
         let is_start_of_header = cut_off && COLUMNS.join(",").as_bytes().starts_with(&spelled);
-        if !is_header && !is_start_of_header {
+        if !table.missing.is_empty() && !is_start_of_header {
             return Err(Error::NotALog);
         }
-        let width = header.len();
-        Ok(Self { records, places, width, cut_off_at: cut_off.then_some(1), done: cut_off })
+        let mut places = [None; COLUMNS.len()];
+        for (place, column) in places.iter_mut().zip(COLUMNS) {
+            *place = table.place(column)?;
+        }
+        let is_padded = header.iter().any(|cell| dialect::trim(cell) != cell);
+        Ok(Self {
+            places,
+            width: header.len(),
+            is_padded,
+            is_plain: table.is_plain,
+            cut_off_at: cut_off.then_some(table.records.line()),
+            done: cut_off,
+            records: table.records,
+        })
     }
 
     /// The line of a last row that stops short of its newline, known once reading has ended.
@@ -98,18 +104,25 @@ impl Reader {
     pub fn read_row(&mut self, row: &mut Row) -> Result<bool, Error> {
         while !self.done {
             match self.records.advance(ROW_LIMIT).inspect_err(|_| self.done = true)? {
-                Found::Whole => {
+                Found::CutOff if !self.is_saved_end() => {
+                    (self.done, self.cut_off_at) = (true, Some(self.records.line()));
+                }
+                Found::Whole | Found::CutOff => {
                     if let Some(kind) = self.kind()? {
                         self.check_format(kind).inspect_err(|_| self.done = true)?;
                         row.kind = kind;
                         return self.fill(row).map(|()| true);
                     }
                 }
-                Found::CutOff => (self.done, self.cut_off_at) = (true, Some(self.records.line())),
                 Found::End => self.done = true,
             }
         }
         Ok(false)
+    }
+
+    /// Some spreadsheets put no line break after the last row.
+    fn is_saved_end(&self) -> bool {
+        !self.is_plain && self.cell(column!(note)).starts_with(b"end=")
     }
 
     /// The current record's kind, if this version knows it.
@@ -119,20 +132,21 @@ impl Reader {
             let line = self.records.line();
             return Err(Error::CellCount { line, found, expected: self.width });
         }
-        Ok(match self.cell(column!(kind)) {
-            b"file" => Some(Kind::File),
-            b"shm" => Some(Kind::Shm),
-            b"anon" => Some(Kind::Anon),
-            b"check" => Some(Kind::Check),
-            b"note" => Some(Kind::Note),
-            _ => None,
-        })
+        let kinds = [
+            ("file", Kind::File),
+            ("shm", Kind::Shm),
+            ("anon", Kind::Anon),
+            ("check", Kind::Check),
+            ("note", Kind::Note),
+        ];
+        let cell = self.cell(column!(kind));
+        Ok(kinds.into_iter().find(|(name, _)| dialect::is_named(cell, name)).map(|(_, kind)| kind))
     }
 
     /// Comes before the other cells are parsed, since a newer format may spell them differently.
     fn check_format(&self, kind: Kind) -> Result<(), Error> {
         match self.cell(column!(note)).strip_prefix(b"format=") {
-            Some(found) if kind == Kind::Note && dialect::number(found) != Some(VERSION.into()) => {
+            Some(found) if kind == Kind::Note && self.number(found) != Some(VERSION.into()) => {
                 Err(Error::NewerFormat { found: excerpt(found) })
             }
             _ => Ok(()),
@@ -142,7 +156,7 @@ impl Reader {
     fn fill(&self, row: &mut Row) -> Result<(), Error> {
         macro_rules! numbers {
             ($($name:ident),*) => {
-                $(row.$name = self.parse(column!($name), "a whole number", dialect::number)?;)*
+                $(row.$name = self.parse(column!($name), "a whole number", |cell| self.number(cell))?;)*
             };
         }
         macro_rules! texts {
@@ -152,10 +166,13 @@ impl Reader {
         }
         row.time = dialect::seconds(self.cell(column!(time)))
             .ok_or_else(|| self.bad_cell(column!(time), "a time in Unix seconds"))?;
-        row.pid = self
-            .parse(column!(pid), "a process id", |cell| dialect::number(cell)?.try_into().ok())?;
-        row.address = self.parse(column!(address), "an address", dialect::address)?;
-        row.ended = self.parse(column!(ended), "1 or empty", dialect::number)?.unwrap_or(0) != 0;
+        row.pid =
+            self.parse(column!(pid), "a process id", |cell| self.number(cell)?.try_into().ok())?;
+        row.address = self.parse(column!(address), "an address", |cell| {
+            dialect::number_or_hex(dialect::trim(cell), self.records.cells().separator)
+        })?;
+        row.ended =
+            self.parse(column!(ended), "1 or empty", |cell| self.number(cell))?.unwrap_or(0) != 0;
         row.method = method(self.cell(column!(method)));
         row.touch_method = method(self.cell(column!(touch_method)));
         texts!(process, path, tag, advice, stall_histogram, note);
@@ -166,7 +183,12 @@ impl Reader {
     }
 
     fn cell(&self, column: usize) -> &[u8] {
-        self.places[column].and_then(|place| self.records.cells().get(place)).unwrap_or_default()
+        let cell = self.places[column].map_or(&[][..], |place| self.records.cells().get(place));
+        if self.is_padded { dialect::trim(cell) } else { cell }
+    }
+
+    fn number(&self, cell: &[u8]) -> Option<u64> {
+        dialect::number(cell, self.records.cells().separator)
     }
 
     fn parse<'a, T>(
@@ -207,7 +229,7 @@ impl fmt::Debug for Reader {
 
 fn method(cell: &[u8]) -> Option<Method> {
     let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
-    let method = known.into_iter().find(|method| method.as_str().as_bytes() == cell);
+    let method = known.into_iter().find(|method| dialect::is_named(cell, method.as_str()));
     (!cell.is_empty()).then_some(method.unwrap_or(Method::Estimated))
 }
 
@@ -216,8 +238,4 @@ fn assign(field: &mut Option<String>, text: Option<&str>) {
         Some(text) => text.clone_into(field.get_or_insert_default()),
         None => *field = None,
     }
-}
-
-fn excerpt(cell: &[u8]) -> String {
-    String::from_utf8_lossy(&cell[..cell.len().min(40)]).into_owned()
 }

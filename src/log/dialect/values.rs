@@ -1,0 +1,112 @@
+//! From cells to values. A spelling is read only if it can mean one thing.
+
+use std::time::Duration;
+
+use crate::log::format::unguard;
+
+/// What spreadsheets put between groups of three digits.
+const GROUP_MARKS: [char; 8] = [',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’', '_'];
+
+/// Takes off white space, and the byte order mark that joining two files leaves behind.
+pub(crate) fn trim(cell: &[u8]) -> &[u8] {
+    let cell = cell.trim_ascii();
+    if cell.first().is_none_or(u8::is_ascii) && cell.last().is_none_or(u8::is_ascii) {
+        return cell;
+    }
+    let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
+    str::from_utf8(cell).map_or(cell, |text| text.trim_matches(is_blank).as_bytes())
+}
+
+pub(crate) fn text(cell: &[u8]) -> Option<&str> {
+    str::from_utf8(cell).ok().map(unguard)
+}
+
+/// A whole number in a file with this separator: `4096`, `4096.0` or `1,048,576`.
+pub(crate) fn number(cell: &[u8], separator: u8) -> Option<u64> {
+    digits(cell, 10).or_else(|| formatted(str::from_utf8(trim(cell)).ok()?, separator))
+}
+
+pub(crate) fn number_or_hex(cell: &[u8], separator: u8) -> Option<u64> {
+    match cell {
+        [b'0', b'x' | b'X', rest @ ..] => digits(rest, 16),
+        _ => number(cell, separator),
+    }
+}
+
+fn digits(cell: &[u8], radix: u32) -> Option<u64> {
+    let add = |sum: u64, &byte: &u8| {
+        sum.checked_mul(radix.into())?.checked_add(char::from(byte).to_digit(radix)?.into())
+    };
+    cell.iter().try_fold(0, add).filter(|_| !cell.is_empty())
+}
+
+#[cold]
+fn formatted(cell: &str, separator: u8) -> Option<u64> {
+    if is_ambiguous(cell.as_bytes()) {
+        // Where the comma marks decimals, spreadsheets do not separate cells with it.
+        return grouped(cell).filter(|_| separator == b',' && cell.contains(','));
+    }
+    grouped(cell).or_else(|| {
+        let (whole, decimals) = split_decimals(cell)?;
+        (digits(decimals.as_bytes(), 10)? == 0).then_some(whole)
+    })
+}
+
+/// Whether the mark could be for thousands as well as for decimals, as in `4.096`.
+fn is_ambiguous(cell: &[u8]) -> bool {
+    matches!(cell, [whole @ .., b',' | b'.', a, b, c] if whole.len() <= 3
+        && digits(whole, 10) > Some(0) && digits(&[*a, *b, *c], 10).is_some())
+}
+
+/// Digits, either bare or in groups of three with one kind of mark.
+fn grouped(cell: &str) -> Option<u64> {
+    let Some(mark) = cell.chars().find(|c| GROUP_MARKS.contains(c)) else {
+        return digits(cell.as_bytes(), 10);
+    };
+    let mut groups = cell.split(mark);
+    let first = groups.next().filter(|first| first.len() <= 3 && !first.starts_with('0'))?;
+    groups.try_fold(digits(first.as_bytes(), 10)?, |sum, group| {
+        sum.checked_mul(1000)?
+            .checked_add(digits(group.as_bytes(), 10).filter(|_| group.len() == 3)?)
+    })
+}
+
+fn split_decimals(cell: &str) -> Option<(u64, &str)> {
+    let (whole, rest) = cell.split_at(cell.rfind(['.', ','])?);
+    let (mark, decimals) = rest.split_at(1);
+    Some((grouped(whole).filter(|_| !whole.contains(mark))?, decimals))
+}
+
+/// Decimal seconds, exact to the nanosecond. A lone point or comma marks the decimals.
+pub(crate) fn seconds(cell: &[u8]) -> Option<Duration> {
+    if let Some(whole) = digits(cell, 10) {
+        return Some(Duration::from_secs(whole));
+    }
+    let cell = str::from_utf8(trim(cell)).ok()?;
+    let Some((whole, decimals)) = split_decimals(cell) else {
+        return grouped(cell).map(Duration::from_secs);
+    };
+    let scale = 10u64.pow(9usize.checked_sub(decimals.len())? as u32);
+    Some(Duration::new(whole, (digits(decimals.as_bytes(), 10)? * scale) as u32))
+}
+
+/// What to do about a cell that could not be read, if it shows what a spreadsheet did to it.
+pub(crate) fn hint(cell: &str) -> Option<&'static str> {
+    if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
+        Some("a spreadsheet may have rounded it: format the column as a number, and save it again")
+    } else if is_ambiguous(cell.as_bytes()) {
+        Some("the mark could be for thousands or for decimals: write digits only")
+    } else if cell.contains(char::REPLACEMENT_CHARACTER) {
+        Some("save the file as CSV in UTF-8")
+    } else {
+        None
+    }
+}
+
+/// The start of a cell, for a message.
+pub(crate) fn excerpt(cell: &[u8]) -> String {
+    let text = String::from_utf8_lossy(cell);
+    let mut chars = text.chars();
+    let start: String = chars.by_ref().take(60).collect();
+    if chars.next().is_some() { start + "…" } else { start }
+}
