@@ -6,6 +6,10 @@
 mod command;
 #[path = "report/reader.rs"]
 mod reader;
+#[path = "report/resaved.rs"]
+mod resaved;
+#[path = "report/tags.rs"]
+mod tags;
 
 const HEADER: &str = "time,kind,pid,process,region,path,tag,misses,method,resident,loaded,evicted,\
     address,offset,size,file_mapped,file_resident,advice,ended,repeat_misses,minor_faults,fault_us,\

@@ -31,6 +31,7 @@ fn header(by: By) -> Vec<&'static str> {
         By::Time => ("time", &["read_bytes"]),
         By::File => ("path", &["file_mapped", "file_resident"]),
         By::Region => ("region", &["pid", "process", "path", "size", "resident"]),
+        By::Tag => ("tag", &["path", "size", "resident"]),
         By::Pid => ("pid", &["process"]),
     };
     [&[key, "misses", "method", "loaded", "loaded_method", "evicted"], details].concat()
@@ -48,14 +49,15 @@ fn sums<'a>(key: Cell<'a>, totals: &Totals) -> Vec<Cell<'a>> {
 }
 
 fn group_line<'a>(by: By, key: &'a Key, group: &'a Group) -> Vec<Cell<'a>> {
-    let (path, pid) = (text(Some(&key.path)), number(key.pid));
+    let (name, pid) = (text(Some(&key.name)), number(key.pid));
     let process = text(group.process.as_deref());
-    let mapped = number(group.level.map(|level| level.mapped));
-    let resident = number(group.level.map(|level| level.resident));
+    let mapped = number(group.level().map(|level| level.mapped));
+    let resident = number(group.level().map(|level| level.resident));
     let (key, details) = match by {
-        By::Region => (number(key.region), vec![pid, process, path, mapped, resident]),
+        By::Region => (number(key.region), vec![pid, process, name, mapped, resident]),
+        By::Tag => (name, vec![text(group.parts.path()), mapped, resident]),
         By::Pid => (pid, vec![process]),
-        By::File | By::Time => (path, vec![mapped, resident]),
+        By::File | By::Time => (name, vec![mapped, resident]),
     };
     let mut line = sums(key, &group.totals);
     line.extend(details);

@@ -31,6 +31,9 @@ pub(super) struct Facts {
     alive: Option<String>,
     /// Misses since the last check row, which no counter covers yet.
     unchecked: Option<u64>,
+    last_check: Option<Duration>,
+    is_reordered: bool,
+    has_repeated_times: bool,
     warnings: Vec<String>,
     further_warnings: u64,
 }
@@ -46,6 +49,9 @@ impl Facts {
         match (row.kind, row.split_note()) {
             (Kind::Note, Some((key, value))) => self.add_note(key, value),
             (Kind::Check, _) => {
+                let last = self.last_check.replace(row.time);
+                self.is_reordered |= last > Some(row.time);
+                self.has_repeated_times |= last == Some(row.time);
                 self.first_pid = row.pid;
                 self.lost = self.lost.saturating_add(row.lost.unwrap_or(0));
                 self.counts.merge(Counts {
@@ -98,6 +104,16 @@ impl Facts {
     /// What a reader must know before trusting this log's numbers, gravest first.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
+        if self.is_reordered {
+            caveats.push(
+                "rows are out of time order: the log was sorted, or joined to another".into(),
+            );
+        }
+        if self.has_repeated_times {
+            caveats.push(
+                "intervals share a time: a spreadsheet rounded it, or rows were copied".into(),
+            );
+        }
         if let Some(line) = self.cut_off_at {
             caveats.push(format!("the log is cut off in line {line}; only whole rows are counted"));
         } else if !self.ended {

@@ -1,10 +1,11 @@
-//! Sorts rows into groups by file, region or process, and keeps a bounded record of each.
+//! Sorts rows into groups by file, region, tag or process, and keeps a bounded record of each.
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::parts::Parts;
 use super::series::Series;
 use super::totals::Totals;
 use crate::log::Row;
@@ -22,6 +23,8 @@ pub enum By {
     File,
     /// One mapping in one process
     Region,
+    /// A tag or label, over all files and processes
+    Tag,
     /// A process
     Pid,
 }
@@ -31,31 +34,44 @@ pub enum By {
 pub(super) struct Key {
     pub region: Option<u64>,
     pub pid: Option<u32>,
-    pub path: String,
+    /// A path, or a tag. It is empty for all that has no tag.
+    pub name: String,
 }
 
 impl Key {
     fn set(&mut self, by: By, row: &Row) {
-        self.path.clear();
+        self.name.clear();
         let path = row.path.as_deref().unwrap_or_default();
         // Region numbers repeat from one recording to the next, so they are not enough.
-        let (region, pid, path) = match by {
+        let (region, pid, name) = match by {
             By::Time => (None, None, ""),
             By::File => (None, None, path),
             By::Region => (row.region, row.pid, path),
+            By::Tag => (None, None, row.tag.as_deref().unwrap_or_default()),
             By::Pid => (None, row.pid, ""),
         };
         (self.region, self.pid) = (region, pid);
-        self.path.push_str(path);
+        self.name.push_str(name);
     }
 }
 
 /// How much of something was in memory at one time.
 #[derive(Clone, Copy)]
 pub(super) struct Level {
-    time: Duration,
+    pub time: Duration,
     pub mapped: u64,
     pub resident: u64,
+}
+
+impl Level {
+    /// From the bytes mapped and resident, if both were measured and anything was mapped.
+    pub fn of(time: Duration, sample: Option<(u64, u64)>) -> Option<Self> {
+        sample.filter(|&(mapped, _)| mapped > 0).map(|(mapped, resident)| Self {
+            time,
+            mapped,
+            resident,
+        })
+    }
 }
 
 /// What is known of all rows with one [`Key`].
@@ -64,7 +80,9 @@ pub(super) struct Group {
     pub totals: Totals,
     pub series: Series,
     /// The latest sample.
-    pub level: Option<Level>,
+    level: Option<Level>,
+    /// Filled for [`By::Tag`], in place of `level`.
+    pub parts: Parts,
     /// The latest name of the process, since `exec` changes it.
     pub process: Option<String>,
     named_at: Duration,
@@ -77,8 +95,13 @@ impl Group {
         self.series.add(tick, row.misses.unwrap_or(0));
     }
 
+    pub fn level(&self) -> Option<Level> {
+        self.level.or_else(|| self.parts.level())
+    }
+
     fn describe(&mut self, by: By, row: &Row) {
-        if by != By::File && row.time >= self.named_at && row.process.is_some() {
+        if matches!(by, By::Region | By::Pid) && row.time >= self.named_at && row.process.is_some()
+        {
             self.process.clone_from(&row.process);
             self.named_at = row.time;
         }
@@ -88,19 +111,20 @@ impl Group {
             // Each row of a tagged region covers only a part, and not every part has a row.
             By::Region if self.tagged || row.region.is_none() => return self.level = None,
             By::Region => row.size.zip(row.resident),
+            By::Tag => return self.parts.add(row),
             By::Time | By::Pid => None,
         };
-        if let Some((mapped @ 1.., resident)) = sample
+        if let Some(new) = Level::of(row.time, sample)
             && self.level.is_none_or(|level| row.time >= level.time)
         {
-            self.level = Some(Level { time: row.time, mapped, resident });
+            self.level = Some(new);
         }
     }
 }
 
 /// The groups of one [`By`], while rows are still coming.
 pub(super) struct Groups {
-    by: By,
+    pub by: By,
     places: FxHashMap<Key, usize>,
     groups: Vec<Group>,
     /// Reused, so that a row of a known group allocates nothing.
@@ -121,6 +145,10 @@ impl Groups {
         });
         self.groups[place].count(row, tick);
         self.groups[place].describe(self.by, row);
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.places.keys().any(|key| !key.name.is_empty())
     }
 
     /// Most misses first, then most loaded.

@@ -4,6 +4,7 @@ mod audit;
 pub mod data;
 mod facts;
 mod group;
+mod parts;
 mod series;
 mod summary;
 pub mod table;

@@ -34,6 +34,8 @@ pub struct Summary {
     pub(super) intervals: BTreeMap<Duration, Totals>,
     /// Filled for every other [`By`].
     pub(super) groups: Groups,
+    /// Filled for [`By::File`], from tagged rows only.
+    pub(super) tags: Groups,
     /// The check rows.
     pub(super) unplaced: Group,
 }
@@ -50,6 +52,7 @@ impl Summary {
             axis: None,
             intervals: BTreeMap::new(),
             groups: Groups::new(by),
+            tags: Groups::new(By::Tag),
             unplaced: Group::default(),
         };
         let mut seen = FxHashSet::default();
@@ -113,6 +116,9 @@ impl Summary {
             self.intervals.entry(row.time).or_default().add_to_interval(row);
         } else if row.kind != Kind::Check {
             self.groups.add(row, tick);
+            if self.by == By::File && row.tag.is_some() {
+                self.tags.add(row, tick);
+            }
         }
     }
 
@@ -120,7 +126,7 @@ impl Summary {
     fn settle_methods(&mut self) {
         // A region whose every sample was lost has no row that could say so.
         if self.logs.iter().any(Facts::has_holes) {
-            for totals in self.groups.totals_mut() {
+            for totals in self.groups.totals_mut().chain(self.tags.totals_mut()) {
                 totals.method = combine(totals.method, Method::LowerBound);
             }
         }
@@ -170,6 +176,11 @@ impl Summary {
             warnings[..shown].iter().map(|text| format!("warning: {}", printable(text))).collect();
         if shown < warnings.len() {
             remarks.push(format!("warning: {} more; see --format json", warnings.len() - shown));
+        }
+        if self.by == By::Tag && !self.groups.has_names() {
+            remarks.push(
+                "note: nothing has a tag; record with --labels FILE to name parts of files".into(),
+            );
         }
         if let Some(before @ 1..) = self.misses_before() {
             let before = counted(before, "miss", "misses");

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::Summary;
-use super::group::{By, Group, Key, UNPLACED};
+use super::group::{By, Group, Groups, Key, UNPLACED};
 use super::text::{self, bytes, count, counted, keep_end, keep_start, printable};
 use super::totals::Totals;
 use crate::log::Method;
@@ -15,6 +15,9 @@ const GUTTER: &str = "  ";
 const MIN_NAME_WIDTH: usize = 16;
 const MAX_WARNINGS: usize = 3;
 const CHART_TITLE: &str = "over time";
+const UNTAGGED: &str = "[untagged]";
+/// Where files and tags share the screen, each get so many lines.
+const SHARED_LINES: usize = 5;
 const NOT_MEASURED: &str = "-";
 
 /// The room that a table has.
@@ -22,7 +25,7 @@ const NOT_MEASURED: &str = "-";
 pub struct Layout {
     /// The terminal's columns. Without a terminal, paths are never shortened.
     pub width: Option<usize>,
-    /// How many files, regions or processes get a line of their own.
+    /// How many files, regions, tags or processes get a line of their own.
     pub lines: usize,
 }
 
@@ -36,10 +39,17 @@ impl Layout {
 pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
     write_heading(out, summary, layout)?;
     writeln!(out)?;
-    let marks = match summary.by {
-        By::Time => write_intervals(out, summary, layout)?,
-        _ => write_groups(out, summary, layout)?,
-    };
+    let mut marks = Marks::default();
+    if summary.by == By::Time {
+        write_intervals(out, summary, layout, &mut marks)?;
+    } else if summary.tags.has_names() {
+        let layout = Layout { lines: layout.lines.min(SHARED_LINES), ..layout };
+        write_groups(out, summary, &summary.groups, layout, &mut marks)?;
+        writeln!(out)?;
+        write_groups(out, summary, &summary.tags, layout, &mut marks)?;
+    } else {
+        write_groups(out, summary, &summary.groups, layout, &mut marks)?;
+    }
     writeln!(out)?;
     let legend = [(marks.at_least, "≥ at least"), (marks.estimated, "~ estimated, without perf")];
     let legend: Vec<_> = legend.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect();
@@ -151,10 +161,14 @@ impl Grid {
     }
 }
 
-fn write_intervals(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<Marks> {
+fn write_intervals(
+    out: &mut impl Write,
+    summary: &Summary,
+    layout: Layout,
+    marks: &mut Marks,
+) -> io::Result<()> {
     let titles = [&["time", "elapsed"], sum_titles(summary), &["read"]].concat();
     let start = summary.span.unwrap_or_default().0;
-    let mut marks = Marks::default();
     let mut cells = |time, totals: &Totals| {
         let mut cells: Vec<_> =
             [time, time - start].map(|time| text::seconds(time, summary.decimals)).into();
@@ -172,12 +186,19 @@ fn write_intervals(out: &mut impl Write, summary: &Summary, layout: Layout) -> i
         let bar = (totals.misses as f64 / peak as f64 * room as f64).ceil() as usize;
         grid.write(out, &cells(time, totals), &"█".repeat(bar))?;
     }
-    Ok(marks)
+    Ok(())
 }
 
-fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<Marks> {
-    let (details, name_title, plural): (&[_], _, _) = match summary.by {
+fn write_groups(
+    out: &mut impl Write,
+    summary: &Summary,
+    groups: &Groups,
+    layout: Layout,
+    marks: &mut Marks,
+) -> io::Result<()> {
+    let (details, name_title, plural): (&[_], _, _) = match groups.by {
         By::Region => (&["resident", "region", "pid"], "path", "regions"),
+        By::Tag => (&["resident", "size"], "tag", "tags"),
         By::Pid => (&["pid"], "process", "processes"),
         By::File | By::Time => (&["resident"], "path", "files"),
     };
@@ -188,7 +209,6 @@ fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::
     // All charts are equally wide, so this starts the title where they start.
     let chart_title = format!("{CHART_TITLE:0$}", chart(&summary.unplaced).width());
     let titles = [sum_titles(summary), details, &[&chart_title]].concat();
-    let mut marks = Marks::default();
     let mut line = |totals: &Totals, details: Vec<String>, chart: String, name: String| {
         let mut cells = marks.sums(totals, summary);
         cells.extend(details);
@@ -197,12 +217,12 @@ fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::
         (cells, name)
     };
 
-    let ranked = summary.groups.ranked();
+    let ranked = groups.ranked();
     let shown = if ranked.len() == layout.lines + 1 { ranked.len() } else { layout.lines };
     let (top, rest) = ranked.split_at(shown.min(ranked.len()));
     let mut lines = Vec::new();
     for (key, group) in top {
-        let (details, name) = describe(summary.by, key, group);
+        let (details, name) = describe(groups.by, key, group);
         lines.push(line(&group.totals, details, chart(group), printable(name)));
     }
     if !rest.is_empty() {
@@ -212,7 +232,7 @@ fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::
         lines.push(line(&totals, Vec::new(), String::new(), name));
     }
     let unplaced = &summary.unplaced;
-    if unplaced.totals.misses > 0 {
+    if unplaced.totals.misses > 0 && groups.by == summary.by {
         lines.push(line(&unplaced.totals, Vec::new(), chart(unplaced), UNPLACED.into()));
     }
 
@@ -227,18 +247,23 @@ fn write_groups(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::
     for (cells, name) in &lines {
         grid.write(out, cells, &keep_end(name, room))?;
     }
-    Ok(marks)
+    Ok(())
 }
 
 /// A group's cells after its sums, and its name.
 fn describe<'a>(by: By, key: &'a Key, group: &'a Group) -> (Vec<String>, &'a str) {
-    let resident =
-        group.level.map_or(NOT_MEASURED.into(), |level| text::share(level.resident, level.mapped));
+    let resident = group
+        .level()
+        .map_or(NOT_MEASURED.into(), |level| text::share(level.resident, level.mapped));
     let pid = key.pid.map_or(NOT_MEASURED.into(), |pid| pid.to_string());
     let region = key.region.map_or("folded".into(), |region| region.to_string());
     match by {
-        By::Region => (vec![resident, region, pid], &key.path),
+        By::Region => (vec![resident, region, pid], &key.name),
+        By::Tag => {
+            let name = if key.name.is_empty() { UNTAGGED } else { &key.name };
+            (vec![resident, size(group.level().map(|level| level.mapped))], name)
+        }
         By::Pid => (vec![pid], group.process.as_deref().unwrap_or_default()),
-        By::File | By::Time => (vec![resident], &key.path),
+        By::File | By::Time => (vec![resident], &key.name),
     }
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod file_kinds;
 mod harness;
 mod hazards;
+mod labels;
 mod launching;
 mod log_failures;
 mod log_file;

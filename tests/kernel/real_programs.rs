@@ -64,7 +64,7 @@ fn java_misses_equal_perfs() {
 }
 
 /// Copies a file of the project to where the case's user can read it.
-fn source(lab: &Lab, path: &str) -> PathBuf {
+pub fn source(lab: &Lab, path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     lab.write(path.file_name().unwrap(), fs::read(&path).unwrap())
 }

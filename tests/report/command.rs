@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::Log;
 
-fn command(logs: &[&str], args: &str) -> (Command, TempDir) {
+pub fn command(logs: &[&str], args: &str) -> (Command, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_faultmap"));
     command.arg("report").args(args.split_whitespace()).current_dir(&dir).env("COLUMNS", "80");
@@ -21,30 +21,30 @@ fn command(logs: &[&str], args: &str) -> (Command, TempDir) {
 }
 
 /// Standard output and standard error of a command that must exit with `code`.
-fn finish(command: &mut Command, code: i32) -> (String, String) {
+pub fn finish(command: &mut Command, code: i32) -> (String, String) {
     let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(code), "{err}");
     (out, err)
 }
 
-fn report(logs: &[&str], args: &str) -> String {
+pub fn report(logs: &[&str], args: &str) -> String {
     finish(&mut command(logs, args).0, 0).0
 }
 
-fn json_of(logs: &[&str], args: &str) -> Value {
+pub fn json_of(logs: &[&str], args: &str) -> Value {
     serde_json::from_str(&report(logs, &format!("--format json {args}"))).unwrap()
 }
 
 /// The first `columns` cells of each CSV line, with lines joined by spaces.
-fn csv_of(logs: &[&str], by: &str, columns: usize) -> String {
+pub fn csv_of(logs: &[&str], by: &str, columns: usize) -> String {
     let csv = report(logs, &format!("--format csv --by {by}"));
     let cut = |line: &str| line.split(',').take(columns).collect::<Vec<_>>().join(",");
     csv.lines().map(cut).collect::<Vec<_>>().join(" ")
 }
 
 /// 1,245 misses: 1,200 and 30 on one file from two processes, 10 folded, and 5 unplaced.
-fn database() -> String {
+pub fn database() -> String {
     Log::new()
         .note("perf=user")
         .file("/db/data", "region=1 misses=1200 loaded=8192 file_mapped=400 file_resident=40")

@@ -27,7 +27,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// For reading; all but the largest files, regions or processes share one line
+    /// For reading; all but the largest files, regions, tags or processes share one line
     #[default]
     Table,
     /// Every line; remarks go to standard error

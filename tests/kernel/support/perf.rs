@@ -28,13 +28,18 @@ impl<'a> Perf<'a> {
 
     /// The misses of each file, in all processes. A mapping inherited by `fork` is not followed.
     pub fn misses_by_file(&self) -> BTreeMap<PathBuf, u64> {
+        self.offsets_by_file().into_iter().map(|(path, all)| (path, all.len() as u64)).collect()
+    }
+
+    /// Where in its file each of those misses was.
+    pub fn offsets_by_file(&self) -> BTreeMap<PathBuf, Vec<u64>> {
         let mut script = self.0.command("perf");
         script.args(["script", "-i", "perf.data", "-F", "pid,addr"]);
         script.args(["--show-mmap-events", "--show-lost-events"]);
         let events = self.0.spawn(&mut script).wait().success().stdout;
 
-        let mut mappings = HashMap::<&str, Vec<(Range<u64>, &str)>>::new();
-        let mut misses = BTreeMap::new();
+        let mut mappings = HashMap::<&str, Vec<(Range<u64>, u64, &str)>>::new();
+        let mut misses = BTreeMap::<_, Vec<_>>::new();
         for line in events.lines() {
             let (pid, event) = line.trim().split_once(' ').unwrap();
             let mappings = mappings.entry(pid).or_default();
@@ -45,20 +50,26 @@ impl<'a> Perf<'a> {
             }
             let address = hex(event.trim()).unwrap_or_else(|| panic!("cannot parse {line}"));
             // perf prints in time order, so the newest mapping of an address is the one in force.
-            if let Some((_, path)) = mappings.iter().rfind(|(range, _)| range.contains(&address)) {
-                *misses.entry(path.into()).or_default() += 1;
+            if let Some((range, offset, path)) =
+                mappings.iter().rfind(|(range, ..)| range.contains(&address))
+            {
+                misses
+                    .entry(path.into())
+                    .or_default()
+                    .push(offset.wrapping_add(address - range.start));
             }
         }
         misses
     }
 }
 
-/// Parses `… [START(LENGTH) @ …]: PROTECTION PATH`.
-fn mapping(event: &str) -> Option<(Range<u64>, &str)> {
+/// Parses `… [START(LENGTH) @ OFFSET …]: PROTECTION PATH`.
+fn mapping(event: &str) -> Option<(Range<u64>, u64, &str)> {
     let (start, rest) = event.split_once('[')?.1.split_once('(')?;
     let (length, rest) = rest.split_once(')')?;
+    let offset = hex(rest.strip_prefix(" @ ")?.split([' ', ']']).next()?)?;
     let (_, path) = rest.split_once("]: ")?.1.split_once(' ')?;
-    Some((hex(start)?..hex(start)?.saturating_add(hex(length)?), path))
+    Some((hex(start)?..hex(start)?.saturating_add(hex(length)?), offset, path))
 }
 
 fn hex(text: &str) -> Option<u64> {
