@@ -53,9 +53,11 @@ mod recorder;
 mod summary;
 mod sys;
 mod tag;
+#[doc(hidden)]
+pub mod trace;
 mod types;
 
-pub use record::Error;
+pub use record::{Error, Faults};
 pub use recorder::{Builder, Recorder};
 pub use summary::{Summary, Totals};
 pub use tag::{Tag, tag};

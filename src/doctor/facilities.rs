@@ -146,7 +146,7 @@ fn open_perf(host: &Host) -> nix::Result<Perf> {
     if !host.survivable.perf {
         return Err(Errno::EPERM);
     }
-    let mut perf = Perf::new(Reach::Tree)?;
+    let mut perf = Perf::new(Reach::Tree, <_>::default())?;
     perf.follow(thread::id())?;
     Ok(perf)
 }

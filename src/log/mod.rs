@@ -4,6 +4,7 @@ pub(crate) mod dialect;
 mod error;
 pub(crate) mod file;
 pub(crate) mod format;
+pub(crate) mod histogram;
 mod reader;
 mod render;
 mod row;

@@ -3,10 +3,10 @@
 use std::fmt::{Display, Write};
 
 use super::format::{COLUMNS, escape, guard};
-use crate::types::{Interval, Kind, Measure, Method, Note, RegionRow};
+use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
 
 /// Notes that describe the recording come before an interval's rows, and all others after them.
-const OPENING: [&str; 9] = [
+const OPENING: [&str; 11] = [
     "format",
     "version",
     "command",
@@ -15,6 +15,8 @@ const OPENING: [&str; 9] = [
     "page_size",
     "perf",
     "misses_before",
+    "stalls",
+    "faults",
     "gap",
 ];
 
@@ -96,6 +98,24 @@ impl Rows<'_> {
         self.set(column!(b"method"), method);
     }
 
+    fn extras(&mut self, extras: &Extras) {
+        let (none, detail) = (Counts::default(), self.interval.detail);
+        let counts = extras.get().unwrap_or(&none);
+        if detail.minor_faults || detail.stalls {
+            self.set(column!(b"minor_faults"), counts.minor_faults);
+        }
+        if detail.stalls {
+            self.set(column!(b"fault_us"), (counts.fault_time + 500) / 1000);
+            self.set(column!(b"stall_us"), (counts.stall_time + 500) / 1000);
+        }
+        if !counts.stalls.is_empty()
+            && let Some(cell) =
+                super::histogram::encode(counts.stalls.iter().map(|(time, count)| (*time, *count)))
+        {
+            self.set(column!(b"stall_histogram"), cell);
+        }
+    }
+
     fn note(&mut self, note: &Note) -> csv::Result<()> {
         self.text(column!(b"note"), &[note.key.as_bytes(), &note.value].join(&b'='));
         self.finish("note", self.interval.pid, &self.interval.process)
@@ -105,6 +125,7 @@ impl Rows<'_> {
         let check = self.interval.check;
         self.set(column!(b"path"), "[unplaced]");
         self.misses(check.misses);
+        self.extras(&self.interval.strays);
         self.measure(column!(b"counter_misses"), check.counter_misses);
         self.measure(column!(b"task_misses"), check.task_misses);
         self.measure(column!(b"read_bytes"), check.read_bytes);
@@ -117,6 +138,13 @@ impl Rows<'_> {
         self.text(column!(b"path"), &row.path);
         self.text(column!(b"tag"), row.tag.as_deref().unwrap_or_default());
         self.misses(row.misses);
+        self.extras(&row.extras);
+        if self.interval.method != Method::Estimated {
+            self.set(
+                column!(b"repeat_misses"),
+                row.extras.get().map_or(0, |counts| counts.repeat_misses),
+            );
+        }
         self.measure(column!(b"resident"), row.resident);
         self.measure(column!(b"loaded"), row.loaded);
         self.measure(column!(b"evicted"), row.evicted);

@@ -56,8 +56,7 @@ impl Closing {
 impl Model {
     pub fn begin_close(&mut self) -> Closing {
         // Their region's row will lack them.
-        self.is_in_doubt |= !self.parked.is_empty();
-        self.parked.clear();
+        self.unpark_all();
         let tags = self.gather_tags();
         let regions = &self.regions;
         // All regions of a file count towards `file_mapped`, also those without rows.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::labels::{LabelBook, LabelMap};
+use super::repeats::History;
 use crate::types::{
     Baseline, FileId, FileKey, Kind, Nanos, Pages, Pid, Residency, SECOND, Spans, Text, Unseen,
     add_run, page_range,
@@ -45,6 +46,7 @@ pub(super) struct File {
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
+    pub history: History,
     pub changes: Option<Box<Changes>>,
     /// The outcome of this interval's sample, if the sampler has reached the file.
     pub visit: Option<Result<(), Unseen>>,
@@ -71,8 +73,8 @@ impl File {
         }
     }
 
-    /// Returns whether this failure is news.
-    pub fn take_sample(&mut self, sample: Result<Residency, Unseen>) -> bool {
+    /// Returns whether this failure is news. All events before `applied` have been taken.
+    pub fn take_sample(&mut self, sample: Result<Residency, Unseen>, applied: Nanos) -> bool {
         self.intervals_unvisited = 0;
         let sample = match sample {
             Ok(sample) => sample,
@@ -83,6 +85,12 @@ impl File {
             }
         };
         let is_baseline = self.is_preexisting && self.size.is_none();
+        if sample.resident != self.resident {
+            self.history.before_change(&self.resident, applied);
+            if !is_baseline && !sample.resident.is_subset(&self.resident) {
+                self.history.pages_arrived(sample.time);
+            }
+        }
         self.update(&sample.pages, sample.resident, is_baseline);
         self.sampled_at = sample.time;
         self.may_be_deleted &= sample.is_deleted;
@@ -117,6 +125,7 @@ impl File {
     }
 
     fn take_baseline(&mut self, time: Nanos, runs: &[Baseline]) {
+        self.history.before_change(&self.resident, time);
         if self.regions == 0 {
             // What happened while no recorded process mapped it is not theirs.
             (self.known, self.resident) = <_>::default();
@@ -213,6 +222,7 @@ impl Files {
             may_be_deleted: true,
             known: Spans::default(),
             resident: Pages::new(),
+            history: History::default(),
             changes: None,
             visit: None,
             intervals_unvisited: 0,

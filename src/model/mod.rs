@@ -5,6 +5,7 @@
 mod claims;
 mod closing;
 mod estimate;
+mod faults;
 mod files;
 mod labels;
 mod ledger;
@@ -12,6 +13,7 @@ mod parts;
 mod peek;
 mod process;
 mod regions;
+mod repeats;
 mod rows;
 mod space;
 mod tags;
@@ -29,12 +31,9 @@ pub(crate) use tags::MAX_TAGS;
 pub(crate) use tasks::Tasks;
 
 use crate::types::{
-    Event, Fault, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan,
-    Spans, Text, Unseen, What,
+    Event, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan, Spans,
+    Text, TracedWhat, Unseen, What,
 };
-
-/// How many misses at unknown addresses may wait for a scan.
-const MAX_PARKED: usize = 1 << 16;
 
 /// Every process's mappings, and the misses that they have had in this interval.
 #[derive(Debug)]
@@ -49,8 +48,9 @@ pub(crate) struct Model {
     /// Records were lost before this moment, so nothing last confirmed before it may take a miss.
     trusted_from: Nanos,
     is_in_doubt: bool,
-    /// Misses at addresses that no record explains, as after a raw `mremap`.
-    parked: Vec<(Pid, Fault)>,
+    faults: faults::Faults,
+    /// All events before this moment have been applied.
+    pub applied_until: Nanos,
     wanted_scans: FxHashSet<Pid>,
     wanted_files: Vec<FileTarget>,
     estimator: Option<estimate::Estimator>,
@@ -67,7 +67,8 @@ impl Model {
             last_region_number: 0,
             trusted_from: 0,
             is_in_doubt: false,
-            parked: Vec::new(),
+            faults: <_>::default(),
+            applied_until: 0,
             wanted_scans: <_>::default(),
             wanted_files: Vec::new(),
             estimator: None,
@@ -95,7 +96,7 @@ impl Model {
             What::Blind { until } => {
                 self.trusted_from = self.trusted_from.max(until);
                 self.is_in_doubt = true;
-                self.parked.clear();
+                self.unpark_all();
                 self.wanted_scans.extend(self.processes.keys());
             }
             What::Forked { parent } => {
@@ -108,7 +109,13 @@ impl Model {
                     self.processes.insert(pid, child);
                 }
             }
+            What::Stack(stack) => self.trace(pid, time, TracedWhat::Stack(stack)),
+            What::ThreadNamed { tid, name } => {
+                self.trace(pid, time, TracedWhat::Named { tid, name })
+            }
+            What::NameTaken { tid, from } => self.trace(pid, time, TracedWhat::Born { tid, from }),
             What::ThreadEnded { tid, .. } => {
+                self.trace(pid, time, TracedWhat::Ended { tid });
                 let process = self.processes.get_mut(&pid);
                 if process.is_some_and(|p| p.threads.remove(&tid) && p.threads.is_empty()) {
                     self.end_process(pid, time);
@@ -131,19 +138,7 @@ impl Model {
             Process::new(pid, Text::default())
         });
         match what {
-            What::Fault(fault) => match process.space.at(fault.address) {
-                Some(segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
-                    process.count(segment, &fault, regions);
-                }
-                found => {
-                    self.is_in_doubt |= found.is_some();
-                    if found.is_none() && time > self.trusted_from && self.parked.len() < MAX_PARKED
-                    {
-                        self.parked.push((pid, fault));
-                    }
-                    self.wanted_scans.insert(pid);
-                }
-            },
+            What::Fault(fault) => self.fault(pid, time, fault),
             What::Area(area) => {
                 if process.is_mapped_anew(&area, regions) {
                     process.unmap(&area.addresses, time, regions);
@@ -198,27 +193,11 @@ impl Model {
         }
     }
 
-    /// Gives up on parked misses whose address has changed hands since.
-    fn unpark(&mut self, pid: Pid, range: &std::ops::Range<u64>) {
-        let before = self.parked.len();
-        // A long list is not worth searching on every call of `mmap`.
-        if self.parked.len() > 1024 {
-            self.parked.clear();
-        }
-        self.parked.retain(|(owner, fault)| *owner != pid || !range.contains(&fault.address));
-        self.is_in_doubt |= self.parked.len() < before;
-    }
-
     fn reconcile(&mut self, pid: Pid, scan: &Scan) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let added: FxHashSet<RegionKey> =
             process.reconcile(scan, &mut self.regions).into_iter().collect();
-        self.parked.retain(|(owner, fault)| {
-            let segment = process.space.at(fault.address).filter(|s| added.contains(&s.region));
-            let Some(segment) = segment.filter(|_| *owner == pid) else { return true };
-            process.count(segment, fault, &mut self.regions);
-            false
-        });
+        self.place_parked(pid, |segment| added.contains(&segment.region));
         if !added.is_empty() {
             scan.mappings.iter().for_each(|mapping| self.watch(pid, mapping));
         }
@@ -247,11 +226,11 @@ impl Model {
     }
 
     fn end_process(&mut self, pid: Pid, time: Nanos) {
+        self.unpark(pid, &(0..u64::MAX));
         if let Some(mut process) = self.processes.remove(&pid) {
             process.clear(time, &mut self.regions);
         }
         self.wanted_scans.remove(&pid);
-        self.unpark(pid, &(0..u64::MAX));
     }
 
     /// Newly mapped files that should be sampled without waiting for the interval's end.
@@ -268,10 +247,6 @@ impl Model {
         !self.wanted_scans.is_empty()
     }
 
-    pub fn has_parked_misses(&self) -> bool {
-        !self.parked.is_empty()
-    }
-
     /// Whether lost records may have kept a miss from its region in the interval that ends at `end`.
     pub fn take_doubt(&mut self, end: Nanos) -> bool {
         std::mem::replace(&mut self.is_in_doubt, self.trusted_from > end)
@@ -286,7 +261,7 @@ impl Model {
     pub fn sampled(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
         self.weigh(key, &sample);
         let file = self.regions.files.get_mut(key)?;
-        file.take_sample(sample).then(|| file.shown_path(&file.path))
+        file.take_sample(sample, self.applied_until).then(|| file.shown_path(&file.path))
     }
 
     /// Notes the size of a process's address space. Nothing reports `munmap` from a program that

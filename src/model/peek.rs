@@ -12,18 +12,23 @@ impl Model {
     /// The misses of the interval under way, on rows that hold nothing else.
     pub fn rows_so_far(&self) -> Vec<RegionRow> {
         let mut rows = Vec::new();
-        for (_, region) in self.regions.iter().filter(|(_, region)| self.regions.is_shown(region)) {
-            let mut rest =
-                RegionRow { kind: Kind::Anon, misses: region.misses, ..RegionRow::default() };
+        for (key, region) in self.regions.iter().filter(|(_, region)| self.regions.is_shown(region))
+        {
+            let mut rest = RegionRow {
+                kind: Kind::Anon,
+                misses: region.misses,
+                extras: region.extras.clone(),
+                ..RegionRow::default()
+            };
             if let Some(file) = region.source.file().map(|key| &self.regions.files[key]) {
-                (rest.kind, rest.path) =
-                    (file.kind, file.shown_path(region.path.as_ref().unwrap_or(&file.path)));
+                (rest.kind, rest.path) = (file.kind, self.regions.path_of(key));
             }
             for (name, tally) in region.tagged.iter().flat_map(|tagged| &tagged.tallies) {
                 rest.misses -= tally.misses;
                 rows.push(RegionRow {
                     tag: Some(name.clone()),
                     misses: tally.misses,
+                    extras: tally.extras.clone(),
                     ..rest.clone()
                 });
             }

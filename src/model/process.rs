@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::regions::{RegionKey, Regions, Source};
 use super::space::{Segment, Space};
 use super::tags::Tags;
-use crate::types::{Advice, Backing, Fault, Mapping, Nanos, Pid, Scan, Spans, Text};
+use crate::types::{Advice, Backing, Code, Mapping, Nanos, Pid, Scan, Spans, Text};
 
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
@@ -27,6 +27,8 @@ pub(super) struct Process {
     pub threads: FxHashSet<Pid>,
     pub space: Space,
     pub tags: Tags,
+    /// Made when the trace first needs it. What has been unmapped since can stay: nothing runs there.
+    pub code: Option<Code>,
     /// `None` if it has gained a region since.
     pub size_when_scanned: Option<u64>,
     /// When it last got a new address space. A scan that began earlier shows the old one.
@@ -44,6 +46,7 @@ impl Process {
             threads,
             space: Space::default(),
             tags: Tags::default(),
+            code: None,
             size_when_scanned: None,
             image_since: 0,
             moving: <_>::default(),
@@ -55,6 +58,7 @@ impl Process {
         child.image_since = time;
         child.space = self.space.clone();
         child.tags = self.tags.clone();
+        child.code = self.code.clone();
         let mut copies = FxHashMap::default();
         for segment in child.space.iter_mut() {
             segment.region = *copies
@@ -76,6 +80,7 @@ impl Process {
         self.tags = Tags::default();
         self.threads = FxHashSet::from_iter([self.pid]);
         self.image_since = time;
+        self.code = None;
     }
 
     /// Ends what lay in `range` at `time`. A record can come late, so newer mappings stay.
@@ -101,15 +106,6 @@ impl Process {
         for segment in self.space.within(tag.hull()) {
             tag.claims_on(segment).for_each(|claim| regions[segment.region].retire(claim));
         }
-    }
-
-    /// Counts a fault in the segment that holds its address.
-    pub fn count(&self, segment: &Segment, fault: &Fault, regions: &mut Regions) {
-        regions.count(
-            segment.region,
-            segment.offset_of(fault.address),
-            self.tags.at(fault.address),
-        );
     }
 
     /// Whether the kernel's report can only be of a new mapping, though it looks like the old one
@@ -147,6 +143,7 @@ impl Process {
             return None;
         }
 
+        self.code.take_if(|_| area.protection & Mapping::EXECUTABLE != 0);
         let mut pieces = self.space.cut(&area.addresses, time);
         for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
             // The kernel calls the heap's first pages anonymous until it grows. They keep their tags.
@@ -254,6 +251,7 @@ impl Process {
             if new.as_of >= trusted_from {
                 new.as_of = time;
             }
+            self.code.take_if(|_| new.protection & Mapping::EXECUTABLE != 0);
             self.space.insert(new);
             if !cut_off.is_empty() {
                 self.depart(&old.clipped(&cut_off), left_at, regions);

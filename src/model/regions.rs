@@ -1,5 +1,7 @@
 //! Regions, from their mapping to their last row.
 
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -8,7 +10,7 @@ use super::files::Files;
 use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::Tag;
-use crate::types::{Advice, Backing, FileKey, Pid, Spans, Text};
+use crate::types::{Advice, Backing, Extras, Fault, FileKey, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
@@ -41,6 +43,8 @@ pub(super) struct Region {
     pub mapped_bytes: u64,
     /// In this interval, with those of its tagged parts.
     pub misses: u64,
+    /// Of its untagged part.
+    pub extras: Extras,
     pub tagged: Option<Box<Tagged>>,
     /// Offsets that were unmapped in this interval, and the address of the lowest of them.
     pub departed: Spans,
@@ -113,6 +117,7 @@ impl Regions {
             advice: Advice::NONE,
             mapped_bytes: 0,
             misses: 0,
+            extras: Extras::default(),
             tagged: None,
             departed: Spans::default(),
             departed_address: 0,
@@ -137,24 +142,55 @@ impl Regions {
         };
         let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
         region.misses > 0
+            || region.extras.is_some()
+            || region.tagged.as_ref().is_some_and(|tagged| !tagged.tallies.is_empty())
             || region.number.is_some()
             || ((region.tagged.is_some() || is_data()) && !is_brief_copy)
     }
 
-    /// Counts a miss for the tag at its address or the label at its offset, whichever is smaller.
-    pub fn count(&mut self, key: RegionKey, offset: u64, tag: Option<&Tag>) {
+    /// Its path as the log gives it.
+    pub fn path_of(&self, key: RegionKey) -> Text {
+        static NAMES: LazyLock<[Text; 3]> =
+            LazyLock::new(|| ["[heap]", "[stack]", "[anon]"].map(|name| name.as_bytes().into()));
+        match self[key].source {
+            Source::File(file) => {
+                let file = &self.files[file];
+                file.shown_path(self[key].path.as_ref().unwrap_or(&file.path))
+            }
+            Source::Heap => NAMES[0].clone(),
+            Source::Stack => NAMES[1].clone(),
+            Source::Anonymous => NAMES[2].clone(),
+        }
+    }
+
+    /// Counts a fault for the tag at its address or the label at its offset, whichever is smaller.
+    /// Returns that one's name.
+    pub fn count(
+        &mut self,
+        key: RegionKey,
+        offset: u64,
+        tag: Option<&Tag>,
+        fault: &Fault,
+        is_repeat: bool,
+    ) -> Option<Text> {
         let region = &mut self.slab[key.0 as usize];
-        region.misses += 1;
+        region.misses += u64::from(!fault.is_minor);
         let label =
             self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
                 let label = self.files[file].labels.as_ref()?.at(offset)?;
                 tag.is_none_or(|tag| label.rank.length < tag.rank.length)
                     .then(|| (label.name, book.name(label.name)))
             });
-        let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else { return };
+        let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else {
+            region.extras.count(fault, is_repeat);
+            return None;
+        };
         let tagged = region.tagged.get_or_insert_default();
         tagged.labels_hit.extend(label.map(|(label, _)| label));
-        tagged.tallies.entry(name.clone()).or_default().misses += 1;
+        let tally = tagged.tallies.entry(name.clone()).or_default();
+        tally.misses += u64::from(!fault.is_minor);
+        tally.extras.count(fault, is_repeat);
+        Some(name.clone())
     }
 
     /// Accounts for a segment that has left its address space.
@@ -186,6 +222,7 @@ impl Regions {
             let fold = &mut self[into];
             fold.is_folded = true;
             fold.misses += ended.misses;
+            fold.extras.add(ended.extras);
             if let Some(tagged) = ended.tagged {
                 fold.tagged.get_or_insert_default().absorb(*tagged);
             }
@@ -212,7 +249,7 @@ impl Regions {
     pub fn roll_over(&mut self) {
         self.folds.clear();
         self.slab.retain(|_, region| {
-            region.misses = 0;
+            (region.misses, region.extras) = <_>::default();
             region.tagged.iter_mut().for_each(|tagged| tagged.roll_over());
             region.departed = Spans::default();
             region.is_new = false;

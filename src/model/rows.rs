@@ -6,8 +6,8 @@ use super::Model;
 use super::closing::{Closing, View};
 use super::files::{Changes, File, count};
 use super::parts::{Division, Labelling, Part};
-use super::regions::{RegionKey, Source};
-use crate::types::{FileKey, Kind, Measure, Nanos, Pages, RegionRow, Spans, Text, page_range};
+use super::regions::RegionKey;
+use crate::types::{FileKey, Kind, Measure, Nanos, Pages, RegionRow, Spans, page_range};
 
 /// How many parts have a row in every interval, and how large one without a tag must be.
 const STANDING_ROWS: usize = 32;
@@ -181,13 +181,14 @@ impl Model {
             rows.push(RegionRow {
                 tag: Some(name.clone()),
                 misses: tally.misses,
+                extras: tally.extras,
                 address: address.into(),
                 offset: part.start.filter(|_| is_file).into(),
                 size: part.size.into(),
                 ..rest.clone()
             });
         }
-        rest.misses = untagged_misses;
+        (rest.misses, rest.extras) = (untagged_misses, region.extras.clone());
         rows.push(rest);
         rows
     }
@@ -198,11 +199,7 @@ impl Model {
         closing: &Closing,
         resident: Option<&Vec<u64>>,
     ) -> Vec<RegionRow> {
-        let path = Text::from(match view.source {
-            Source::Heap => b"[heap]".as_slice(),
-            Source::Stack => b"[stack]",
-            _ => b"[anon]",
-        });
+        let path = self.regions.path_of(view.region);
         let division = self.divide_memory(view, closing);
         let mut rows = self.bare_rows(
             view,
@@ -241,7 +238,7 @@ impl Model {
         let (region, file) = (&self.regions[view.region], &self.regions.files[state.key]);
         let template = RegionRow {
             kind: file.kind,
-            path: file.shown_path(region.path.as_ref().unwrap_or(&file.path)),
+            path: self.regions.path_of(view.region),
             file_mapped: state.mapped.into(),
             file_resident: state.is_sampled.then(|| file.resident.len() * self.page_size).into(),
             ..RegionRow::default()

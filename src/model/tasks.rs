@@ -154,7 +154,7 @@ impl Tasks {
             }
             What::Fault(_) | What::Area(_) | What::Execed => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
-                    task.sampled += u64::from(matches!(event.what, What::Fault(_)));
+                    task.sampled += u64::from(event.what.is_miss());
                     task.execing_since = matches!(event.what, What::Execed).then_some(event.time);
                 }
             }

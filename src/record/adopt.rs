@@ -7,13 +7,18 @@ use super::census::Census;
 use crate::model::Model;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::sampler::scan_now;
-use crate::types::Pid;
+use crate::types::{Detail, Pid, TracedWhat};
 
 /// Threads that are born while their parent is being attached to need another look.
 const ATTACH_PASSES: usize = 6;
 
-pub(super) fn open_perf(census: &mut Census, reach: Reach, ours: &[Pid]) -> nix::Result<Perf> {
-    let mut perf = Perf::new(reach)?;
+pub(super) fn open_perf(
+    census: &mut Census,
+    reach: Reach,
+    detail: Detail,
+    ours: &[Pid],
+) -> nix::Result<Perf> {
+    let mut perf = Perf::new(reach, detail)?;
     let mut followed: FxHashSet<Pid> = ours.iter().copied().collect();
     for _ in 0..ATTACH_PASSES {
         let threads =
@@ -47,6 +52,18 @@ pub(super) fn adopt_mappings(model: &mut Model, census: &mut Census, ours: &[Pid
             .collect();
         if let (Some(stat), Ok(scan)) = (census.stat(pid), scan_now(census.procfs, pid)) {
             model.adopt(pid, stat.name, &threads, &scan);
+        }
+    }
+}
+
+/// Tells the trace what the threads that run already are called.
+pub(super) fn name_threads(model: &mut Model, census: &Census, now: crate::types::Nanos) {
+    for pid in census.tasks.oldest_first() {
+        for (tid, folder) in census.procfs.threads(pid) {
+            if let Ok(line) = census.procfs.read(pid, &format!("task/{folder}/comm")) {
+                let name = line.strip_suffix(b"\n").unwrap_or(&line).into();
+                model.trace(pid, now, TracedWhat::Named { tid, name });
+            }
         }
     }
 }

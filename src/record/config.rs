@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Error;
-use crate::types::Pid;
+use crate::types::{Detail, Pid};
 
 /// A recording's settings.
 #[derive(Clone, Debug)]
@@ -23,6 +23,25 @@ pub struct Config {
     pub perf: bool,
     /// For the preloaded library: records on threads inside the program.
     pub in_process: bool,
+    /// Times each fault.
+    pub stalls: bool,
+    /// Which faults are recorded.
+    pub faults: Faults,
+    /// The trace's path, in which `%p` stands for the first process's id.
+    pub trace: Option<PathBuf>,
+    /// Gives each fault in the trace its call stack.
+    pub stacks: bool,
+}
+
+/// Which faults are recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Faults {
+    /// Only misses.
+    #[default]
+    Major,
+    /// Minor faults too.
+    All,
 }
 
 impl Default for Config {
@@ -34,6 +53,10 @@ impl Default for Config {
             changes_only: false,
             perf: true,
             in_process: false,
+            stalls: false,
+            faults: Faults::Major,
+            trace: None,
+            stacks: false,
         }
     }
 }
@@ -50,7 +73,38 @@ impl Config {
                 .unwrap_or(default.changes_only),
             perf: parsed("FAULTMAP_PERF", parse_switch)?.unwrap_or(default.perf),
             in_process: parsed("FAULTMAP_IN_PROCESS", parse_switch)?.unwrap_or(default.in_process),
+            stalls: parsed("FAULTMAP_STALLS", parse_switch)?.unwrap_or(default.stalls),
+            faults: parsed("FAULTMAP_FAULTS", parse_faults)?.unwrap_or(default.faults),
+            trace: variable("FAULTMAP_TRACE").map(PathBuf::from),
+            stacks: parsed("FAULTMAP_STACKS", parse_switch)?.unwrap_or(default.stacks),
         })
+    }
+
+    /// Refuses settings that do not go together.
+    pub fn check(&self) -> Result<(), Error> {
+        let refuse =
+            |name, value: String, why: &str| Err(Error::Setting { name, value, why: why.into() });
+        match &self.trace {
+            None if self.stacks => refuse(
+                "stacks",
+                "on".into(),
+                "stacks are kept in the trace, so name one (--trace, FAULTMAP_TRACE)",
+            ),
+            Some(trace) if self.log.as_ref() == Some(trace) => {
+                refuse("trace", trace.display().to_string(), "that is the log; name another file")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn detail(&self) -> Detail {
+        let minor_faults = self.faults == Faults::All;
+        Detail {
+            minor_faults,
+            stalls: self.stalls,
+            stacks: self.stacks,
+            thread_names: self.trace.is_some(),
+        }
     }
 }
 
@@ -78,6 +132,15 @@ fn parse_switch(text: &str) -> Result<bool, String> {
         "1" | "on" | "true" | "yes" => Ok(true),
         "0" | "off" | "false" | "no" => Ok(false),
         _ => Err("use 1 or on, or 0 or off".into()),
+    }
+}
+
+/// Reads `major` or `all`.
+pub fn parse_faults(text: &str) -> Result<Faults, String> {
+    match &*text.trim().to_ascii_lowercase() {
+        "major" => Ok(Faults::Major),
+        "all" => Ok(Faults::All),
+        _ => Err("use major or all".into()),
     }
 }
 

@@ -13,7 +13,10 @@ use crate::log::writer::Writer;
 use crate::model::{Closing, Counters, Ledger, MAX_TAGS, Model};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
-use crate::types::{Check, Event, Interval, MILLISECOND, Method, Nanos, Note, SECOND, Text, What};
+use crate::trace::writer::Tracer;
+use crate::types::{
+    Check, Detail, Event, Interval, MILLISECOND, Method, Nanos, Note, SECOND, Text, What,
+};
 
 /// The longest and the shortest sleep. Rings and the shim's bell end one early.
 const IDLE_SLEEP: Nanos = 250 * MILLISECOND;
@@ -29,6 +32,8 @@ pub(super) struct Engine {
     pub ledger: Ledger,
     pub sampling: Sampling,
     pub writer: Option<Writer>,
+    pub tracer: Option<Tracer>,
+    pub detail: Detail,
     /// Kept for a host that will be asked for it.
     pub summary: Option<Summary>,
     pub notes: Notes,
@@ -85,6 +90,14 @@ impl Engine {
                 self.first_name = name.clone();
             }
             self.model.apply(event);
+        }
+        self.model.applied_until = time.min(self.intake.complete_until);
+        self.feed_trace();
+    }
+
+    fn feed_trace(&mut self) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.send(self.model.take_traced(), self.intake.lost());
         }
     }
 
@@ -144,6 +157,8 @@ impl Engine {
             method,
             rows,
             check,
+            strays: self.model.take_strays(),
+            detail: self.detail,
             notes: self.notes.take(),
         };
         (interval, counters)
@@ -175,7 +190,7 @@ impl Engine {
         };
         let method = self.method(check.lost > 0 || self.model.is_in_doubt_so_far());
         let notes = self.notes.waiting().into();
-        summary.add(&Interval { method, rows, check, notes, ..Interval::default() });
+        summary.add(&Interval { method, rows, check, notes, detail: self.detail, ..Interval::default() });
         Some(summary)
     }
 
@@ -258,7 +273,7 @@ impl Engine {
 
     /// Completes the log. `reason` is the value of the note `end=`.
     pub fn finish(mut self, reason: &str) -> Result<Option<Summary>, Error> {
-        self.intake.perf.iter().for_each(|perf| perf.stop());
+        self.intake.perf.iter_mut().for_each(|perf| perf.stop());
         self.catch_up();
         self.wait_for_scans();
         let census = &self.intake.census;
@@ -266,6 +281,15 @@ impl Engine {
             self.intake.push(Event { time: clock::now(), pid: census.first, what: What::Gone });
         }
         let (mut last, counters) = self.close(true);
+        self.feed_trace();
+        let traced = self.tracer.take().map_or(Ok(Vec::new()), Tracer::finish);
+        last.notes.extend(
+            traced
+                .as_ref()
+                .map_or_else(std::slice::from_ref, Vec::as_slice)
+                .iter()
+                .map(Note::warning),
+        );
 
         let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
         last.notes.extend(unmatched.iter().map(Note::warning));
@@ -287,7 +311,8 @@ impl Engine {
         last.notes.push(Note::new("end", reason));
 
         self.summary.iter_mut().for_each(|summary| summary.add(&last));
-        let written = self.writer.map_or(Ok(()), |writer| writer.finish(last));
+        let written =
+            self.writer.map_or(Ok(()), |writer| writer.finish(last)).and(traced.map(drop));
         // Before the events are closed, which takes the kernel a while.
         if let Some(door) = self.intake.door() {
             door.dismiss(written.as_ref().err().or(unmatched.as_ref()).map(String::as_str));
@@ -298,7 +323,7 @@ impl Engine {
     /// Gives misses at unknown addresses a last chance of being placed.
     fn wait_for_scans(&mut self) {
         self.wait_while(|engine| {
-            engine.model.has_parked_misses()
+            engine.model.has_parked_faults()
                 && (engine.sampling.ask(&mut engine.model).is_some()
                     || engine.sampling.is_scanning())
         });

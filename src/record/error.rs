@@ -27,6 +27,15 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The trace could not be created.
+    #[error("cannot write the trace {path:?}: {cause}; name another (--trace, FAULTMAP_TRACE)")]
+    #[non_exhaustive]
+    Trace {
+        /// The trace's path.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The system refused something that no recording can do without.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]

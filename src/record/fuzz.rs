@@ -53,7 +53,7 @@ fn true_events(rng: &mut TestRng) -> [What; 2] {
     let id = FileId { device: 0, inode, generation: 0 };
     let backing = Backing::named(b"/a", id);
     let mapping = Mapping { addresses: start..start + 8 * PAGE, offset: 0, protection: 1, backing };
-    [What::Area(mapping.into()), What::Fault(Fault { address: start })]
+    [What::Area(mapping.into()), What::Fault(Fault::miss(start))]
 }
 
 /// Returns how many records were taken for real, and how many rows came out.

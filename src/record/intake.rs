@@ -18,6 +18,7 @@ use crate::observe::door::Door;
 use crate::observe::perf::Perf;
 use crate::observe::procfs::Stat;
 use crate::observe::shim::Shim;
+use crate::observe::stalls::Stalls;
 use crate::sys::clock;
 use crate::types::{Event, Nanos, Pid, What};
 
@@ -26,6 +27,7 @@ pub(super) struct Intake {
     pub shim: Option<(Door, Shim)>,
     pub mailbox: Option<Mailbox>,
     pub census: Census,
+    stalls: Option<Stalls>,
     wake: Arc<EventFd>,
     /// Each with the pid namespace of the shim that sent it.
     unsorted: Vec<(Event, Option<u32>)>,
@@ -51,6 +53,7 @@ impl Intake {
             census.tasks.expect_samples();
         }
         Self {
+            stalls: perf.as_ref().filter(|perf| perf.detail.stalls).map(|_| Stalls::default()),
             perf,
             shim,
             mailbox,
@@ -98,7 +101,7 @@ impl Intake {
         let began = clock::now();
         if let Some(perf) = &mut self.perf {
             perf.drain(|event| {
-                self.samples_waiting += u64::from(matches!(event.what, What::Fault(_)));
+                self.samples_waiting += u64::from(event.what.is_miss());
                 self.unsorted.push((event, None));
             });
         }
@@ -115,11 +118,18 @@ impl Intake {
         let count = self.unsorted.partition_point(|(event, _)| event.time < began);
         self.census.begin_round();
         for (mut event, namespace) in self.unsorted.drain(..count) {
+            if self
+                .stalls
+                .as_mut()
+                .map_or(matches!(event.what, What::Unpaired), |stalls| !stalls.pair(&mut event))
+            {
+                continue;
+            }
             self.was_blind |= matches!(event.what, What::Blind { .. });
             if self.census.admit(&mut event, namespace) {
                 self.released.push_back(event);
             } else {
-                self.samples_waiting -= u64::from(matches!(event.what, What::Fault(_)));
+                self.samples_waiting -= u64::from(event.what.is_miss());
             }
         }
         self.complete_until = began;
@@ -127,7 +137,7 @@ impl Intake {
 
     pub fn next_before(&mut self, time: Nanos) -> Option<Event> {
         let event = self.released.pop_front_if(|event| event.time < time)?;
-        self.samples_waiting -= u64::from(matches!(event.what, What::Fault(_)));
+        self.samples_waiting -= u64::from(event.what.is_miss());
         Some(event)
     }
 

@@ -24,5 +24,5 @@ mod schedule;
 mod start;
 
 pub(crate) use config::checked_interval;
-pub use config::{Config, parse_duration, parse_interval};
+pub use config::{Config, Faults, parse_duration, parse_faults, parse_interval};
 pub use error::Error;

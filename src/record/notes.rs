@@ -28,7 +28,7 @@ impl Notes {
         misses_before: u64,
     ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let waiting = vec![
+        let mut waiting = vec![
             Note::new("format", VERSION),
             Note::new("version", env!("CARGO_PKG_VERSION")),
             command,
@@ -41,6 +41,9 @@ impl Notes {
             ),
             Note::new("misses_before", misses_before),
         ];
+        let detail = perf.map(|perf| perf.detail).unwrap_or_default();
+        waiting.extend(detail.stalls.then(|| Note::new("stalls", "on")));
+        waiting.extend(detail.minor_faults.then(|| Note::new("faults", "all")));
         Self { waiting, ..Self::default() }
     }
 

@@ -6,6 +6,8 @@ use crate::types::{MILLISECOND, Nanos};
 /// The wall clock is read once, so that a later step of it disturbs nothing.
 pub(super) struct Schedule {
     pub began: Nanos,
+    /// That moment since the Unix epoch.
+    pub began_unix: Nanos,
     pub step_millis: u64,
     /// The start of the current interval, as the log names it.
     pub unix_millis: u64,
@@ -19,6 +21,7 @@ impl Schedule {
         let (began, unix_time) = (clock::now(), clock::unix_time());
         Self {
             began,
+            began_unix: unix_time,
             step_millis,
             unix_millis: unix_time / step * step_millis,
             ends_at: began + (step - unix_time % step),

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::adopt::{adopt_mappings, open_perf};
+use super::adopt::{adopt_mappings, name_threads, open_perf};
 use super::census::Census;
 use super::config::with_pid;
 use super::engine::Engine;
@@ -32,7 +32,8 @@ use crate::preload::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, descriptors, thread};
-use crate::types::{Labels, Note, Pid};
+use crate::trace::writer::{TraceFile, Tracer};
+use crate::types::{Detail, Labels, Note, Pid};
 
 /// Whom to record, and what this host allows.
 #[derive(Clone, Copy)]
@@ -50,6 +51,7 @@ pub(super) struct Setup {
     subject: Subject,
     labels: Option<Labels>,
     log: Option<LogFile>,
+    trace: Option<TraceFile>,
     pub door: Option<Door>,
     /// The first process is to wait at its exit until the door dismisses it.
     first_waits: bool,
@@ -75,6 +77,7 @@ pub(super) fn door(procfs: Procfs) -> Result<Door, Error> {
 
 impl Setup {
     pub fn new(config: &Config, subject: Subject) -> Result<Self, Error> {
+        config.check()?;
         // The labels come first, so that a mistake in them does not cost an earlier log.
         let labels = config.labels.as_deref().map(crate::labels::read).transpose();
         let labels = labels.map_err(|error| Error::Labels(error.to_string()))?;
@@ -83,12 +86,22 @@ impl Setup {
         };
         let log =
             config.log.as_ref().map(|path| with_pid(path, subject.pid)).map(create).transpose()?;
+        let create = |path: std::path::PathBuf| {
+            TraceFile::create(&path).map_err(|cause| Error::Trace { path, cause })
+        };
+        let trace = config
+            .trace
+            .as_ref()
+            .map(|path| with_pid(path, subject.pid))
+            .map(create)
+            .transpose()?;
         let (door, command, bell, warnings) = <_>::default();
         Ok(Self {
             config: config.clone(),
             subject,
             labels,
             log,
+            trace,
             door,
             first_waits: false,
             command,
@@ -121,9 +134,13 @@ impl Setup {
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
         let mailbox = self.bell.as_ref().map(|(bell, _)| Mailbox::open(bell.clone()));
-        let (writer, sampler, ours) = self
+        let (writer, sampler, mut ours) = self
             .start_threads(&schedule, &wake)
             .map_err(failed_to("start the recorder's threads"))?;
+
+        let tracer = self.trace.take().map(|file| Tracer::start(file, procfs)).transpose();
+        let mut tracer = tracer.map_err(failed_to("start the recorder's threads"))?;
+        ours.extend(tracer.as_ref().map(|tracer| tracer.tid));
 
         let our_folders = || {
             procfs
@@ -141,10 +158,15 @@ impl Setup {
         let perf = match (self.config.perf, survivable.perf) {
             (false, _) => Err(None),
             (true, false) => Err(Some(Errno::EPERM)),
-            (true, true) => open_perf(&mut census, reach, &ours).map_err(Some),
+            (true, true) => {
+                open_perf(&mut census, reach, self.config.detail(), &ours).map_err(Some)
+            }
         };
         self.warnings.extend(perf.as_ref().err().copied().flatten().map(explain_denial));
         let perf = perf.ok();
+        let detail = perf.as_ref().map(|perf| perf.detail);
+        self.warnings.extend(explain_missing(self.config.detail(), detail));
+        let detail = detail.unwrap_or_default();
 
         let mut model = Model::new(page_size(), self.config.changes_only);
         if perf.is_none() {
@@ -163,6 +185,12 @@ impl Setup {
         let mut notes = Notes::opening(command, schedule.step_millis, perf.as_ref(), misses_before);
         self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
+        if let Some(tracer) = &mut tracer {
+            tracer.begin((schedule.began, schedule.began_unix), detail, notes.waiting());
+            model.begin_tracing(detail.minor_faults);
+            name_threads(&mut model, &census, schedule.began);
+        }
+
         self.brief_shim(perf.is_some(), census.namespace());
         let shim =
             self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
@@ -173,6 +201,8 @@ impl Setup {
             ledger: Ledger::default(),
             sampling: Sampling::new(sampler),
             writer,
+            tracer,
+            detail,
             summary: None,
             notes,
             probes_reset_at: schedule.began,
@@ -227,4 +257,27 @@ fn explain_denial(error: Errno) -> String {
         "{cause}, so totals are exact but misses per file are estimated; \
          `faultmap doctor` prints the fix"
     )
+}
+
+/// Names what was asked for and cannot be recorded. `got` is `None` without perf.
+fn explain_missing(wanted: Detail, got: Option<Detail>) -> Option<String> {
+    let why = if got.is_some() {
+        "this user's memory for perf is spent (raise `ulimit -l`)"
+    } else {
+        "there is no perf"
+    };
+    let parts = |detail: Detail| {
+        [
+            ("stalls", detail.stalls),
+            ("minor faults", detail.minor_faults),
+            ("faults in the trace", detail.thread_names),
+            ("stacks", detail.stacks),
+        ]
+    };
+    let missing = parts(wanted)
+        .into_iter()
+        .zip(parts(got.unwrap_or_default()))
+        .filter(|(wanted, got)| wanted.1 && !got.1);
+    let names: Vec<_> = missing.map(|((name, _), _)| name).collect();
+    (!names.is_empty()).then(|| format!("no {} are recorded, since {why}", names.join(" or ")))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Advice, Nanos, Pid, Text};
+use super::{Advice, Fault, Nanos, Pid, StackCopy, Text};
 
 /// Something that happened in one process.
 #[derive(Clone, Debug)]
@@ -16,6 +16,25 @@ pub(crate) struct Event {
 #[derive(Clone, Debug)]
 pub(crate) enum What {
     Fault(Fault),
+    /// A fault has begun.
+    Entered {
+        tid: Pid,
+        address: u64,
+    },
+    /// A thread has given up its CPU to wait.
+    Slept(Pid),
+    /// Some of the two above may be missing.
+    Unpaired,
+    Stack(Box<StackCopy>),
+    ThreadNamed {
+        tid: Pid,
+        name: Text,
+    },
+    /// A new thread or process has taken the name of the thread that started it.
+    NameTaken {
+        tid: Pid,
+        from: Pid,
+    },
     /// The kernel's report of an area. It may be a new mapping, one merged with its neighbours, or
     /// an old one after `mprotect`.
     Area(Box<Mapping>),
@@ -68,6 +87,10 @@ pub(crate) enum What {
 }
 
 impl What {
+    pub fn is_miss(&self) -> bool {
+        matches!(self, Self::Fault(fault) if !fault.is_minor)
+    }
+
     pub fn tagged(id: u64, addresses: Range<u64>, name: Text) -> Self {
         Self::Tagged(NewTag { id, addresses, name }.into())
     }
@@ -79,11 +102,6 @@ pub(crate) struct NewTag {
     pub id: u64,
     pub addresses: Range<u64>,
     pub name: Text,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Fault {
-    pub address: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,13 +127,6 @@ pub(crate) struct FileId {
     pub inode: u64,
     /// Tells apart files that had one inode number in turn. Only perf reports it; 0 if unknown.
     pub generation: u64,
-}
-
-#[cfg(test)]
-impl Fault {
-    pub fn miss(address: u64) -> Self {
-        Self { address }
-    }
 }
 
 impl Mapping {

@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Pid, Text};
+use super::{Advice, Detail, Extras, Pid, Text};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -65,6 +65,7 @@ pub(crate) struct RegionRow {
     pub path: Text,
     pub tag: Option<Text>,
     pub misses: u64,
+    pub extras: Extras,
     pub resident: Measure,
     pub loaded: Measure,
     pub evicted: Measure,
@@ -79,19 +80,7 @@ pub(crate) struct RegionRow {
 
 impl RegionRow {
     pub fn has_faults(&self) -> bool {
-        self.misses > 0
-    }
-}
-
-/// The faults that one part of a region has had in an interval.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
-    pub misses: u64,
-}
-
-impl Tally {
-    pub fn add(&mut self, other: Self) {
-        self.misses += other.misses;
+        self.misses > 0 || self.extras.is_some()
     }
 }
 
@@ -132,5 +121,9 @@ pub(crate) struct Interval {
     pub method: Method,
     pub rows: Vec<RegionRow>,
     pub check: Check,
+    /// Of the faults that perf reported and no region got.
+    pub strays: Extras,
+    /// Which columns were measured.
+    pub detail: Detail,
     pub notes: Vec<Note>,
 }

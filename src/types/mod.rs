@@ -2,17 +2,21 @@
 
 mod advice;
 mod event;
+mod fault;
 mod interval;
 mod labels;
 mod sample;
 mod spans;
+mod tally;
 
 pub(crate) use advice::Advice;
-pub(crate) use event::{Backing, Baseline, Event, Farewell, Fault, FileId, Mapping, Scan, What};
-pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow, Tally};
+pub(crate) use event::{Backing, Baseline, Event, Farewell, FileId, Mapping, Scan, What};
+pub(crate) use fault::{Code, Detail, Fault, Place, StackCopy, Traced, TracedWhat};
+pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow};
 pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
 pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
 pub(crate) use spans::Spans;
+pub(crate) use tally::{Counts, Extras, Tally};
 
 /// A process or thread id, in the recorder's pid namespace.
 pub(crate) type Pid = u32;

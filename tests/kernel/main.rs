@@ -25,6 +25,7 @@ mod real_programs;
 mod recorder_failures;
 mod residency;
 mod tags;
+mod stalls;
 mod timeline;
 mod without_libc;
 mod without_perf;

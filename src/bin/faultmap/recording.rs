@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use faultmap::record::{Config, parse_interval};
+use faultmap::record::{Config, Faults, parse_faults, parse_interval};
 use faultmap::report::{By, Summary, table};
 
 /// A larger log would keep the user waiting for its summary.
@@ -24,6 +24,18 @@ pub struct Flags {
     /// Name ranges of files: CSV with the columns path, offset, length and label
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
+    /// Time each fault, to show the time lost in each file and tag
+    #[arg(long)]
+    stalls: bool,
+    /// Also write every fault, with its thread and instruction, to this file
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Give each fault in the trace its call stack
+    #[arg(long)]
+    stacks: bool,
+    /// Which faults to record: major or all [default: major]
+    #[arg(long, value_name = "WHICH", value_parser = parse_faults)]
+    faults: Option<Faults>,
     /// Behave as if perf were denied: exact totals, estimated misses per file
     #[arg(long)]
     no_perf: bool,
@@ -43,6 +55,10 @@ impl Flags {
         config.interval = self.interval.unwrap_or(config.interval);
         config.changes_only |= self.changes_only;
         config.perf &= !self.no_perf;
+        config.stalls |= self.stalls;
+        config.trace = self.trace.clone().or(config.trace);
+        config.stacks |= self.stacks;
+        config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
     }
 

@@ -1,0 +1,96 @@
+//! Pairing each fault's entry with its completion, which gives the time that it took.
+
+use rustc_hash::FxHashMap;
+
+use crate::types::{Event, Nanos, Pid, What};
+
+struct Entry {
+    pid: Pid,
+    time: Nanos,
+    address: u64,
+    has_slept: bool,
+}
+
+/// The fault that each thread is in.
+#[derive(Default)]
+pub(crate) struct Stalls(FxHashMap<Pid, Entry>);
+
+impl Stalls {
+    /// Takes all events in time order, and fills in each fault's time. Returns false for an event
+    /// that is of no further use.
+    pub fn pair(&mut self, Event { time, pid, what }: &mut Event) -> bool {
+        match what {
+            // A signal can send a thread that has waited back to the instruction, to fault again.
+            What::Entered { tid, address }
+                if self.0.get(tid).is_some_and(|old| old.has_slept && old.address == *address) => {}
+            What::Entered { tid, address } => {
+                self.0.insert(
+                    *tid,
+                    Entry { pid: *pid, time: *time, address: *address, has_slept: false },
+                );
+            }
+            What::Slept(tid) => {
+                self.0.get_mut(tid).into_iter().for_each(|entry| entry.has_slept = true)
+            }
+            What::Unpaired => self.0.clear(),
+            What::Fault(fault) => {
+                if let Some(entry) =
+                    self.0.remove(&fault.tid).filter(|entry| entry.address == fault.address)
+                {
+                    (fault.took, fault.has_slept) =
+                        (time.saturating_sub(entry.time).into(), entry.has_slept);
+                }
+                return true;
+            }
+            // A fault that ended in `SIGSEGV` has no completion, and its handler's time is no stall.
+            What::Area(area) if area.backing != crate::types::Backing::Stack => {
+                self.0.retain(|_, entry| {
+                    entry.pid != *pid || !area.addresses.contains(&entry.address)
+                });
+                return true;
+            }
+            What::ThreadEnded { tid, .. } => {
+                self.0.remove(tid);
+                return true;
+            }
+            _ => return true,
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{Backing, Fault, Mapping};
+
+    fn stall_after(before: Vec<What>) -> Option<Nanos> {
+        let minor = What::Fault(Fault { address: 8, tid: 1, is_minor: true, ..Fault::default() });
+        let mut stalls = Stalls::default();
+        let mut events: Vec<_> = (0..)
+            .zip(before.into_iter().chain([minor]))
+            .map(|(time, what)| Event { time, pid: 1, what })
+            .collect();
+        events.retain_mut(|event| stalls.pair(event));
+        let Some(What::Fault(fault)) = events.pop().map(|event| event.what) else {
+            panic!("the fault was dropped")
+        };
+        fault.stall()
+    }
+
+    #[test]
+    fn a_minor_fault_is_a_stall_only_if_its_own_thread_slept_in_it() {
+        let entered = |address| What::Entered { tid: 1, address };
+        let area =
+            Mapping { addresses: 0..4096, offset: 0, protection: 1, backing: Backing::Anonymous };
+        assert_eq!(stall_after(vec![entered(8), What::Slept(1)]), Some(2));
+        assert_eq!(stall_after(vec![entered(8), What::Slept(1), entered(8)]), Some(3));
+        assert_eq!(stall_after(vec![entered(8), What::Slept(2)]), None);
+        assert_eq!(stall_after(vec![entered(0), What::Slept(1), entered(8)]), None);
+        assert_eq!(stall_after(vec![entered(8), What::Slept(1), What::Unpaired]), None);
+        assert_eq!(
+            stall_after(vec![entered(8), What::Slept(1), What::Area(area.into()), entered(8)]),
+            None
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! The per-fault trace.
+
+pub(crate) mod writer;

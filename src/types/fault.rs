@@ -1,0 +1,103 @@
+//! Single faults: as perf reports them, and as the trace gets them.
+
+use std::sync::Arc;
+
+use super::{FileId, Mapping, Nanos, Pid, Text};
+
+/// What is recorded beyond misses. Each costs the program something, so each is asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Detail {
+    pub minor_faults: bool,
+    pub stalls: bool,
+    pub stacks: bool,
+    pub thread_names: bool,
+}
+
+/// A fault that has been resolved.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fault {
+    pub address: u64,
+    /// The faulting instruction.
+    pub ip: u64,
+    pub tid: Pid,
+    pub is_minor: bool,
+    pub is_in_kernel: bool,
+    pub has_slept: bool,
+    /// From its entry, if that was seen.
+    pub took: super::Measure,
+}
+
+impl Fault {
+    /// How long it took, if it was a miss or slept.
+    pub fn stall(&self) -> Option<Nanos> {
+        self.took.get().filter(|_| !self.is_minor || self.has_slept)
+    }
+
+    #[cfg(test)]
+    pub fn miss(address: u64) -> Self {
+        Self { address, ..Self::default() }
+    }
+}
+
+/// A thread's user-mode state at a fault.
+#[derive(Clone, Debug)]
+pub(crate) struct StackCopy {
+    pub tid: Pid,
+    /// The address that faulted.
+    pub address: u64,
+    pub ip: u64,
+    pub sp: u64,
+    pub frame_pointer: u64,
+    /// 0 on x86-64.
+    pub link_register: u64,
+    /// The stack from `sp` upwards.
+    pub bytes: Vec<u8>,
+}
+
+/// A process's executable mappings at one moment, in order. It is shared until they change.
+pub(crate) type Code = Arc<[Mapping]>;
+
+/// Where a fault's address lay.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    /// As in the log.
+    pub path: Text,
+    /// The file, and the offset in it. `None` for anonymous memory.
+    pub file: Option<(FileId, u64)>,
+    /// `PROT_` bits.
+    pub protection: u8,
+    pub tag: Option<Text>,
+}
+
+/// What the trace is told. It comes in time order, but for faults that had to wait for a scan.
+#[derive(Clone, Debug)]
+pub(crate) struct Traced {
+    pub time: Nanos,
+    pub pid: Pid,
+    pub code: Code,
+    pub what: TracedWhat,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum TracedWhat {
+    /// Only a minor fault can lack a place: the log's unplaced misses are not in the trace.
+    Fault {
+        fault: Fault,
+        place: Option<Place>,
+    },
+    /// Comes just before or just after its fault, with the same thread and address.
+    Stack(Box<StackCopy>),
+    /// From now on the thread has this name.
+    Named {
+        tid: Pid,
+        name: Text,
+    },
+    /// A new thread or process, which has the name of the thread that started it.
+    Born {
+        tid: Pid,
+        from: Pid,
+    },
+    Ended {
+        tid: Pid,
+    },
+}

@@ -1,0 +1,70 @@
+//! What faults add up to in an interval.
+
+use rustc_hash::FxHashMap;
+
+use super::{Fault, Nanos};
+
+/// The faults that one part of a region has had in an interval.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub misses: u64,
+    pub extras: Extras,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.misses += other.misses;
+        self.extras.add(other.extras);
+    }
+}
+
+/// The counts that most rows lack. They take one word until there are any.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras(Option<Box<Counts>>);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counts {
+    pub repeat_misses: u64,
+    pub minor_faults: u64,
+    pub fault_time: Nanos,
+    pub stall_time: Nanos,
+    /// How many stalls took each time. Times are cut to their 8 highest bits, which bounds the table.
+    pub stalls: FxHashMap<Nanos, u64>,
+}
+
+impl Extras {
+    pub fn get(&self) -> Option<&Counts> {
+        self.0.as_deref()
+    }
+
+    pub fn is_some(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn count(&mut self, fault: &Fault, is_repeat: bool) {
+        if !is_repeat && !fault.is_minor && fault.took.get().is_none() {
+            return;
+        }
+        let counts = self.0.get_or_insert_default();
+        counts.repeat_misses += u64::from(is_repeat);
+        counts.minor_faults += u64::from(fault.is_minor);
+        counts.fault_time += fault.took.get().unwrap_or(0);
+        if let Some(stall) = fault.stall() {
+            counts.stall_time += stall;
+            let low_bits = (Nanos::BITS - stall.leading_zeros()).saturating_sub(8);
+            *counts.stalls.entry(stall >> low_bits << low_bits).or_default() += 1;
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let Some(other) = other.0 else { return };
+        let counts = self.0.get_or_insert_default();
+        counts.repeat_misses += other.repeat_misses;
+        counts.minor_faults += other.minor_faults;
+        counts.fault_time += other.fault_time;
+        counts.stall_time += other.stall_time;
+        for (time, count) in other.stalls {
+            *counts.stalls.entry(time).or_default() += count;
+        }
+    }
+}

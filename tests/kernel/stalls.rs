@@ -1,0 +1,143 @@
+//! Time lost, minor faults, and first misses against repeats.
+
+use base64::Engine;
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::Deserializer;
+
+use crate::support::{Lab, MIB, Outcome, Rows, every_host, every_way, page};
+
+fn timed(lab: &Lab, pattern: &str, bytes: u64) -> (Outcome, Rows) {
+    let file = if pattern == "warm" {
+        lab.warm_file(pattern, bytes)
+    } else {
+        lab.cold_file(pattern, bytes)
+    };
+    let (out, log) = lab.record("timed").arg(&file).arg(pattern).flag("stalls").run();
+    let rows = log.file(&file);
+    assert_eq!(log.checks().sum("lost"), 0);
+    assert_eq!(rows.misses() + rows.sum("minor_faults"), out.value("faults"), "{rows:#?}");
+    assert_eq!(histogram(&rows).len(), out.value("stalls"), "the thread's own count of waits");
+    (out, rows)
+}
+
+fn histogram(rows: &Rows) -> Histogram<u64> {
+    let mut all = Histogram::new(2).unwrap();
+    for cell in rows.iter().map(|row| row.text("stall_histogram")).filter(|cell| !cell.is_empty()) {
+        let bytes = base64::engine::general_purpose::STANDARD.decode(cell).unwrap();
+        all.add(Deserializer::new().deserialize::<u64, _>(&mut bytes.as_slice()).unwrap()).unwrap();
+    }
+    all
+}
+
+/// The program's clock also runs while it is preempted on its way out of a fault, which on a busy
+/// machine has no bound. So the tests ask for the 10% in one of several runs, and for the upper bound in all.
+fn assert_near_own_clock(lab: &Lab, pattern: &str, bytes: u64, check: impl Fn(&Outcome, &Rows)) {
+    let mut shares = Vec::new();
+    let is_near = (0..10).any(|_| {
+        let (out, rows) = timed(lab, pattern, bytes);
+        check(&out, &rows);
+        let share = rows.sum("fault_us") as f64 / out.value("fault_us") as f64;
+        assert!(share <= 1.001, "faults took {share} of the time that the program measured");
+        shares.push(share);
+        share >= 0.9
+    });
+    println!("{pattern}: {shares:.3?}");
+    assert!(is_near, "{shares:?}");
+}
+
+#[test]
+fn random_misses_take_as_long_as_the_program_measures() {
+    every_host(|lab| {
+        assert_near_own_clock(lab, "random", 1000 * page(), |out, rows| {
+            let stalls = histogram(rows);
+            assert_eq!((rows.misses(), stalls.len()), (1000, 1000));
+            assert_eq!(rows.sum("stall_us"), rows.sum("fault_us"));
+            let sum_us = stalls.mean() * stalls.len() as f64 / 1000.0;
+            assert!(
+                (sum_us / rows.sum("stall_us") as f64 - 1.0).abs() < 0.02,
+                "{sum_us} {rows:#?}"
+            );
+            assert!(stalls.max() as f64 <= 1.01 * out.value("longest_ns") as f64);
+        });
+    });
+}
+
+#[test]
+fn a_sequential_reader_stalls_in_minor_faults() {
+    every_way(|lab| {
+        assert_near_own_clock(lab, "sequential", 64 * MIB, |_, rows| {
+            assert!(rows.sum("stall_us") <= rows.sum("fault_us"));
+        });
+    });
+}
+
+#[test]
+fn a_warm_file_takes_time_but_does_not_stall() {
+    every_host(|lab| {
+        let (_, rows) = timed(lab, "warm", 16 * MIB);
+        assert!(rows.sum("fault_us") > 0 && rows.sum("minor_faults") > 0, "{rows:#?}");
+        assert!(histogram(&rows).len() * 20 <= rows.sum("minor_faults"), "{rows:#?}");
+        assert!(rows.latest("stall_us").is_some());
+    });
+}
+
+#[test]
+fn columns_are_filled_only_where_they_were_measured() {
+    every_way(|lab| {
+        let filled = |launch: crate::support::Launch, name: &str| {
+            let file = lab.cold_file(name, 100 * page());
+            let rows = launch.arg(&file).run().1.file(&file);
+            ["repeat_misses", "minor_faults", "fault_us"]
+                .map(|column| rows.latest(column).is_some())
+        };
+        assert_eq!(filled(lab.record("touch"), "a"), [true, false, false]);
+        assert_eq!(filled(lab.record("touch").option("faults", "all"), "b"), [true, true, false]);
+        assert_eq!(filled(lab.record("touch").flag("stalls").flag("no-perf"), "c"), [false; 3]);
+    });
+}
+
+#[test]
+fn stalls_without_perf_are_said_to_be_missing() {
+    every_way(|lab| {
+        let (out, log) = lab.record_command("true").flag("stalls").flag("no-perf").run();
+        assert!(out.stderr.contains("no stalls are recorded"), "{out:?}");
+        assert!(log.notes("warning").iter().any(|text| text.contains("no stalls")));
+    });
+}
+
+#[test]
+fn pages_that_miss_again_are_repeats() {
+    every_host(|lab| {
+        for (wait, interval) in [("0", "1s"), ("150", "10ms")] {
+            let file = lab.cold_file(wait, 500 * page());
+            let rows = lab
+                .record("twice")
+                .arg(&file)
+                .arg(wait)
+                .option("interval", interval)
+                .run()
+                .1
+                .file(&file);
+            assert_eq!((rows.misses(), rows.sum("repeat_misses")), (1000, 500));
+        }
+    });
+}
+
+#[test]
+fn a_miss_on_a_page_that_was_resident_is_a_repeat() {
+    every_host(|lab| {
+        let file = lab.warm_file("warm", 500 * page());
+        let rows = lab.record("twice").arg(&file).arg("0").run().1.file(&file);
+        assert_eq!((rows.misses(), rows.sum("repeat_misses")), (500, 500));
+    });
+}
+
+#[test]
+fn a_cold_start_has_no_repeats_however_often_it_is_sampled() {
+    every_host(|lab| {
+        let (cold, warm) =
+            (lab.cold_file("cold", 4000 * page()), lab.warm_file("warm", 4000 * page()));
+        let (_, log) = lab.record("threads").args([&cold, &warm]).option("interval", "10ms").run();
+        assert_eq!((log.file(&cold).misses(), log.file(&cold).sum("repeat_misses")), (4000, 0));
+    });
+}
