@@ -6,7 +6,7 @@ use crate::types::{Kind, RegionRow};
 impl Model {
     /// Whether some miss of the interval under way may be missing from its region.
     pub fn is_in_doubt_so_far(&self) -> bool {
-        self.is_in_doubt || self.has_parked_misses()
+        self.is_in_doubt || self.has_parked_faults()
     }
 
     /// The misses of the interval under way, on rows that hold nothing else.

@@ -190,7 +190,14 @@ impl Engine {
         };
         let method = self.method(check.lost > 0 || self.model.is_in_doubt_so_far());
         let notes = self.notes.waiting().into();
-        summary.add(&Interval { method, rows, check, notes, detail: self.detail, ..Interval::default() });
+        summary.add(&Interval {
+            method,
+            rows,
+            check,
+            notes,
+            detail: self.detail,
+            ..Interval::default()
+        });
         Some(summary)
     }
 
