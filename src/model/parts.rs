@@ -10,7 +10,7 @@ use super::labels::{LabelBook, LabelMap, won_by_tag};
 use crate::types::{Measure, Pages, Spans, Tally, Text, page_range};
 
 /// How many ended tags a region keeps in mind in one interval. Later ones still get their misses.
-const MAX_ENDED: usize = 1 << 16;
+const MAX_ENDED: usize = 1 << 18;
 
 /// In a file with more labels than this, one has a row only when it misses or its pages change.
 pub(super) const MANY_LABELS: usize = 10_000;

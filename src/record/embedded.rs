@@ -54,9 +54,7 @@ fn begin(config: &Config, bells: (Sender<()>, Receiver<()>)) -> Result<Engine, E
         Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
     let mut setup = Setup::new(config, subject)?;
     setup.bell = Some(bells);
-    let (mut engine, _) = setup.start()?;
-    engine.summary = Some(Summary::new());
-    Ok(engine)
+    setup.start().map(|(engine, _)| engine)
 }
 
 fn serve(mut engine: Engine, inbox: &Receiver<Request>) {

@@ -195,6 +195,8 @@ impl Setup {
         let shim =
             self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
         let mut engine = Engine {
+            // From the first, since an interval can end while the baselines are taken.
+            summary: mailbox.is_some().then(crate::Summary::new),
             first_name: model.name_of(pid).cloned().unwrap_or_default(),
             intake: Intake::new(perf, shim, mailbox, census, wake),
             model,
@@ -203,7 +205,6 @@ impl Setup {
             writer,
             tracer,
             detail,
-            summary: None,
             notes,
             probes_reset_at: schedule.began,
             schedule,

@@ -111,6 +111,7 @@ fn a_hundred_thousand_tags_can_be_alive() {
     every_user(|lab| {
         let file = cold_file(lab, "data");
         let (_, log) = lab.record("tags").arg("many").arg(&file).run();
+        assert_eq!(log.with("tag", "t99999").latest("size"), Some(4));
         let names: Vec<_> = (0..100).map(|page| format!("t{}", page * 1000)).collect();
         assert_rows(
             &log.file(&file),

@@ -85,10 +85,9 @@ fn page_out_code() {
     let (start, end) = (bounds.next().unwrap(), bounds.next().unwrap());
     for advice in [libc::MADV_RANDOM, libc::MADV_DONTNEED] {
         // SAFETY: the pages are never written, so the file has all that they hold.
-        assert_eq!(
-            unsafe { libc::madvise(std::ptr::without_provenance_mut(start), end - start, advice) },
-            0
-        );
+        let result =
+            unsafe { libc::madvise(std::ptr::without_provenance_mut(start), end - start, advice) };
+        assert_eq!(result, 0);
     }
     evict(&program);
 }
