@@ -6,10 +6,11 @@ mod paths;
 mod tests;
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::error::{Cause, Error, Problem};
 use self::paths::Paths;
@@ -137,18 +138,25 @@ fn text<'a>(column: &'static str, cell: &'a [u8]) -> Result<&'a str, Problem> {
 /// Numbers texts in the order of their first use.
 #[derive(Default)]
 struct Distinct {
-    indices: FxHashMap<Text, u32>,
+    /// By hash, so that growing and dropping the map does not visit a million scattered texts.
+    /// A text whose hash is taken has the next free key.
+    indices: FxHashMap<u32, u32>,
     in_order: Vec<Text>,
 }
 
 impl Distinct {
     fn index(&mut self, text: &str) -> u32 {
-        self.indices.get(text.as_bytes()).copied().unwrap_or_else(|| {
-            let (text, index) = (Text::from(text.as_bytes()), self.in_order.len() as u32);
-            self.in_order.push(text.clone());
-            self.indices.insert(text, index);
-            index
-        })
+        let mut key = FxBuildHasher.hash_one(text) as u32;
+        loop {
+            let index = *self.indices.entry(key).or_insert_with(|| {
+                self.in_order.push(text.as_bytes().into());
+                self.in_order.len() as u32 - 1
+            });
+            if *self.in_order[index as usize] == *text.as_bytes() {
+                return index;
+            }
+            key = key.wrapping_add(1);
+        }
     }
 }
 

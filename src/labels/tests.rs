@@ -1,5 +1,6 @@
 //! Labels files in each dialect, and each way to get one wrong.
 
+use std::hash::BuildHasher;
 use std::io::{self, Cursor, Read};
 
 use super::parse;
@@ -120,4 +121,14 @@ fn a_path_is_a_full_path_the_end_of_one_or_a_glob() {
         assert!(!matches(cell, file), "{cell}");
     }
     assert!(matches("part[1]", b"/part[1]") && matches(r"a\xff\x5c", b"/a\xff\\"));
+}
+
+#[test]
+fn texts_whose_hashes_collide_stay_apart() {
+    let hash = |text: &str| rustc_hash::FxBuildHasher.hash_one(text) as u32;
+    let mut seen = std::collections::HashMap::new();
+    let mut texts = (0u64..).map(|n| format!("{:x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    let (a, b) = texts.find_map(|b| Some((seen.insert(hash(&b), b.clone())?, b))).unwrap();
+    let mut distinct = super::Distinct::default();
+    assert_eq!([&a, &b, &b, &a].map(|text| distinct.index(text)), [0, 1, 1, 0]);
 }

@@ -210,3 +210,16 @@ fn bad_settings_are_typed_errors() {
         assert_eq!(fs::read_to_string(precious).unwrap(), "mine");
     });
 }
+
+#[test]
+fn labels_name_parts_of_a_file_that_was_mapped_before_its_start() {
+    alone(|lab| {
+        let file = cold_file(lab, "data");
+        let (data, length) = (map(&file), 30 * crate::support::page());
+        let labels =
+            lab.write("labels.csv", format!("path,offset,length,label\ndata,0,{length},head"));
+        let recorder = Recorder::builder().labels(labels).start().unwrap();
+        touch(&data, 10..37);
+        assert_summary(&recorder.finish().unwrap(), &file, &[("head", 20), ("", 7)]);
+    });
+}
