@@ -4,7 +4,6 @@
 //! cargo bench --bench labels
 //! ```
 
-#[expect(dead_code, reason = "shared with the overhead benchmark")]
 #[path = "overhead/job.rs"]
 mod job;
 
