@@ -80,6 +80,12 @@ impl Builder {
         self
     }
 
+    /// Times each fault, for [`Totals::stall`](crate::Totals::stall) and the log.
+    pub fn stalls(mut self, stalls: bool) -> Self {
+        self.0.stalls = stalls;
+        self
+    }
+
     /// Names ranges of files, from a labels file.
     pub fn labels(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.labels = Some(path.into());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::log::Method;
 use crate::types::{self, Interval, Kind, RegionRow};
@@ -33,6 +34,29 @@ pub struct Summary {
 pub struct Totals {
     /// Major faults.
     pub misses: u64,
+    /// A lower bound of the `misses` whose page had been in memory before. `None` without perf.
+    pub repeat_misses: Option<u64>,
+    /// `None` unless stalls or all faults are recorded.
+    pub minor_faults: Option<u64>,
+    /// Time in misses and in minor faults that slept. `None` unless stalls are recorded.
+    pub stall: Option<Duration>,
+}
+
+impl Totals {
+    fn add(&mut self, row: &RegionRow, Interval { method, detail, .. }: &Interval) {
+        let none = types::Counts::default();
+        let counts = row.extras.get().unwrap_or(&none);
+        self.misses += row.misses;
+        if *method != types::Method::Estimated {
+            *self.repeat_misses.get_or_insert(0) += counts.repeat_misses;
+        }
+        if detail.minor_faults || detail.stalls {
+            *self.minor_faults.get_or_insert(0) += counts.minor_faults;
+        }
+        if detail.stalls {
+            *self.stall.get_or_insert_default() += Duration::from_nanos(counts.stall_time);
+        }
+    }
 }
 
 impl Summary {
@@ -72,7 +96,7 @@ impl Summary {
     }
 
     pub(crate) fn add(&mut self, interval: &Interval) {
-        interval.rows.iter().for_each(|row| self.add_row(row));
+        interval.rows.iter().for_each(|row| self.add_row(row, interval));
         self.misses += interval.check.misses;
         self.unplaced += interval.check.misses;
         self.lost += interval.check.lost;
@@ -85,7 +109,7 @@ impl Summary {
         self.warnings.extend(warnings.map(|note| String::from_utf8_lossy(&note.value).into()));
     }
 
-    fn add_row(&mut self, row: &RegionRow) {
+    fn add_row(&mut self, row: &RegionRow, interval: &Interval) {
         self.misses += row.misses;
         let tag = row
             .tag
@@ -94,7 +118,7 @@ impl Summary {
         let file = (row.kind != Kind::Anon)
             .then(|| self.files.entry(OsStr::from_bytes(&row.path).into()).or_default());
         for totals in tag.into_iter().chain(file) {
-            totals.misses += row.misses;
+            totals.add(row, interval);
         }
     }
 }

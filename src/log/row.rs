@@ -20,10 +20,11 @@ pub enum Kind {
 }
 
 /// How far a count can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
     /// Every event was seen.
+    #[default]
     Exact,
     /// The true count may be higher.
     LowerBound,

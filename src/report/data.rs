@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Summary;
 use super::group::{By, Group, Key, UNPLACED};
+use super::stalls::Stalls;
 use super::text::seconds;
 use super::totals::Totals;
 use crate::log::format::guard;
@@ -25,8 +26,39 @@ fn text(value: Option<&str>) -> Cell<'_> {
     value.filter(|text| !text.is_empty()).map_or(Cell::Empty, Cell::Text)
 }
 
+/// The columns that a report has only if its logs have them, with one line's cells.
+fn optional(
+    summary: &Summary,
+    totals: &Totals,
+    stalls: &Stalls,
+) -> Vec<(&'static str, Cell<'static>)> {
+    let (all, mut cells) = (&summary.total, Vec::new());
+    cells.extend(all.repeat_misses.map(|_| ("repeat_misses", number(totals.repeat_misses))));
+    cells.extend(all.minor_faults.map(|_| ("minor_faults", number(totals.minor_faults))));
+    if all.stall_us.is_some() {
+        cells
+            .extend([("fault_us", number(totals.fault_us)), ("stall_us", number(totals.stall_us))]);
+        if summary.by != By::Time {
+            cells.extend(
+                ["stall_p50_ns", "stall_p99_ns", "stall_max_ns"]
+                    .into_iter()
+                    .zip(stalls.percentiles().map(number)),
+            );
+        }
+    }
+    cells
+}
+
+fn header(summary: &Summary) -> Vec<&'static str> {
+    let mut names = fixed_header(summary.by);
+    names.extend(
+        optional(summary, &summary.total, &Stalls::default()).into_iter().map(|(name, _)| name),
+    );
+    names
+}
+
 /// The key, the columns of [`sums`], and those that only this [`By`] has.
-fn header(by: By) -> Vec<&'static str> {
+fn fixed_header(by: By) -> Vec<&'static str> {
     let (key, details): (_, &[_]) = match by {
         By::Time => ("time", &["read_bytes"]),
         By::File => ("path", &["file_mapped", "file_resident"]),
@@ -68,19 +100,23 @@ fn for_each_line(
     summary: &Summary,
     mut write: impl FnMut(&[Cell]) -> io::Result<()>,
 ) -> io::Result<()> {
+    let mut write = |mut line: Vec<Cell>, totals: &Totals, stalls: &Stalls| {
+        line.resize_with(fixed_header(summary.by).len(), || Cell::Empty);
+        line.extend(optional(summary, totals, stalls).into_iter().map(|(_, cell)| cell));
+        write(&line)
+    };
     if summary.by == By::Time {
         return summary.intervals.iter().try_for_each(|(&time, totals)| {
             let mut line = sums(Cell::Number(seconds(time, summary.decimals)), totals);
             line.push(number(totals.read_bytes));
-            write(&line)
+            write(line, totals, &Stalls::default())
         });
     }
     for (key, group) in summary.groups.ranked() {
-        write(&group_line(summary.by, key, group))?;
+        write(group_line(summary.by, key, group), &group.totals, &group.stalls)?;
     }
-    let mut line = sums(Cell::Text(UNPLACED), &summary.unplaced.totals);
-    line.resize_with(header(summary.by).len(), || Cell::Empty);
-    write(&line)
+    let Group { totals, stalls, .. } = &summary.unplaced;
+    write(sums(Cell::Text(UNPLACED), totals), totals, stalls)
 }
 
 /// Writes a header and one line per key. The lines add up to the logs' total.
@@ -91,7 +127,7 @@ pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         other => io::Error::other(format!("{other:?}")),
     };
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(header(summary.by)).map_err(plain)?;
+    csv.write_record(header(summary)).map_err(plain)?;
     for_each_line(summary, |line| {
         let written = line.iter().try_for_each(|cell| match cell {
             Cell::Empty => csv.write_field(""),
@@ -105,7 +141,7 @@ pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
 
 /// Writes one object: the totals, the audit, the warnings, and the CSV's lines as `rows`.
 pub fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    let header = header(summary.by);
+    let header = header(summary);
     let (audit, total) = (summary.audit(), &summary.total);
     let logs: Vec<Value> = (summary.logs.iter())
         .map(|log| json!({"path": log.name, "command": log.command, "complete": log.is_complete()}))
@@ -126,6 +162,9 @@ pub fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
         "loaded_method": total.loaded.method().map(|method| method.as_str()),
         "evicted": total.evicted,
         "read_bytes": total.read_bytes,
+        "repeat_misses": total.repeat_misses,
+        "fault_us": total.fault_us,
+        "stall_us": total.stall_us,
     });
     writeln!(out, "{{\n  \"key\": \"{}\",\n  \"logs\": {},", header[0], json!(logs))?;
     writeln!(out, "  \"total\": {total},\n  \"counters\": {counters},")?;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::parts::Parts;
 use super::series::Series;
+use super::stalls::Stalls;
 use super::totals::Totals;
 use crate::log::Row;
 
@@ -79,6 +80,7 @@ impl Level {
 pub(super) struct Group {
     pub totals: Totals,
     pub series: Series,
+    pub stalls: Stalls,
     /// The latest sample.
     level: Option<Level>,
     /// Filled for [`By::Tag`], in place of `level`.
@@ -92,6 +94,7 @@ pub(super) struct Group {
 impl Group {
     pub fn count(&mut self, row: &Row, tick: i64) {
         self.totals.add(row);
+        self.stalls.add(row);
         self.series.add(tick, row.misses.unwrap_or(0));
     }
 

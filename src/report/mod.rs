@@ -1,11 +1,13 @@
 //! Logs in, a [`Summary`] out, and the ways to show one. `docs/report.md` describes the output.
 
 mod audit;
+mod columns;
 pub mod data;
 mod facts;
 mod group;
 mod parts;
 mod series;
+mod stalls;
 mod summary;
 pub mod table;
 mod text;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::Summary;
+use super::columns::{Columns, NOT_MEASURED, size};
 use super::group::{By, Group, Groups, Key, UNPLACED};
 use super::text::{self, bytes, count, counted, keep_end, keep_start, printable};
 use super::totals::Totals;
@@ -18,7 +19,6 @@ const CHART_TITLE: &str = "over time";
 const UNTAGGED: &str = "[untagged]";
 /// Where files and tags share the screen, each get so many lines.
 const SHARED_LINES: usize = 5;
-const NOT_MEASURED: &str = "-";
 
 /// The room that a table has.
 #[derive(Clone, Copy)]
@@ -39,22 +39,21 @@ impl Layout {
 pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
     write_heading(out, summary, layout)?;
     writeln!(out)?;
-    let mut marks = Marks::default();
+    let mut columns = Columns::new(&summary.total);
     if summary.by == By::Time {
-        write_intervals(out, summary, layout, &mut marks)?;
+        write_intervals(out, summary, layout, &mut columns)?;
     } else if summary.tags.has_names() {
         let layout = Layout { lines: layout.lines.min(SHARED_LINES), ..layout };
-        write_groups(out, summary, &summary.groups, layout, &mut marks)?;
+        write_groups(out, summary, &summary.groups, layout, &mut columns)?;
         writeln!(out)?;
-        write_groups(out, summary, &summary.tags, layout, &mut marks)?;
+        write_groups(out, summary, &summary.tags, layout, &mut columns)?;
     } else {
-        write_groups(out, summary, &summary.groups, layout, &mut marks)?;
+        write_groups(out, summary, &summary.groups, layout, &mut columns)?;
     }
     writeln!(out)?;
-    let legend = [(marks.at_least, "≥ at least"), (marks.estimated, "~ estimated, without perf")];
-    let legend: Vec<_> = legend.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect();
+    let legend = columns.legend();
     if !legend.is_empty() {
-        writeln!(out, "{}", legend.join("; "))?;
+        writeln!(out, "{legend}")?;
     }
     summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))
 }
@@ -76,6 +75,9 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
     let misses = counted(total.misses, "miss", "misses");
     let length = text::duration(end - start);
     write!(out, "{}{misses} in {length}", at_least(total.method != Method::Exact))?;
+    if let Some(micros) = total.stall_us {
+        write!(out, ", {} stalled", text::nanos(micros.saturating_mul(1000)))?;
+    }
     if let Some(loaded) = total.loaded.sum {
         write!(out, ", {}{} loaded", at_least(total.loaded.at_least), bytes(loaded))?;
     }
@@ -83,50 +85,6 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
         write!(out, ", {} read from storage", bytes(read))?;
     }
     writeln!(out)
-}
-
-/// Spells counts with their marks, and remembers which marks need explaining.
-#[derive(Default)]
-struct Marks {
-    at_least: bool,
-    estimated: bool,
-}
-
-impl Marks {
-    fn mark(&mut self, method: Method, number: String) -> String {
-        let (used, sign) = match method {
-            Method::Exact => return number,
-            Method::LowerBound => (&mut self.at_least, '≥'),
-            _ => (&mut self.estimated, '~'),
-        };
-        *used = true;
-        format!("{sign}{number}")
-    }
-
-    /// The cells `misses`, `loaded`, and `evicted` where the recording saw any eviction.
-    fn sums(&mut self, totals: &Totals, summary: &Summary) -> Vec<String> {
-        let loaded = totals.loaded.method().zip(totals.loaded.sum);
-        let mut cells = vec![
-            self.mark(totals.method, count(totals.misses)),
-            loaded.map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum))),
-        ];
-        if saw_eviction(summary) {
-            cells.push(size(totals.evicted));
-        }
-        cells
-    }
-}
-
-fn saw_eviction(summary: &Summary) -> bool {
-    summary.total.evicted > Some(0)
-}
-
-fn sum_titles(summary: &Summary) -> &'static [&'static str] {
-    if saw_eviction(summary) { &["misses", "loaded", "evicted"] } else { &["misses", "loaded"] }
-}
-
-fn size(number: Option<u64>) -> String {
-    number.map_or(NOT_MEASURED.into(), bytes)
 }
 
 /// Right-aligned columns, and a last one that takes the rest of the line.
@@ -165,14 +123,14 @@ fn write_intervals(
     out: &mut impl Write,
     summary: &Summary,
     layout: Layout,
-    marks: &mut Marks,
+    columns: &mut Columns,
 ) -> io::Result<()> {
-    let titles = [&["time", "elapsed"], sum_titles(summary), &["read"]].concat();
+    let titles = [&["time", "elapsed"], &columns.titles(false)[..], &["read"]].concat();
     let start = summary.span.unwrap_or_default().0;
     let mut cells = |time, totals: &Totals| {
         let mut cells: Vec<_> =
             [time, time - start].map(|time| text::seconds(time, summary.decimals)).into();
-        cells.extend(marks.sums(totals, summary));
+        cells.extend(columns.cells(totals, None));
         cells.push(size(totals.read_bytes));
         cells
     };
@@ -194,7 +152,7 @@ fn write_groups(
     summary: &Summary,
     groups: &Groups,
     layout: Layout,
-    marks: &mut Marks,
+    columns: &mut Columns,
 ) -> io::Result<()> {
     let (details, name_title, plural): (&[_], _, _) = match groups.by {
         By::Region => (&["resident", "region", "pid"], "path", "regions"),
@@ -208,9 +166,9 @@ fn write_groups(
     };
     // All charts are equally wide, so this starts the title where they start.
     let chart_title = format!("{CHART_TITLE:0$}", chart(&summary.unplaced).width());
-    let titles = [sum_titles(summary), details, &[&chart_title]].concat();
-    let mut line = |totals: &Totals, details: Vec<String>, chart: String, name: String| {
-        let mut cells = marks.sums(totals, summary);
+    let titles = [&columns.titles(true)[..], details, &[&chart_title]].concat();
+    let mut line = |group: &Group, details: Vec<String>, chart: String, name: String| {
+        let mut cells = columns.cells(&group.totals, Some(&group.stalls));
         cells.extend(details);
         cells.resize(titles.len() - 1, String::new());
         cells.push(chart);
@@ -223,17 +181,20 @@ fn write_groups(
     let mut lines = Vec::new();
     for (key, group) in top {
         let (details, name) = describe(groups.by, key, group);
-        lines.push(line(&group.totals, details, chart(group), printable(name)));
+        lines.push(line(group, details, chart(group), printable(name)));
     }
     if !rest.is_empty() {
-        let mut totals = Totals::default();
-        rest.iter().for_each(|(_, group)| totals.merge(&group.totals));
+        let mut others = Group::default();
+        for (_, group) in rest {
+            others.totals.merge(&group.totals);
+            others.stalls.merge(&group.stalls);
+        }
         let name = format!("({} more {plural})", count(rest.len() as u64));
-        lines.push(line(&totals, Vec::new(), String::new(), name));
+        lines.push(line(&others, Vec::new(), String::new(), name));
     }
     let unplaced = &summary.unplaced;
     if unplaced.totals.misses > 0 && groups.by == summary.by {
-        lines.push(line(&unplaced.totals, Vec::new(), chart(unplaced), UNPLACED.into()));
+        lines.push(line(unplaced, Vec::new(), chart(unplaced), UNPLACED.into()));
     }
 
     let mut grid = Grid::new(&titles);

@@ -71,6 +71,20 @@ pub(super) fn bytes(number: u64) -> String {
     if number < 1024 { format!("{number} B") } else { format!("{size:.1} {unit}") }
 }
 
+/// `850 ns`, `72 µs`, `1.4 ms`, `12 s`
+pub(super) fn nanos(time: u64) -> String {
+    let (mut number, mut unit) = (time as f64, "ns");
+    for larger in ["µs", "ms", "s"] {
+        if number >= 999.5 {
+            (number, unit) = (number / 1000.0, larger);
+        }
+    }
+    match time {
+        0 => "0".into(),
+        _ => format!("{number:.*} {unit}", usize::from(number < 9.95 && unit != "ns")),
+    }
+}
+
 /// A percentage that says `0%` and `100%` only of none and all.
 pub(super) fn share(part: u64, whole: u64) -> String {
     match (part as f64 * 100.0 / whole as f64).round() {

@@ -43,20 +43,17 @@ impl Amount {
 }
 
 /// The summable columns of any set of rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Totals {
     pub misses: u64,
     pub method: Method,
     pub loaded: Amount,
     pub evicted: Option<u64>,
     pub read_bytes: Option<u64>,
-}
-
-impl Default for Totals {
-    fn default() -> Self {
-        let loaded = Amount::default();
-        Self { misses: 0, method: Method::Exact, loaded, evicted: None, read_bytes: None }
-    }
+    pub repeat_misses: Option<u64>,
+    pub minor_faults: Option<u64>,
+    pub fault_us: Option<u64>,
+    pub stall_us: Option<u64>,
 }
 
 impl Totals {
@@ -78,6 +75,10 @@ impl Totals {
         self.loaded.add(row.loaded, may_have_loaded && matches!(row.kind, Kind::File | Kind::Shm));
         add_cell(&mut self.evicted, row.evicted);
         add_cell(&mut self.read_bytes, row.read_bytes);
+        add_cell(&mut self.repeat_misses, row.repeat_misses);
+        add_cell(&mut self.minor_faults, row.minor_faults);
+        add_cell(&mut self.fault_us, row.fault_us);
+        add_cell(&mut self.stall_us, row.stall_us);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -86,5 +87,9 @@ impl Totals {
         self.loaded.merge(other.loaded);
         add_cell(&mut self.evicted, other.evicted);
         add_cell(&mut self.read_bytes, other.read_bytes);
+        add_cell(&mut self.repeat_misses, other.repeat_misses);
+        add_cell(&mut self.minor_faults, other.minor_faults);
+        add_cell(&mut self.fault_us, other.fault_us);
+        add_cell(&mut self.stall_us, other.stall_us);
     }
 }

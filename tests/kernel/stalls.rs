@@ -141,3 +141,41 @@ fn a_cold_start_has_no_repeats_however_often_it_is_sampled() {
         assert_eq!((log.file(&cold).misses(), log.file(&cold).sum("repeat_misses")), (4000, 0));
     });
 }
+
+#[test]
+fn the_report_gives_the_percentiles_of_all_intervals_together() {
+    crate::support::every_user(|lab| {
+        let file = lab.cold_file("cold", 2000 * page());
+        let launch =
+            lab.record("timed").arg(&file).arg("random").flag("stalls").option("interval", "10ms");
+        let rows = launch.log_to("log.csv").run().1.file(&file);
+        let report = lab.faultmap(["report", "log.csv", "--format", "json"]).success().stdout;
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        let (line, stalls) = (&report["rows"][0], histogram(&rows));
+        assert_eq!(line["stall_us"], rows.sum("stall_us"));
+        for (column, quantile) in
+            [("stall_p50_ns", 0.5), ("stall_p99_ns", 0.99), ("stall_max_ns", 1.0)]
+        {
+            assert_eq!(line[column], stalls.value_at_quantile(quantile), "{column}");
+        }
+        assert!(lab.faultmap(["report", "log.csv"]).stdout.contains("stalled"));
+    });
+}
+
+#[test]
+fn the_documented_examples_give_the_documented_counts() {
+    let page = include_str!("../../docs/other-counts.md");
+    let script = page.split("```sh\n").nth(1).unwrap().split("for how in").next().unwrap();
+    let Some(python) = crate::support::python_with("mmap") else { return };
+    crate::support::every_user(|lab| {
+        lab.spawn(lab.command("sh").args(["-ec", script])).wait().success();
+        for (how, seen_by_user, seen_by_root) in
+            [("random", 1000, 1000), ("write", 0, 1000), ("populate", 0, 0)]
+        {
+            let (_, log) = lab.record_command(python).args(["use.py", how]).run();
+            let placed = if log.note("perf") == Some("all") { seen_by_root } else { seen_by_user };
+            assert_eq!(log.file(&lab.path("cold.dat")).misses(), placed, "{how}");
+            assert!(log.checks().misses() + placed >= 1000, "{how}: {log:#?}");
+        }
+    });
+}

@@ -1,0 +1,94 @@
+//! The sums that a table shows, and the marks that say how far each can be trusted.
+
+use super::stalls::Stalls;
+use super::text::{bytes, count, nanos};
+use super::totals::{Amount, Totals};
+use crate::log::Method;
+
+pub(super) const NOT_MEASURED: &str = "-";
+
+pub(super) fn size(number: Option<u64>) -> String {
+    number.map_or(NOT_MEASURED.into(), bytes)
+}
+
+fn time(number: Option<u64>) -> String {
+    number.map_or(NOT_MEASURED.into(), nanos)
+}
+
+/// Spells sums with their marks, and remembers which marks need explaining.
+pub(super) struct Columns<'a> {
+    /// A column is shown only if the whole recording has something in it.
+    all: &'a Totals,
+    at_least: bool,
+    at_most: bool,
+    estimated: bool,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(all: &'a Totals) -> Self {
+        Self { all, at_least: false, at_most: false, estimated: false }
+    }
+
+    fn mark(&mut self, method: Method, number: String) -> String {
+        let (used, sign) = match method {
+            Method::Exact => return number,
+            Method::LowerBound => (&mut self.at_least, '≥'),
+            Method::UpperBound => (&mut self.at_most, '≤'),
+            Method::Estimated => (&mut self.estimated, '~'),
+        };
+        *used = true;
+        format!("{sign}{number}")
+    }
+
+    fn amount(&mut self, amount: Amount) -> String {
+        amount
+            .method()
+            .zip(amount.sum)
+            .map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum)))
+    }
+
+    /// Each column's title and cell. Without `stalls` there are no percentiles.
+    fn titled(&mut self, totals: &Totals, stalls: Option<&Stalls>) -> Vec<(&'static str, String)> {
+        let number = |cell: Option<u64>| cell.map_or(NOT_MEASURED.into(), count);
+        let mut cells = vec![("misses", self.mark(totals.method, count(totals.misses)))];
+        if self.all.repeat_misses > Some(0) {
+            cells.push(("repeats", number(totals.repeat_misses)));
+        }
+        if self.all.stall_us.is_some() {
+            let stalled = totals
+                .stall_us
+                .map(|micros| self.mark(totals.method, nanos(micros.saturating_mul(1000))));
+            cells.push(("stalled", stalled.unwrap_or(NOT_MEASURED.into())));
+            cells.extend(stalls.into_iter().flat_map(|stalls| {
+                ["p50", "p99", "max"].into_iter().zip(stalls.percentiles().map(time))
+            }));
+        } else if self.all.minor_faults.is_some() {
+            cells.push(("minor", number(totals.minor_faults)));
+        }
+        cells.push(("loaded", self.amount(totals.loaded)));
+        if self.all.evicted > Some(0) {
+            cells.push(("evicted", size(totals.evicted)));
+        }
+        cells
+    }
+
+    pub fn titles(&self, has_percentiles: bool) -> Vec<&'static str> {
+        let cells =
+            Self::new(self.all).titled(self.all, has_percentiles.then_some(&Stalls::default()));
+        cells.into_iter().map(|(title, _)| title).collect()
+    }
+
+    pub fn cells(&mut self, totals: &Totals, stalls: Option<&Stalls>) -> Vec<String> {
+        self.titled(totals, stalls).into_iter().map(|(_, cell)| cell).collect()
+    }
+
+    /// Explains the marks that were used.
+    pub fn legend(&self) -> String {
+        let marks = [
+            (self.at_least, "≥ at least"),
+            (self.at_most, "≤ at most"),
+            (self.estimated, "~ estimated, without perf"),
+        ];
+        marks.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect::<Vec<_>>().join("; ")
+    }
+}
