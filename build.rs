@@ -30,6 +30,7 @@ fn main() {
         "--lib",
         "--crate-type=cdylib",
         "--no-default-features",
+        "--features=stacks",
     ]);
     cargo.args(["--target", &target]).arg("--target-dir").arg(&target_dir);
     if profile == "release" {

@@ -44,6 +44,8 @@
 //!
 //! `cli`, which is on by default, builds the `faultmap` command. A program that only links the crate
 //! wants `default-features = false`.
+//!
+//! `stacks`, which `cli` turns on, adds the unwinder that [`Builder::stacks`] needs.
 
 mod labels;
 pub mod log;

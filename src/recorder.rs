@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::Summary;
 use crate::record::embedded::{self, Handle};
-use crate::record::{Config, Error, checked_interval};
+use crate::record::{Config, Error, Faults, checked_interval};
 
 /// Records this process's misses, on threads of its own, until it is finished or dropped.
 ///
@@ -89,6 +89,25 @@ impl Builder {
     /// Names ranges of files, from a labels file.
     pub fn labels(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.labels = Some(path.into());
+        self
+    }
+
+    /// Writes a trace of each fault, for `faultmap export`. `%p` stands for the process's id.
+    pub fn trace(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.trace = Some(path.into());
+        self
+    }
+
+    /// Gives each fault in the trace its call stack. Without a [trace](Self::trace), or without the
+    /// cargo feature `stacks`, [`start`](Self::start) fails with [`Error::Setting`].
+    pub fn stacks(mut self, stacks: bool) -> Self {
+        self.0.stacks = stacks;
+        self
+    }
+
+    /// Whether minor faults are recorded too, in the log and in the trace.
+    pub fn faults(mut self, faults: Faults) -> Self {
+        self.0.faults = faults;
         self
     }
 

@@ -1,26 +1,39 @@
-//! Creating the log's file without destroying anything, and appending whole intervals to it.
+//! Creating a log's or a trace's file without destroying anything, and appending whole pieces to it.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::format::COLUMNS;
 
-/// A log, or a pipe or terminal that stands in for one.
+/// A log or a trace, or a pipe or terminal that stands in for one.
 #[derive(Debug)]
 pub(crate) struct LogFile {
     pub path: PathBuf,
     file: File,
     /// The length of what has been written whole. `None` for a stream.
     length: Option<u64>,
-    has_header: bool,
+    /// What the file starts with, until that has been written.
+    header: Vec<u8>,
 }
 
 impl LogFile {
     pub fn create(path: &Path) -> io::Result<Self> {
+        let header = COLUMNS.join(",") + "\n";
+        Self::create_as(path, "log", header.into(), COLUMNS[..8].join(",").len())
+    }
+
+    /// An older file is replaced if it starts with the first `signature` bytes of `header`.
+    pub fn create_as(
+        path: &Path,
+        noun: &str,
+        header: Vec<u8>,
+        signature: usize,
+    ) -> io::Result<Self> {
         let older = path.metadata().ok();
         let is_stream = older.as_ref().is_some_and(|older| !older.is_file());
         if !is_stream && older.is_some_and(|older| older.uid() != nix::unistd::geteuid().as_raw()) {
@@ -41,24 +54,25 @@ impl LogFile {
                 _ => error,
             })?;
         fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
-        let mut log = Self { path: path.into(), file, length: None, has_header: false };
+        let mut log = Self { path: path.into(), file, length: None, header };
         if log.file.metadata()?.is_file() {
-            take_over(&log.file)?;
+            take_over(&log.file, noun, &log.header[..signature])?;
             log.length = Some(0);
             log.append(&[])?;
         }
         Ok(log)
     }
 
-    pub fn is_stream(&self) -> bool {
-        self.length.is_none()
+    /// How long to wait for the last write. A busy disk comes back. A pipe's reader may never.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(if self.length.is_none() { 3 } else { 60 })
     }
 
-    /// After a failure, a file ends with the last interval that was written whole.
+    /// After a failure, a file ends with the last piece that was written whole.
     pub fn append(&mut self, rows: &[u8]) -> io::Result<()> {
-        if !self.has_header {
-            self.write((COLUMNS.join(",") + "\n").as_bytes())?;
-            self.has_header = true;
+        if !self.header.is_empty() {
+            self.write(&self.header.clone())?;
+            self.header.clear();
         }
         self.write(rows)
     }
@@ -71,18 +85,19 @@ impl LogFile {
     }
 }
 
-/// Empties a file, if it is empty already or an earlier log that nobody is writing.
-fn take_over(file: &File) -> io::Result<()> {
+/// Empties a file, if it is empty already or an earlier one of its kind that nobody is writing.
+fn take_over(file: &File, noun: &str, signature: &[u8]) -> io::Result<()> {
     // Some file systems have no locks, and a log is still welcome there.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         return Err(io::Error::other("another recording is still writing it"));
     }
     let found = file.metadata()?;
     if found.len() > 0 {
-        let header = COLUMNS[..8].join(",");
-        let mut start = vec![0; header.len()];
-        if file.read_exact_at(&mut start, 0).is_err() || start != header.as_bytes() {
-            return Err(io::Error::other("a file that is no faultmap log is in the way"));
+        let mut start = vec![0; signature.len()];
+        if file.read_exact_at(&mut start, 0).is_err() || start != signature {
+            return Err(io::Error::other(format!(
+                "a file that is no faultmap {noun} is in the way"
+            )));
         }
         file.set_len(0)?;
     }

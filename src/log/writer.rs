@@ -58,8 +58,7 @@ impl Writer {
         let (intervals, inbox) = crossbeam_channel::bounded::<Interval>(MAX_INTERVALS);
         let (running, ended) = crossbeam_channel::bounded(0);
         let (queued_rows, failure) = (Arc::new(AtomicUsize::new(0)), Arc::new(OnceLock::new()));
-        // A busy disk comes back. A pipe's reader may never.
-        let patience = Duration::from_secs(if log.is_stream() { 3 } else { 60 });
+        let patience = log.patience();
         let shared = (queued_rows.clone(), failure.clone());
         let tid = thread::spawn("faultmap-write", move || {
             let (queued_rows, failure) = shared;

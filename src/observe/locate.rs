@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -10,12 +11,26 @@ use std::path::PathBuf;
 use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
 
 use super::procfs::{Procfs, numbered_entries};
-use crate::types::{FileTarget, Unseen};
+use crate::types::{FileId, FileTarget, Pid, Text, Unseen};
 
 /// How many of a process's descriptors are tried for a file that has lost its name.
 const MAX_DESCRIPTORS: usize = 4096;
 
-pub(super) fn open(procfs: Procfs, target: &FileTarget) -> Result<File, Unseen> {
+/// A file, a process that maps it, and where.
+pub(crate) struct Mapped {
+    pub id: FileId,
+    pub path: Text,
+    pub pid: Pid,
+    pub addresses: Range<u64>,
+}
+
+impl From<&FileTarget> for Mapped {
+    fn from(FileTarget { id, path, pid, addresses, .. }: &FileTarget) -> Self {
+        Self { id: *id, path: path.clone(), pid: *pid, addresses: addresses.clone() }
+    }
+}
+
+pub(crate) fn open(procfs: Procfs, target: &Mapped) -> Result<File, Unseen> {
     let folder = procfs.path(target.pid, "");
     let path = |parts: &[&[u8]]| PathBuf::from(OsStr::from_bytes(&parts.concat()));
     let by_name = [
@@ -47,7 +62,7 @@ pub(super) fn open(procfs: Procfs, target: &FileTarget) -> Result<File, Unseen> 
 }
 
 /// Takes hold of a path without opening what it names, which for a device could have effects.
-fn pin(path: PathBuf, target: &FileTarget) -> Option<File> {
+fn pin(path: PathBuf, target: &Mapped) -> Option<File> {
     let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
     let found = file.metadata().ok().filter(|found| found.ino() == target.id.inode)?;
     // These give `stat` a device number of their own.

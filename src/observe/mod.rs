@@ -2,7 +2,7 @@
 
 pub(crate) mod denial;
 pub(crate) mod door;
-mod locate;
+pub(crate) mod locate;
 mod maps;
 pub(crate) mod perf;
 mod perf_record;

@@ -68,8 +68,10 @@ impl Files {
             return Err(Unseen::Withheld);
         }
         let deadline = clock::now() + SLICE;
-        let file =
-            self.open.remove(&target.key).map_or_else(|| locate::open(self.procfs, target), Ok)?;
+        let file = self
+            .open
+            .remove(&target.key)
+            .map_or_else(|| locate::open(self.procfs, &target.into()), Ok)?;
         let pass = self.passes.remove(&target.key);
         let mut pass = pass.unwrap_or_else(|| Pass {
             pages: target.pages.clone(),

@@ -85,6 +85,18 @@ impl Config {
         let refuse =
             |name, value: String, why: &str| Err(Error::Setting { name, value, why: why.into() });
         match &self.trace {
+            _ if self.stacks && !cfg!(feature = "stacks") => refuse(
+                "stacks",
+                "on".into(),
+                "this build has no unwinder; turn on faultmap's cargo feature `stacks`",
+            ),
+            _ if self.stacks && !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) => {
+                refuse(
+                    "stacks",
+                    "on".into(),
+                    "stacks are unwound only on x86-64 and aarch64; record without them",
+                )
+            }
             None if self.stacks => refuse(
                 "stacks",
                 "on".into(),

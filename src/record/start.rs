@@ -138,9 +138,10 @@ impl Setup {
             .start_threads(&schedule, &wake)
             .map_err(failed_to("start the recorder's threads"))?;
 
-        let tracer = self.trace.take().map(|file| Tracer::start(file, procfs)).transpose();
+        let start = |file| Tracer::start(file, procfs, self.config.stacks, self.first_waits);
+        let tracer = self.trace.take().map(start).transpose();
         let mut tracer = tracer.map_err(failed_to("start the recorder's threads"))?;
-        ours.extend(tracer.as_ref().map(|tracer| tracer.tid));
+        ours.extend(tracer.iter().flat_map(|tracer| &tracer.tids));
 
         let our_folders = || {
             procfs

@@ -1,7 +1,15 @@
 //! The per-fault trace.
 
+mod binary;
+mod decoder;
+mod encoder;
+mod format;
 mod reader;
 mod records;
+mod stacks;
+mod tables;
+#[cfg(feature = "stacks")]
+mod unwind;
 pub(crate) mod writer;
 
 pub use reader::{Error, Reader};

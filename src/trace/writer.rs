@@ -1,37 +1,258 @@
-//! The thread that writes the trace.
-#![allow(dead_code)]
+//! The thread that writes the trace. It holds up nobody, and counts what it has to leave out.
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use rustc_hash::FxHashSet;
+
+use super::Losses;
+use super::encoder::{Encoder, Opening};
+use super::format::{SIGNATURE, VERSION};
+use super::stacks::{self, Answers, Calls, Pairing, Questions};
+use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
-use crate::types::{Detail, Nanos, Note, Pid, Traced};
+use crate::sys::{clock, thread};
+use crate::types::{Detail, MILLISECOND, Nanos, Note, Pid, SECOND, Traced, TracedWhat};
 
-pub(crate) struct TraceFile;
+/// How many items may wait for the writer before each of these gives way.
+const ROOM_FOR_STACKS: usize = 1 << 16;
+const ROOM_FOR_FAULTS: usize = 1 << 18;
+const ROOM_FOR_NAMES: usize = ROOM_FOR_FAULTS + (1 << 16);
+
+/// Longer than the engine's sleep: after this much silence, no fault's stack is still to come.
+const SILENCE: Duration = Duration::from_millis(400);
+
+pub(crate) struct TraceFile(LogFile);
 
 impl TraceFile {
-    pub fn create(_path: &Path) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let start = [SIGNATURE, &[VERSION]].concat();
+        LogFile::create_as(path, "trace", start, SIGNATURE.len()).map(Self)
     }
+}
+
+enum Message {
+    Begin(Opening),
+    Batch {
+        items: Vec<Traced>,
+        weight: usize,
+        /// Whether a change of some thread's name was dropped before these.
+        names_are_stale: bool,
+    },
+}
+
+/// Relaxed: these are measures, and the channel's end orders their last values.
+#[derive(Default)]
+struct Shared {
+    queued: AtomicUsize,
+    lost_records: AtomicU64,
+    dropped_faults: AtomicU64,
+    /// Once the recording has ended, how long stacks are still waited for. Before that, 0.
+    deadline: AtomicU64,
 }
 
 pub(crate) struct Tracer {
-    pub tid: Pid,
+    messages: Sender<Message>,
+    questions: Option<Questions>,
+    shared: Arc<Shared>,
+    names_are_stale: bool,
+    outcome: Receiver<Result<Losses, String>>,
+    patience: Duration,
+    grace: Nanos,
+    pub tids: Vec<Pid>,
 }
 
 impl Tracer {
-    pub fn start(_file: TraceFile, _procfs: Procfs) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
+    /// `is_awaited` if a program will wait at its exit for [`Self::finish`].
+    pub fn start(
+        TraceFile(file): TraceFile,
+        procfs: Procfs,
+        has_stacks: bool,
+        is_awaited: bool,
+    ) -> io::Result<Self> {
+        let (questions, answers) = has_stacks.then(|| stacks::start(procfs)).transpose()?.unzip();
+        let (messages, inbox) = crossbeam_channel::unbounded();
+        let (tell, outcome) = crossbeam_channel::bounded(1);
+        let (shared, patience) = (Arc::<Shared>::default(), file.patience());
+        let theirs = shared.clone();
+        let tid = thread::spawn("faultmap-trace", move || {
+            let encoder = Encoder::new(procfs, Opening::default());
+            let scribe = Scribe { file, encoder, shared: theirs, flushed_at: 0, failure: None };
+            // By now the file is closed, and its lock is gone.
+            let _ = tell.send(scribe.run(&inbox, answers));
+        })?;
+        let tids = questions.iter().map(|questions| questions.tid).chain([tid]).collect();
+        let grace = if is_awaited { 400 * MILLISECOND } else { 10 * SECOND };
+        let names_are_stale = false;
+        Ok(Self { messages, questions, shared, names_are_stale, outcome, patience, grace, tids })
     }
 
     /// Comes before any fault. `origin` is one moment, on the monotonic clock and since the Unix epoch.
-    pub fn begin(&mut self, _origin: (Nanos, Nanos), _detail: Detail, _notes: &[Note]) {}
+    pub fn begin(&mut self, origin: (Nanos, Nanos), detail: Detail, notes: &[Note]) {
+        let _ = self.messages.send(Message::Begin(Opening { origin, detail, notes: notes.into() }));
+    }
 
     /// Never waits. `lost` is how many records the recording's rings have dropped so far.
-    pub fn send(&mut self, _traced: Vec<Traced>, _lost: u64) {}
+    pub fn send(&mut self, mut items: Vec<Traced>, lost: u64) {
+        self.shared.lost_records.store(lost, Relaxed);
+        let (queued, names_are_stale) = (self.shared.queued.load(Relaxed), self.names_are_stale);
+        let (mut weight, mut dropped, mut has_lost_name) = (0, 0, false);
+        let (mut codes, mut last_code) = (FxHashSet::default(), std::ptr::null());
+        items.retain_mut(|Traced { pid, code, what, .. }| {
+            let has_room = |room| queued + weight < room;
+            let is_kept = match what {
+                TracedWhat::Stack(copy) => {
+                    has_room(ROOM_FOR_STACKS)
+                        && self.questions.as_ref().is_some_and(|to| to.ask(*pid, code, copy))
+                }
+                TracedWhat::Fault { .. } => {
+                    dropped += u64::from(!has_room(ROOM_FOR_FAULTS));
+                    has_room(ROOM_FOR_FAULTS)
+                }
+                _ => {
+                    has_lost_name |= !has_room(ROOM_FOR_NAMES);
+                    has_room(ROOM_FOR_NAMES)
+                }
+            };
+            if is_kept {
+                // An item keeps its process's mappings alive, which a JIT changes all the time.
+                let is_new = std::mem::replace(&mut last_code, code.as_ptr()) != code.as_ptr()
+                    && codes.insert(code.as_ptr());
+                weight += 1 + if is_new { code.len() / 2 } else { 0 };
+            }
+            is_kept
+        });
+        self.shared.dropped_faults.fetch_add(dropped, Relaxed);
+        self.names_are_stale = has_lost_name || (names_are_stale && items.is_empty());
+        if !items.is_empty() {
+            items.shrink_to_fit();
+            self.shared.queued.fetch_add(weight, Relaxed);
+            let _ = self.messages.send(Message::Batch { items, weight, names_are_stale });
+        }
+    }
 
     /// Returns warnings for the log, or what went wrong.
     pub fn finish(self) -> Result<Vec<String>, String> {
-        Ok(Vec::new())
+        self.shared.deadline.store(clock::now() + self.grace, Relaxed);
+        drop((self.messages, self.questions));
+        let losses = self.outcome.recv_timeout(self.patience + Duration::from_nanos(self.grace));
+        let losses = losses.map_err(
+            |_| "the trace is incomplete: whatever it is written to has stopped taking it",
+        )??;
+        let warnings = [
+            (losses.faults, "faults are not in the trace, which could not be written as fast"),
+            (losses.stacks, "faults in the trace have no stack, since they came too fast"),
+        ];
+        let warnings = warnings.into_iter().filter(|(count, _)| *count > 0);
+        Ok(warnings.map(|(count, what)| format!("{count} {what}")).collect())
+    }
+}
+
+/// The thread's own state.
+struct Scribe {
+    file: LogFile,
+    encoder: Encoder,
+    shared: Arc<Shared>,
+    flushed_at: Nanos,
+    failure: Option<String>,
+}
+
+impl Scribe {
+    fn run(
+        mut self,
+        inbox: &Receiver<Message>,
+        mut answers: Option<Answers>,
+    ) -> Result<Losses, String> {
+        let mut pairing = Pairing::default();
+        loop {
+            match inbox.recv_timeout(SILENCE) {
+                Ok(Message::Begin(opening)) => {
+                    self.encoder.opening = opening;
+                    self.flush(false);
+                }
+                Ok(Message::Batch { items, weight, names_are_stale }) => {
+                    if names_are_stale {
+                        self.release(&mut pairing, Nanos::MAX);
+                        self.encoder.forget_names();
+                    }
+                    for traced in items {
+                        match &mut answers {
+                            Some(answers) => self.pair(traced, &mut pairing, answers),
+                            None => self.add(traced, None),
+                        }
+                    }
+                    self.shared.queued.fetch_sub(weight, Relaxed);
+                }
+                Err(RecvTimeoutError::Timeout) => self.release(&mut pairing, Nanos::MAX),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            self.flush_if_due();
+        }
+        self.release(&mut pairing, Nanos::MAX);
+        // A recording that never began leaves no trace that looks whole.
+        if self.flushed_at != 0 {
+            self.flush(true);
+        }
+        self.failure.map_or(Ok(self.encoder.losses), Err)
+    }
+
+    fn pair(&mut self, traced: Traced, pairing: &mut Pairing, answers: &mut Answers) {
+        let time = traced.time;
+        match traced.what {
+            TracedWhat::Stack(copy) => {
+                if let Some(calls) = answers.next(|| self.can_wait()) {
+                    pairing.add_stack(time, *copy, calls);
+                }
+            }
+            _ => pairing.add(traced),
+        }
+        self.release(pairing, time);
+    }
+
+    /// The unwinder is waited for only while that can cost no fault.
+    fn can_wait(&mut self) -> bool {
+        self.flush_if_due();
+        let deadline = self.shared.deadline.load(Relaxed);
+        self.shared.queued.load(Relaxed) < ROOM_FOR_STACKS
+            && (deadline == 0 || clock::now() < deadline)
+    }
+
+    fn release(&mut self, pairing: &mut Pairing, now: Nanos) {
+        while let Some((traced, calls)) = pairing.release(now) {
+            self.add(traced, calls.as_ref());
+        }
+    }
+
+    fn add(&mut self, traced: Traced, calls: Option<&Calls>) {
+        self.encoder.add(traced, calls);
+        if self.encoder.is_full() {
+            self.flush(false);
+        }
+    }
+
+    fn note_losses(&mut self) {
+        self.encoder.losses.records = self.shared.lost_records.load(Relaxed);
+        self.encoder.losses.faults += self.shared.dropped_faults.swap(0, Relaxed);
+    }
+
+    fn flush_if_due(&mut self) {
+        self.note_losses();
+        if self.encoder.has_news() && clock::now() >= self.flushed_at + SECOND {
+            self.flush(false);
+        }
+    }
+
+    fn flush(&mut self, is_last: bool) {
+        self.note_losses();
+        if let Err(error) = self.encoder.flush(is_last, |block| self.file.append(block)) {
+            let path = &self.file.path;
+            let failure = || format!("could not write all of the trace {path:?}: {error}");
+            self.failure.get_or_insert_with(failure);
+        }
+        self.flushed_at = clock::now();
     }
 }

@@ -121,7 +121,7 @@ pub(crate) enum Backing {
     Anonymous,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FileId {
     pub device: u64,
     pub inode: u64,

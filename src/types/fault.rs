@@ -41,6 +41,7 @@ impl Fault {
 
 /// A thread's user-mode state at a fault.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "stacks"), allow(dead_code))]
 pub(crate) struct StackCopy {
     pub tid: Pid,
     /// The address that faulted.
@@ -49,6 +50,7 @@ pub(crate) struct StackCopy {
     pub sp: u64,
     pub frame_pointer: u64,
     /// 0 on x86-64.
+    #[allow(dead_code, reason = "only the unwinder for aarch64 reads it")]
     pub link_register: u64,
     /// The stack from `sp` upwards.
     pub bytes: Vec<u8>,
