@@ -68,6 +68,9 @@ pub use tag::{Tag, tag};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod doctor;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod export;
 #[doc(hidden)]
 pub mod preload;
 #[doc(hidden)]

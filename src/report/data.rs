@@ -119,13 +119,16 @@ fn for_each_line(
     write(sums(Cell::Text(UNPLACED), totals), totals, stalls)
 }
 
-/// Writes a header and one line per key. The lines add up to the logs' total.
-pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    // The crate's own conversion hides the kind of error, and with it a closed pipe.
-    let plain = |error: csv::Error| match error.into_kind() {
+/// The crate's own conversion hides the kind of error, and with it a closed pipe.
+pub(crate) fn plain(error: csv::Error) -> io::Error {
+    match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
-    };
+    }
+}
+
+/// Writes a header and one line per key. The lines add up to the logs' total.
+pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(header(summary)).map_err(plain)?;
     for_each_line(summary, |line| {
@@ -168,6 +171,9 @@ pub fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     });
     writeln!(out, "{{\n  \"key\": \"{}\",\n  \"logs\": {},", header[0], json!(logs))?;
     writeln!(out, "  \"total\": {total},\n  \"counters\": {counters},")?;
+    if let Some(traced) = &summary.traced {
+        writeln!(out, "  \"trace\": {},", traced.json())?;
+    }
     write!(out, "  \"warnings\": {},\n  \"rows\": [", json!(summary.warnings()))?;
     // Streamed, since a long recording has more lines than are worth holding twice.
     let mut separator = "";

@@ -12,7 +12,9 @@ mod summary;
 pub mod table;
 mod text;
 mod totals;
+mod traced;
 
 pub use group::By;
 pub use summary::Summary;
 pub use text::printable;
+pub use traced::Traced;

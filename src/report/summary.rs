@@ -38,6 +38,8 @@ pub struct Summary {
     pub(super) tags: Groups,
     /// The check rows.
     pub(super) unplaced: Group,
+    /// What the recording's trace adds.
+    pub traced: Option<super::Traced>,
 }
 
 impl Summary {
@@ -48,6 +50,7 @@ impl Summary {
             logs: Vec::new(),
             total: Totals::default(),
             span: None,
+            traced: None,
             decimals: 0,
             axis: None,
             intervals: BTreeMap::new(),

@@ -55,7 +55,8 @@ pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Res
     if !legend.is_empty() {
         writeln!(out, "{legend}")?;
     }
-    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))
+    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
+    summary.traced.iter().try_for_each(|traced| traced.write_table(out, layout))
 }
 
 fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
@@ -88,27 +89,32 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
 }
 
 /// Right-aligned columns, and a last one that takes the rest of the line.
-struct Grid {
+pub(super) struct Grid {
     widths: Vec<usize>,
 }
 
 impl Grid {
-    fn new(titles: &[&str]) -> Self {
+    pub fn new(titles: &[&str]) -> Self {
         Self { widths: titles.iter().map(|title| title.width()).collect() }
     }
 
-    fn fit(&mut self, cells: &[String]) {
+    pub fn fit(&mut self, cells: &[String]) {
         for (width, cell) in self.widths.iter_mut().zip(cells) {
             *width = cell.width().max(*width);
         }
     }
 
     /// Cells before the last column.
-    fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.widths.iter().map(|width| width + GUTTER.len()).sum()
     }
 
-    fn write(&self, out: &mut impl Write, cells: &[impl AsRef<str>], last: &str) -> io::Result<()> {
+    pub fn write(
+        &self,
+        out: &mut impl Write,
+        cells: &[impl AsRef<str>],
+        last: &str,
+    ) -> io::Result<()> {
         let mut line = String::new();
         for (width, cell) in self.widths.iter().zip(cells) {
             let cell = cell.as_ref();

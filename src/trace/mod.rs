@@ -1,5 +1,7 @@
 //! The per-fault trace.
 
+#[cfg(feature = "cli")]
+pub(crate) mod access;
 mod binary;
 mod decoder;
 mod encoder;
@@ -7,6 +9,8 @@ mod format;
 mod reader;
 mod records;
 mod stacks;
+#[cfg(feature = "cli")]
+pub(crate) mod symbols;
 mod tables;
 #[cfg(feature = "stacks")]
 mod unwind;

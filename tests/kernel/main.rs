@@ -10,6 +10,7 @@ pub mod support;
 mod attach;
 mod counting;
 mod doctor;
+mod export;
 mod file_kinds;
 mod harness;
 mod hazards;

@@ -2,6 +2,7 @@
 
 mod attach;
 mod doctor;
+mod export;
 mod preload_path;
 mod recording;
 mod report;
@@ -19,6 +20,7 @@ enum Command {
     Run(run::Args),
     Attach(attach::Args),
     Report(report::Args),
+    Export(export::Args),
     Doctor(doctor::Args),
     PreloadPath(preload_path::Args),
 }
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::main(args),
+        Command::Export(args) => export::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::PreloadPath(args) => preload_path::main(args),
     };

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use faultmap::report::table::{self, Layout};
-use faultmap::report::{By, Summary, data};
+use faultmap::report::{By, Summary, Traced, data};
 
 /// With the heading and the usual remarks, this fills a screen of 24 lines.
 const TABLE_LINES: usize = 10;
@@ -23,6 +23,9 @@ pub struct Args {
     /// How to write the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Add the functions, threads and libraries that faulted, from this trace
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -37,7 +40,12 @@ enum Format {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let summary = Summary::read(&args.logs, args.by)?;
+    if args.trace.is_some() && args.format == Format::Csv {
+        crate::say("--trace needs --format table or json; for a trace as CSV, use faultmap export");
+        return Ok(ExitCode::from(2));
+    }
+    let mut summary = Summary::read(&args.logs, args.by)?;
+    summary.traced = args.trace.map(|trace| Traced::read(&trace, &summary)).transpose()?;
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.format {
         Format::Table => {
