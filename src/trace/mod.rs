@@ -12,6 +12,8 @@ mod stacks;
 #[cfg(feature = "cli")]
 pub(crate) mod symbols;
 mod tables;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "stacks")]
 mod unwind;
 pub(crate) mod writer;

@@ -28,5 +28,6 @@ mod residency;
 mod stalls;
 mod tags;
 mod timeline;
+mod trace;
 mod without_libc;
 mod without_perf;

@@ -27,7 +27,7 @@ fn this_test(lab: &Lab) -> (PathBuf, [String; 3]) {
 }
 
 /// Runs `test` in a process of its own, as each user, since a `Recorder` counts the whole process.
-fn alone(test: impl Fn(&Lab)) {
+pub fn alone(test: impl Fn(&Lab)) {
     if std::env::var_os(INNER).is_some() {
         let user = if is_root() { User::Root } else { User::Unprivileged };
         return test(&Lab::new(Launcher::Run, user).unwrap());
@@ -47,7 +47,7 @@ fn cold_file(lab: &Lab, name: &str) -> PathBuf {
 
 /// Maps a file without readahead, so that each cold page is exactly one miss.
 #[allow(unsafe_code)]
-fn map(path: &Path) -> Mmap {
+pub fn map(path: &Path) -> Mmap {
     // SAFETY: the file is the test's own, and nothing writes to it.
     let map = unsafe { Mmap::map(&File::open(path).unwrap()) }.unwrap();
     map.advise(Advice::Random).unwrap();
@@ -58,7 +58,7 @@ fn pages(memory: &[u8], range: std::ops::Range<usize>) -> &[u8] {
     &memory[range.start * page() as usize..range.end * page() as usize]
 }
 
-fn touch(memory: &[u8], range: std::ops::Range<usize>) {
+pub fn touch(memory: &[u8], range: std::ops::Range<usize>) {
     pages(memory, range)
         .iter()
         .step_by(page() as usize)
