@@ -13,7 +13,8 @@ use crate::observe::procfs::Procfs;
 use crate::observe::sampler::scan_now;
 use crate::sys::memory::page_size;
 use crate::sys::residency::{Probe, Run};
-use crate::sys::{exercise, thread};
+use crate::sys::userfault::WriteWatch;
+use crate::sys::{exercise, sandbox, thread};
 
 pub(super) fn procfs(_: &Host) -> Finding {
     match Procfs::new().and_then(|procfs| scan_now(procfs, std::process::id())) {
@@ -162,4 +163,22 @@ fn cold_and_warm(bench: &Workbench, look: impl Fn() -> Option<u64>) -> Option<(u
     let cold = look()?;
     bench.touch().ok()?;
     Some((cold, look()?))
+}
+
+pub(super) fn userfault(_: &Host) -> Finding {
+    const LOST: &str = "exact figures from --touches: they are upper bounds";
+    let watch = if sandbox::survives_touches().1 { WriteWatch::open() } else { Err(Errno::EPERM) };
+    match watch.map(|watch| exercise::watched_writes(&watch, 3)) {
+        Ok(Some(3)) => Finding::new(Works, "saw 3 of 3 written pages"),
+        Ok(_) | Err(Errno::EINVAL) => Finding::new(Limited, "lacks the asynchronous mode")
+            .losing(LOST, &["use Linux 6.7 or later"]),
+        Err(error) => Finding::new(Limited, format!("is missing or denied ({error:?})")).losing(
+            LOST,
+            &[
+                "use a kernel with CONFIG_USERFAULTFD",
+                "Docker: allow userfaultfd in the seccomp profile",
+                "systemd: SystemCallFilter=userfaultfd",
+            ],
+        ),
+    }
 }

@@ -22,6 +22,7 @@ const PROBES: &[(&str, Probe)] = &[
     ("disk", facilities::disk),
     ("mincore", facilities::mincore),
     ("cachestat", facilities::cachestat),
+    ("userfaultfd", facilities::userfault),
     ("proof: run", proof::under_run),
     ("proof: preload", proof::preloaded),
 ];

@@ -7,7 +7,7 @@ use std::fmt::Write;
 pub(crate) const VERSION: u32 = 1;
 
 /// The header, in the order that it is written.
-pub(crate) const COLUMNS: [&str; 32] = [
+pub(crate) const COLUMNS: [&str; 33] = [
     "time",
     "kind",
     "pid",
@@ -40,6 +40,7 @@ pub(crate) const COLUMNS: [&str; 32] = [
     "read_bytes",
     "lost",
     "note",
+    "loaded_touched",
 ];
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, or drops the character.

@@ -178,7 +178,7 @@ impl Reader {
         texts!(process, path, tag, advice, stall_histogram, note);
         numbers!(region, misses, resident, loaded, evicted, offset, size);
         numbers!(file_mapped, file_resident, repeat_misses, minor_faults, fault_us, stall_us);
-        numbers!(touched, written, counter_misses, task_misses, read_bytes, lost);
+        numbers!(touched, written, loaded_touched, counter_misses, task_misses, read_bytes, lost);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::format::{COLUMNS, escape, guard};
 use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
 
 /// Notes that describe the recording come before an interval's rows, and all others after them.
-const OPENING: [&str; 11] = [
+const OPENING: [&str; 12] = [
     "format",
     "version",
     "command",
@@ -17,6 +17,7 @@ const OPENING: [&str; 11] = [
     "misses_before",
     "stalls",
     "faults",
+    "touches",
     "gap",
 ];
 
@@ -139,6 +140,17 @@ impl Rows<'_> {
         self.text(column!(b"tag"), row.tag.as_deref().unwrap_or_default());
         self.misses(row.misses);
         self.extras(&row.extras);
+        if let Some(cells) = &row.touches {
+            self.measure(column!(b"touched"), cells.touched);
+            self.measure(column!(b"written"), cells.written);
+            self.measure(column!(b"loaded_touched"), cells.loaded_touched);
+            if cells.touched.get().is_some() {
+                self.set(
+                    column!(b"touch_method"),
+                    if cells.is_exact { "exact" } else { "upper_bound" },
+                );
+            }
+        }
         if self.interval.method != Method::Estimated {
             self.set(
                 column!(b"repeat_misses"),

@@ -104,6 +104,8 @@ pub struct Row {
     pub touched: Option<u64>,
     /// Bytes written in this interval.
     pub written: Option<u64>,
+    /// Bytes that were loaded during the recording, and first touched in this interval by any process.
+    pub loaded_touched: Option<u64>,
     /// How `touched` was obtained.
     pub touch_method: Option<Method>,
     /// On check rows: growth of the perf major-fault counter.

@@ -23,6 +23,8 @@ pub(super) struct Faults {
     traced: Option<Vec<Traced>>,
     /// Whether the trace takes minor faults.
     traces_minor: bool,
+    /// Minor faults are reported only to show touches, and are not counted.
+    pub skips_minor: bool,
 }
 
 impl Model {
@@ -46,7 +48,12 @@ impl Model {
     }
 
     fn count(&mut self, pid: Pid, time: Nanos, fault: Fault, segment: &Segment) {
-        let Some(process) = self.processes.get(&pid) else { return };
+        let is_first_touch = self.touch_by_fault(pid, segment, fault.address);
+        let is_counted = !fault.is_minor || !self.faults.skips_minor;
+        let Some(process) = self.processes.get(&pid).filter(|_| is_counted || is_first_touch)
+        else {
+            return;
+        };
         let (offset, source) =
             (segment.offset_of(fault.address), self.regions[segment.region].source);
         let missed = source
@@ -58,14 +65,15 @@ impl Model {
             let was_seen = file.history.miss(page, time, &file.resident);
             self.faults.recent.is_repeat(was_seen, key, page, fault.tid, time)
         });
-        let tag = self.regions.count(
-            segment.region,
-            offset,
-            process.tags.at(fault.address),
-            &fault,
-            is_repeat,
-        );
-        if self.faults.traced.is_some() && (!fault.is_minor || self.faults.traces_minor) {
+        let tag = process.tags.at(fault.address);
+        let (extras, tag) =
+            self.regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into());
+        if is_counted {
+            extras.count(&fault, is_repeat);
+        }
+        if self.faults.traced.is_some()
+            && (!fault.is_minor || self.faults.traces_minor || is_first_touch)
+        {
             let path = self.regions.path_of(segment.region);
             let file = source.file().map(|key| (self.regions.files[key].id, offset));
             let place = Some(Place { path, file, protection: segment.protection, tag });
@@ -74,6 +82,9 @@ impl Model {
     }
 
     fn give_up(&mut self, pid: Pid, time: Nanos, fault: Fault) {
+        if fault.is_minor && self.faults.skips_minor {
+            return;
+        }
         self.is_in_doubt |= !fault.is_minor;
         self.faults.strays.count(&fault, false);
         if fault.is_minor && self.faults.traces_minor {

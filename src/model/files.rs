@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::labels::{LabelBook, LabelMap};
 use super::repeats::History;
+use super::touches::Usage;
 use crate::types::{
     Baseline, FileId, FileKey, Kind, Nanos, Pages, Pid, Residency, SECOND, Spans, Text, Unseen,
     add_run, page_range,
@@ -47,6 +48,7 @@ pub(super) struct File {
     pub known: Spans,
     pub resident: Pages,
     pub history: History,
+    pub usage: Option<Box<Usage>>,
     pub changes: Option<Box<Changes>>,
     /// The outcome of this interval's sample, if the sampler has reached the file.
     pub visit: Option<Result<(), Unseen>>,
@@ -223,6 +225,7 @@ impl Files {
             known: Spans::default(),
             resident: Pages::new(),
             history: History::default(),
+            usage: None,
             changes: None,
             visit: None,
             intervals_unvisited: 0,

@@ -20,6 +20,8 @@ mod tags;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod touch_rows;
+mod touches;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -109,6 +111,7 @@ impl Model {
                     self.processes.insert(pid, child);
                 }
             }
+            What::Touched(scan) => self.take_touches(pid, &scan),
             What::Stack(stack) => self.trace(pid, time, TracedWhat::Stack(stack)),
             What::ThreadNamed { tid, name } => {
                 self.trace(pid, time, TracedWhat::Named { tid, name })

@@ -99,7 +99,7 @@ pub(super) struct Division {
 pub(super) struct Labelling<'a> {
     pub book: &'a LabelBook,
     pub map: &'a LabelMap,
-    pub changed: [&'a Pages; 2],
+    pub changed: [&'a Pages; 4],
 }
 
 impl Division {

@@ -177,6 +177,7 @@ impl Process {
         }
         pieces.sort_unstable_by_key(|s| s.start);
         for piece in pieces {
+            regions[piece.region].was_writable |= area.protection & Mapping::WRITABLE != 0;
             if area.protection & Mapping::EXECUTABLE != 0
                 && let Source::File(file) = regions[piece.region].source
             {

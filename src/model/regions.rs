@@ -10,7 +10,8 @@ use super::files::Files;
 use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::Tag;
-use crate::types::{Advice, Backing, Extras, Fault, FileKey, Pid, Spans, Text};
+use super::touches::Touches;
+use crate::types::{Advice, Backing, Extras, FileKey, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
@@ -46,6 +47,7 @@ pub(super) struct Region {
     /// Of its untagged part.
     pub extras: Extras,
     pub tagged: Option<Box<Tagged>>,
+    pub touches: Option<Box<Touches>>,
     /// Offsets that were unmapped in this interval, and the address of the lowest of them.
     pub departed: Spans,
     pub departed_address: u64,
@@ -57,6 +59,7 @@ pub(super) struct Region {
     pub has_changed: bool,
     pub has_moved: bool,
     pub was_sampled: bool,
+    pub was_writable: bool,
 }
 
 impl Region {
@@ -72,6 +75,8 @@ pub(super) struct Regions {
     /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
     folds: FxHashMap<(Pid, Source), RegionKey>,
     pub files: Files,
+    /// `None` unless touches are followed, and then whether perf reports each fault.
+    pub touch_faults: Option<bool>,
 }
 
 impl Regions {
@@ -96,12 +101,17 @@ impl Regions {
 
     /// A forked child's copy of a region, with nothing mapped yet.
     pub fn inherit(&mut self, parent: RegionKey, pid: Pid) -> RegionKey {
-        let Region { source, ref path, advice, .. } = self[parent];
+        let Region { source, ref path, advice, was_writable, .. } = self[parent];
+        let is_followed = self.touch_faults.is_some() && source.file().is_some();
         let key = self.add(pid, source, path.clone());
         let region = &mut self[key];
         // Locks are not inherited.
         region.advice = advice.without(Advice::LOCKED);
         region.is_inherited = true;
+        region.was_writable = was_writable;
+        if is_followed {
+            region.touches.get_or_insert_default().is_current = true;
+        }
         key
     }
 
@@ -128,24 +138,25 @@ impl Regions {
             has_changed: false,
             has_moved: false,
             was_sampled: false,
+            was_writable: false,
+            touches: None,
         }) as u32)
+    }
+
+    /// Whether it maps a file that the program asked for, and not its code.
+    pub fn is_data(&self, region: &Region) -> bool {
+        let file = region.source.file().map(|file| &self.files[file]);
+        file.is_some_and(|file| !file.is_background || file.labels.is_some())
     }
 
     /// Whether the region is one that has rows.
     pub fn is_shown(&self, region: &Region) -> bool {
-        let is_data = || {
-            region
-                .source
-                .file()
-                .map(|file| &self.files[file])
-                .is_some_and(|file| !file.is_background || file.labels.is_some())
-        };
         let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
         region.misses > 0
             || region.extras.is_some()
             || region.tagged.as_ref().is_some_and(|tagged| !tagged.tallies.is_empty())
             || region.number.is_some()
-            || ((region.tagged.is_some() || is_data()) && !is_brief_copy)
+            || ((region.tagged.is_some() || self.is_data(region)) && !is_brief_copy)
     }
 
     /// Its path as the log gives it.
@@ -163,18 +174,17 @@ impl Regions {
         }
     }
 
-    /// Counts a fault for the tag at its address or the label at its offset, whichever is smaller.
-    /// Returns that one's name.
-    pub fn count(
+    /// Gives `misses` to the tag at an address or the label at its offset, whichever is smaller.
+    /// Returns that part's other counts, and its name.
+    pub fn extras_at(
         &mut self,
         key: RegionKey,
         offset: u64,
         tag: Option<&Tag>,
-        fault: &Fault,
-        is_repeat: bool,
-    ) -> Option<Text> {
+        misses: u64,
+    ) -> (&mut Extras, Option<Text>) {
         let region = &mut self.slab[key.0 as usize];
-        region.misses += u64::from(!fault.is_minor);
+        region.misses += misses;
         let label =
             self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
                 let label = self.files[file].labels.as_ref()?.at(offset)?;
@@ -182,15 +192,13 @@ impl Regions {
                     .then(|| (label.name, book.name(label.name)))
             });
         let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else {
-            region.extras.count(fault, is_repeat);
-            return None;
+            return (&mut region.extras, None);
         };
         let tagged = region.tagged.get_or_insert_default();
         tagged.labels_hit.extend(label.map(|(label, _)| label));
         let tally = tagged.tallies.entry(name.clone()).or_default();
-        tally.misses += u64::from(!fault.is_minor);
-        tally.extras.count(fault, is_repeat);
-        Some(name.clone())
+        tally.misses += misses;
+        (&mut tally.extras, Some(name.clone()))
     }
 
     /// Accounts for a segment that has left its address space.
@@ -223,6 +231,10 @@ impl Regions {
             fold.is_folded = true;
             fold.misses += ended.misses;
             fold.extras.add(ended.extras);
+            fold.was_writable |= ended.was_writable;
+            if fold.touches.is_some() || ended.touches.is_some() {
+                fold.touches.get_or_insert_default().fold(&ended.touches.unwrap_or_default());
+            }
             if let Some(tagged) = ended.tagged {
                 fold.tagged.get_or_insert_default().absorb(*tagged);
             }
@@ -251,6 +263,7 @@ impl Regions {
         self.slab.retain(|_, region| {
             (region.misses, region.extras) = <_>::default();
             region.tagged.iter_mut().for_each(|tagged| tagged.roll_over());
+            region.touches.iter_mut().for_each(|touches| touches.roll_over());
             region.departed = Spans::default();
             region.is_new = false;
             region.has_changed = false;

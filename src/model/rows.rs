@@ -20,6 +20,10 @@ struct FileState {
     mapped: u64,
     /// A page that came or went is counted on the first row that takes it from here.
     unclaimed: Changes,
+    /// With touches: for each region in turn, what it may have touched unseen.
+    bounds: std::vec::IntoIter<Option<Pages>>,
+    /// Pages that were loaded earlier or now, and have been touched for the first time since.
+    used: Pages,
 }
 
 /// The rows so far, and those that are written only if they turn out to be among the largest.
@@ -46,9 +50,10 @@ impl Model {
         for views in closing.by_source() {
             let mut file = views[0].source.file().map(|key| self.file_state(key, views));
             for view in views {
+                let bound = file.as_mut().and_then(|file| file.bounds.next());
                 if self.regions.is_shown(&self.regions[view.region]) {
                     let rows = match &mut file {
-                        Some(file) => self.file_rows(view, &closing, file),
+                        Some(file) => self.file_rows(view, &closing, file, bound),
                         None => self.memory_rows(view, &closing, closing.memory.get(&index)),
                     };
                     self.choose(view, rows, &mut sheet);
@@ -206,6 +211,7 @@ impl Model {
             &division,
             RegionRow { kind: Kind::Anon, path, ..RegionRow::default() },
         );
+        self.add_tag_touches(view, &division, &mut rows);
         if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
             let rest = whole.saturating_sub(parts.iter().sum());
             rows.iter_mut()
@@ -220,13 +226,14 @@ impl Model {
         let file = &mut self.regions.files[key];
         file.keep_only(&pages);
         let end = file.size.map_or(u64::MAX, |size| size.div_ceil(self.page_size));
-        FileState {
-            key,
-            is_sampled: file.visit == Some(Ok(())) && file.known.covers(&pages),
-            mapped: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
-                * self.page_size,
-            unclaimed: file.changes.as_deref().cloned().unwrap_or_default(),
-        }
+        let is_sampled = file.visit == Some(Ok(())) && file.known.covers(&pages);
+        let unclaimed = file.changes.as_deref().cloned().unwrap_or_default();
+        let is_data = self.regions.is_data(&self.regions[views[0].region]);
+        let (bounds, used) =
+            if is_data { self.settle_usage(key, views, is_sampled) } else { <_>::default() };
+        let mapped =
+            pages.within(0..end).map(|span| span.end - span.start).sum::<u64>() * self.page_size;
+        FileState { key, is_sampled, mapped, unclaimed, bounds: bounds.into_iter(), used }
     }
 
     fn file_rows(
@@ -234,6 +241,7 @@ impl Model {
         view: &View,
         closing: &Closing,
         state: &mut FileState,
+        bound: Option<Option<Pages>>,
     ) -> Vec<RegionRow> {
         let (region, file) = (&self.regions[view.region], &self.regions.files[state.key]);
         let template = RegionRow {
@@ -243,7 +251,9 @@ impl Model {
             file_resident: state.is_sampled.then(|| file.resident.len() * self.page_size).into(),
             ..RegionRow::default()
         };
-        let changed = [&state.unclaimed.loaded, &state.unclaimed.evicted];
+        let none = Pages::new();
+        let unseen = bound.iter().flatten().next().unwrap_or(&none);
+        let changed = [&state.unclaimed.loaded, &state.unclaimed.evicted, &state.used, unseen];
         let labels = self.regions.files.labels.as_ref().zip(file.labels.as_deref());
         let labels = labels.map(|(book, map)| Labelling { book, map, changed });
         let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
@@ -268,6 +278,21 @@ impl Model {
         }]);
         for (row, extent) in rows.iter_mut().zip(extents) {
             extent.fill(row, file, state, self.page_size);
+            if let Some(bound) = &bound {
+                let is_armed = self.regions[view.region]
+                    .touches
+                    .as_ref()
+                    .is_some_and(|touches| touches.is_armed());
+                let bound = bound.as_ref().map(|pages| extent.count(pages, self.page_size));
+                let mut cells = self.touch_cells(view, row, is_armed, bound);
+                cells.loaded_touched = bound
+                    .map(|_| extent.take(&mut state.used, self.page_size) * self.page_size)
+                    .into();
+                row.touches = Some(cells);
+            }
+        }
+        if bound.is_none() {
+            self.add_tag_touches(view, &division, &mut rows);
         }
         if self.estimator.is_some() {
             share_estimate(&mut rows);

@@ -29,20 +29,14 @@ impl Door {
     /// Starts no thread yet, so that the caller can still fork.
     pub fn new(procfs: Procfs) -> io::Result<Self> {
         let (shared, memory) = Shared::create()?;
-        let mut random = [[0u8; 8]; 2];
-        if File::open("/dev/urandom")
-            .and_then(|mut file| file.read_exact(random.as_flattened_mut()))
-            .is_err()
-        {
-            random = <_>::default();
-        }
+        let [socket, secret] = random_words().unwrap_or_default();
         let invitation = Invitation {
             pid: procfs.outer(std::process::id()).unwrap_or(0).into(),
             fd: memory.as_raw_fd() as u64,
             inode: nix::sys::stat::fstat(&memory)?.st_ino,
             filters: sandbox::filter_count().unwrap_or(0),
-            socket: u64::from_ne_bytes(random[0]),
-            secret: u64::from_ne_bytes(random[1]),
+            socket,
+            secret,
         };
         Ok(Self {
             shared: shared.into(),
@@ -137,4 +131,11 @@ impl Drop for Door {
         self.is_closed.store(true, Relaxed);
         self.header().ring_bell();
     }
+}
+
+/// A name for an abstract socket, and a secret for it.
+pub(super) fn random_words() -> Option<[u64; 2]> {
+    let mut random = [[0u8; 8]; 2];
+    File::open("/dev/urandom").ok()?.read_exact(random.as_flattened_mut()).ok()?;
+    Some(random.map(u64::from_ne_bytes))
 }

@@ -13,3 +13,4 @@ mod residency;
 pub(crate) mod sampler;
 pub(crate) mod shim;
 pub(crate) mod stalls;
+pub(crate) mod touches;

@@ -76,13 +76,15 @@ impl Perf {
             entry.sample_type = perf_record::ENTRY_SAMPLE_TYPE;
             minors.push(entry);
         }
-        let minors = (detail.minor_faults || detail.stalls)
+        let minors = (detail.minor_faults || detail.stalls || detail.touches)
             .then(|| Stream::new(minors, MINOR_RINGS).ok())
             .flatten();
         detail.minor_faults &= minors.is_some();
         detail.stalls &= minors.is_some();
+        detail.touches &= minors.is_some();
 
-        let stacks = [major].into_iter().chain(detail.minor_faults.then_some(minor));
+        let stacks =
+            [major].into_iter().chain((detail.minor_faults || detail.touches).then_some(minor));
         let stacks = stacks.map(|attr| abi::perf_event_attr {
             sample_type: perf_record::STACK_SAMPLE_TYPE,
             sample_regs_user: perf_record::REGISTERS,
@@ -178,7 +180,10 @@ impl Perf {
 
     /// Lost stacks are not among these: the trace counts the faults that lack one.
     pub fn lost(&self) -> u64 {
-        self.misses.lost() + self.minors.as_ref().map_or(0, Stream::lost)
+        // For touches alone, minor faults only back up the page tables.
+        let minors =
+            self.minors.as_ref().filter(|_| self.detail.minor_faults || self.detail.stalls);
+        self.misses.lost() + minors.map_or(0, Stream::lost)
     }
 
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) {

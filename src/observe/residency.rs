@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 
@@ -10,6 +10,7 @@ use super::locate;
 use super::procfs::Procfs;
 use super::readahead::Readahead;
 use crate::sys::memory::page_size;
+use crate::sys::pagemap::Pagemap;
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, descriptors};
@@ -127,23 +128,15 @@ impl Files {
 
 /// The bytes that are in memory: of the whole, and then of each part. A page goes by its first byte.
 pub(super) fn memory_resident(procfs: Procfs, target: &MemoryTarget) -> Option<Vec<u64>> {
-    const PRESENT: u64 = 1 << 63;
-    const CHUNK: u64 = 4096;
     let pages =
         Some(target.whole.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
-    let pagemap = File::open(procfs.path(target.pid, "pagemap")).ok()?;
-    let mut entries = vec![[0u8; 8]; pages.total().min(CHUNK) as usize];
+    let pagemap = Pagemap::open(&procfs.path(target.pid, "pagemap"))?;
     let mut present = Spans::default();
     for span in pages.iter() {
-        for first in span.clone().step_by(CHUNK as usize) {
-            let entries = &mut entries[..(span.end - first).min(CHUNK) as usize];
-            pagemap.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
-            let found = entries
-                .iter()
-                .zip(first..)
-                .filter(|(entry, _)| u64::from_ne_bytes(**entry) & PRESENT != 0);
-            present.extend(found.map(|(_, page)| page..page + 1));
-        }
+        let add = |run: std::ops::Range<u64>, _| {
+            present.insert(run.start / page_size()..run.end / page_size())
+        };
+        pagemap.present(&(span.start * page_size()..span.end * page_size()), add)?;
     }
     let bytes = |addresses: &Spans| {
         let pages = addresses.pages(page_size());

@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use libc::{c_int, c_void};
 use nix::sys::resource::{UsageWho, getrusage};
 
+use super::desk::Ask;
 use super::hooks::keeping_errno;
 use super::message::{Message, Sender};
 use super::sandboxed::is_sandboxed;
 use super::session::{Session, parent};
 use super::start::complain;
+use super::touches;
 use crate::sys::sandbox::exit_now;
 use crate::sys::{clock, futex};
 use crate::types::{MILLISECOND, SECOND};
@@ -64,7 +66,9 @@ fn leave(code: c_int) {
     };
     if !is_sandboxed() {
         // A child of `vfork` has its parent's memory, and so its identity.
-        sender.pid = std::process::id();
+        if std::mem::replace(&mut sender.pid, std::process::id()) == sender.pid {
+            touches::ask(Ask::Leaving, 0, 0, 0);
+        }
         if let (Ok(own), Ok(reaped)) =
             (getrusage(UsageWho::RUSAGE_SELF), getrusage(UsageWho::RUSAGE_CHILDREN))
         {

@@ -29,6 +29,7 @@ macro_rules! export_preload {
                 mlockall => mlockall(a: c_int) -> c_int;
                 syscall => syscall(a: c_long, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong, g: c_ulong) -> c_long;
                 prctl => prctl(a: c_int, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong) -> c_int;
+                ioctl => ioctl(a: c_int, b: c_ulong, c: *mut c_void) -> c_int;
                 faultmap_tag => tag(a: *const c_void, b: usize, c: *const c_char, d: *mut u64) -> c_int;
                 faultmap_untag => untag(a: u64) -> c_int;
                 _exit => exit_at_once(a: c_int) -> !;

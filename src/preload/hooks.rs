@@ -15,13 +15,16 @@ use nix::errno::Errno;
 use nix::sys::stat::{FileStat, fstat};
 
 use super::baseline;
+use super::desk::Ask;
 use super::message::Message;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
+use super::touches::{self, Fresh};
 use crate::sys::clock;
 use crate::types::{Advice, LARGE_MAPPING};
 
 pub use super::exit::exit_at_once;
+pub use super::ioctl::ioctl;
 pub use super::sandboxed::syscall;
 pub use super::tags::{tag, untag};
 
@@ -49,10 +52,15 @@ pub unsafe fn mmap(
         }
     };
     let Some(session) = Session::current() else { return call() };
+    if flags & libc::MAP_FIXED != 0 {
+        touches::before(Ask::Unmapping, hint, length);
+    }
     let (length, offset) = (length as u64, offset as u64);
     let is_file = flags & libc::MAP_ANONYMOUS == 0 && fd >= 0;
     // Without perf, loaded pages are the only evidence of misses, so every file needs a baseline.
-    let wants_file = is_file && !is_sandboxed() && (length >= LARGE_MAPPING || !session.has_perf());
+    let wants_file = is_file
+        && !is_sandboxed()
+        && (length >= LARGE_MAPPING || !session.has_perf() || touches::is_on());
     let (file, has_baseline) = keeping_errno(|| {
         // SAFETY: it is not -1, and the program lends it for the call. A closed one only fails.
         let fd = wants_file.then(|| unsafe { BorrowedFd::borrow_raw(fd) });
@@ -90,6 +98,13 @@ pub unsafe fn mmap(
             .filter(|(flag, _)| flags & flag != 0)
             .fold(Advice::NONE, |all, (_, advice)| all.with(advice));
         report_advice(result, length as usize, advice, Advice::NONE);
+        if let Some(file) = &file {
+            let is_populated = flags & libc::MAP_POPULATE != 0;
+            touches::mapped(
+                Fresh { start: result, length, protection, flags, offset, is_populated },
+                file,
+            );
+        }
         if has_baseline && length >= LARGE_MAPPING {
             // So that it opens the file before the program can delete it.
             session.wake_recorder();
@@ -125,6 +140,7 @@ fn report_file(
 }
 
 pub unsafe fn munmap(start: *mut c_void, length: usize) -> c_int {
+    touches::before(Ask::Unmapping, start, length);
     let before = Session::current().map(|session| (session, clock::now()));
     // SAFETY: this is the program's own call.
     let result = unsafe { libc::syscall(libc::SYS_munmap, start, length) } as c_int;
@@ -149,6 +165,11 @@ pub unsafe fn mremap(
 ) -> *mut c_void {
     let has_target = flags & (libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) != 0;
     let target = if has_target { target } else { std::ptr::null_mut() };
+    if flags & libc::MREMAP_FIXED != 0 {
+        touches::before(Ask::Unmapping, target, length);
+    }
+    // A registration would be lost on the way, and one on a part of the range would fail the call.
+    let is_followed = touches::before(Ask::Moving, old, old_length);
     let before = Session::current().map(|session| (session, clock::now()));
     // SAFETY: this is the program's own call.
     let result = unsafe {
@@ -167,10 +188,24 @@ pub unsafe fn mremap(
         };
         keeping_errno(|| session.send(now, message));
     }
+    if is_followed {
+        let (start, length) =
+            if result == libc::MAP_FAILED { (old, old_length) } else { (result, length) };
+        touches::follow(Ask::Moved, start.addr() as u64, length as u64, old.addr() as u64);
+    }
     result
 }
 
 pub unsafe fn madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int {
+    match advice {
+        libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE | libc::MADV_PAGEOUT => {
+            _ = touches::before(Ask::Discarding, start, length)
+        }
+        libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE => {
+            _ = touches::before(Ask::Filling, start, length)
+        }
+        _ => {}
+    }
     // SAFETY: this is the program's own call.
     let result =
         unsafe { libc::syscall(libc::SYS_madvise, start, length, c_long::from(advice)) } as c_int;
@@ -203,6 +238,7 @@ pub unsafe fn posix_madvise(start: *mut c_void, length: usize, advice: c_int) ->
 }
 
 pub unsafe fn mlock(start: *const c_void, length: usize) -> c_int {
+    touches::before(Ask::Filling, start, length);
     // SAFETY: this is the program's own call.
     let result = unsafe { libc::syscall(libc::SYS_mlock, start, length) } as c_int;
     if result == 0 {
@@ -221,6 +257,9 @@ pub unsafe fn munlock(start: *const c_void, length: usize) -> c_int {
 }
 
 pub unsafe fn mlockall(flags: c_int) -> c_int {
+    if flags & libc::MCL_CURRENT != 0 && flags & libc::MCL_ONFAULT == 0 {
+        touches::ask(Ask::Filling, 0, u64::MAX, 0);
+    }
     // SAFETY: this is the program's own call.
     let result = unsafe { libc::syscall(libc::SYS_mlockall, c_long::from(flags)) } as c_int;
     if let (0, Some(session)) = (result, Session::current()) {

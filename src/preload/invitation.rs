@@ -89,7 +89,7 @@ impl Invitation {
         socket::send(socket.as_raw_fd(), &self.secret.to_ne_bytes(), MsgFlags::MSG_DONTWAIT)
             .ok()?;
         socket.set_read_timeout(Some(Duration::from_millis(200))).ok()?;
-        let fd = descriptors::receive(socket.as_fd())?;
+        let fd = descriptors::receive(socket.as_fd(), &mut [0])?.fd?;
         // Once the recorder has gone, anyone can take its socket's name.
         let seals = SealFlag::from_bits_truncate(fcntl(&fd, FcntlArg::F_GET_SEALS).ok()?);
         seals.contains(SealFlag::F_SEAL_SHRINK).then_some(fd)

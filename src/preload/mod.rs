@@ -4,12 +4,14 @@
 #![allow(unsafe_code)]
 
 mod baseline;
+pub(crate) mod desk;
 mod detach;
 mod environment;
 mod exit;
 mod exports;
 pub mod hooks;
 pub(crate) mod invitation;
+mod ioctl;
 pub(crate) mod message;
 pub(crate) mod ring;
 mod sandboxed;
@@ -19,6 +21,7 @@ pub mod start;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod touches;
 
 #[doc(hidden)]
 pub use ctor;

@@ -8,8 +8,10 @@ use nix::errno::Errno;
 
 use super::hooks::keeping_errno;
 use super::session::Session;
+use super::touches;
 use crate::record::in_process;
 use crate::sys::sandbox::filter_count;
+use crate::sys::userfault;
 use crate::types::Pid;
 
 static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
@@ -62,6 +64,9 @@ pub unsafe fn syscall(
     if announces_filter && !is_sandboxed() {
         withdraw();
     }
+    if number == libc::SYS_ioctl && userfault::is_handshake(b) {
+        touches::withdraw();
+    }
     let result: c_long;
     // SAFETY: this is the caller's own call, made as the kernel's ABI prescribes.
     unsafe {
@@ -86,6 +91,7 @@ pub unsafe fn syscall(
 
 #[cold]
 fn withdraw() {
+    touches::withdraw();
     // A filter can be put on all threads at once, so ours have to be gone by then.
     if let Some(session) = Session::current() {
         keeping_errno(|| in_process::end_for_sandbox(|| session.wake_recorder()));

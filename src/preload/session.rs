@@ -10,6 +10,7 @@ use super::message::{Message, Sender};
 use super::ring::{self, Slot};
 use super::sandboxed::{self, is_sandboxed};
 use super::shared::{Header, Shared, flag};
+use super::touches;
 use crate::sys::memory::{Map, is_address_space_limited};
 use crate::sys::{clock, futex};
 use crate::types::{Nanos, Pid};
@@ -54,6 +55,7 @@ impl Session {
         unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork)) };
         let session = Self::current()?;
         session.identify(fresh_pid());
+        touches::enrol(session);
         Some(session)
     }
 
@@ -157,11 +159,13 @@ extern "C" fn after_fork() {
     if let Some(session) = Session::current() {
         super::hooks::keeping_errno(|| session.announce_fork(fresh_pid()));
         session.header().forks_announced.fetch_add(1, SeqCst);
+        super::hooks::keeping_errno(|| touches::after_fork(session));
     }
 }
 
 extern "C" fn before_fork() {
     if let Some(session) = Session::current() {
         session.header().forks_begun.fetch_add(1, SeqCst);
+        touches::before_fork();
     }
 }

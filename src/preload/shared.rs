@@ -7,6 +7,7 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, fchmod};
 
+use super::desk::Desk;
 use super::ring::{Cursor, Slot};
 use crate::sys::futex;
 use crate::sys::memory::Map;
@@ -27,6 +28,12 @@ pub(crate) mod flag {
     /// The recorder has lived through `mincore`, under the program's seccomp filters.
     pub const MINCORE: u32 = 2;
     pub const CACHESTAT: u32 = 4;
+    /// The desk is attended.
+    pub const TOUCHES: u32 = 8;
+    /// The recorder has lived through `userfaultfd`.
+    pub const USERFAULT: u32 = 16;
+    /// Forked children are recorded too.
+    pub const CHILDREN: u32 = 32;
 }
 
 /// Every field is an atomic that is valid with any bits. Unless a comment says otherwise, none
@@ -53,6 +60,7 @@ pub(crate) struct Header {
     pub complaint: [AtomicU8; 472],
     /// Hashes of the mappings whose baseline has been taken in this second.
     pub probed: [AtomicU64; 440],
+    pub desk: Desk,
 }
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use super::message::Message;
 use super::sandboxed::{self, is_sandboxed};
 use super::session::{Session, parent};
 use super::shared::SMALL;
-use super::{detach, environment, exit};
+use super::{detach, environment, exit, ioctl};
 use crate::record::detached::Answer;
 use crate::record::{Config, in_process};
 use crate::sys::{clock, memory, sandbox};
@@ -20,6 +20,7 @@ use crate::sys::{clock, memory, sandbox};
 /// Joins the recording that this process was born into, or starts one.
 pub fn constructor() {
     let _ = keeping_errno(|| {
+        ioctl::find_next();
         std::panic::catch_unwind(|| match environment::get(invitation::VARIABLE) {
             Some(text) => join_after_exec(str::from_utf8(text).ok().and_then(Invitation::parse)),
             None => start_recording(),

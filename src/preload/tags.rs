@@ -4,9 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{c_char, c_int, c_void};
 
+use super::desk::Ask;
 use super::hooks::keeping_errno;
 use super::message::Message;
 use super::session::Session;
+use super::touches;
 use crate::sys::clock;
 use crate::types::MAX_NAME;
 
@@ -34,7 +36,10 @@ pub fn untag(id: u64) -> c_int {
     match id {
         0 => 0,
         _ if id > LAST_ID.load(Relaxed) => libc::EINVAL,
-        _ => send(Message::Untagged { id }, &[]).err().unwrap_or(0),
+        _ => {
+            touches::ask(Ask::Untagged, 0, 0, id);
+            send(Message::Untagged { id }, &[]).err().unwrap_or(0)
+        }
     }
 }
 
@@ -46,7 +51,10 @@ fn announce(address: usize, length: usize, name: &[u8]) -> Result<u64, c_int> {
         return Err(libc::ENAMETOOLONG);
     }
     let id = LAST_ID.fetch_add(1, Relaxed) + 1;
-    send(Message::Tagged { id, address: address as u64, length: length as u64 }, name).map(|()| id)
+    let (address, length) = (address as u64, length as u64);
+    send(Message::Tagged { id, address, length }, name)?;
+    touches::follow(Ask::Tagged, address, length, id);
+    Ok(id)
 }
 
 fn send(message: Message, text: &[u8]) -> Result<(), c_int> {

@@ -31,6 +31,8 @@ pub struct Config {
     pub trace: Option<PathBuf>,
     /// Gives each fault in the trace its call stack.
     pub stacks: bool,
+    /// Follows first touches and writes.
+    pub touches: bool,
 }
 
 /// Which faults are recorded.
@@ -57,6 +59,7 @@ impl Default for Config {
             faults: Faults::Major,
             trace: None,
             stacks: false,
+            touches: false,
         }
     }
 }
@@ -77,6 +80,7 @@ impl Config {
             faults: parsed("FAULTMAP_FAULTS", parse_faults)?.unwrap_or(default.faults),
             trace: variable("FAULTMAP_TRACE").map(PathBuf::from),
             stacks: parsed("FAULTMAP_STACKS", parse_switch)?.unwrap_or(default.stacks),
+            touches: parsed("FAULTMAP_TOUCHES", parse_switch)?.unwrap_or(default.touches),
         })
     }
 
@@ -115,6 +119,7 @@ impl Config {
             minor_faults,
             stalls: self.stalls,
             stacks: self.stacks,
+            touches: self.touches,
             thread_names: self.trace.is_some(),
         }
     }

@@ -47,6 +47,12 @@ impl Engine {
     pub fn step(&mut self, others: &[BorrowedFd]) {
         let glance_at = self.model.glance(clock::now()).unwrap_or(Nanos::MAX);
         let scan_at = self.sampling.ask(&mut self.model).unwrap_or(Nanos::MAX).min(glance_at);
+        let sweep_at = self
+            .intake
+            .touching
+            .as_mut()
+            .and_then(|touching| touching.ask(&self.model, &self.schedule));
+        let scan_at = scan_at.min(sweep_at.unwrap_or(Nanos::MAX));
         let now = clock::now();
         // Programs map most files as they start, and one without the shim rings no bell.
         let age = now - self.schedule.began;
@@ -81,6 +87,9 @@ impl Engine {
     fn take_in(&mut self, closing: Option<&mut Closing>) {
         self.sampling.collect(&mut self.model, &mut self.intake, &mut self.notes, closing);
         self.intake.drain();
+        let warnings =
+            self.intake.touching.iter_mut().flat_map(|touching| touching.warnings.drain(..));
+        warnings.for_each(|text| self.notes.add(Note::warning(text)));
     }
 
     fn apply_before(&mut self, time: Nanos) {
@@ -283,6 +292,7 @@ impl Engine {
         self.intake.perf.iter_mut().for_each(|perf| perf.stop());
         self.catch_up();
         self.wait_for_scans();
+        self.sweep_once_more();
         let census = &self.intake.census;
         if census.first_is_leaving {
             self.intake.push(Event { time: clock::now(), pid: census.first, what: What::Gone });
@@ -325,6 +335,14 @@ impl Engine {
             door.dismiss(written.as_ref().err().or(unmatched.as_ref()).map(String::as_str));
         }
         written.map(|()| self.summary).map_err(Error::Incomplete)
+    }
+
+    fn sweep_once_more(&mut self) {
+        let is_sweeping =
+            |engine: &mut Self| engine.intake.touching.as_ref().is_some_and(|t| t.is_sweeping);
+        self.wait_while(is_sweeping);
+        self.intake.touching.iter_mut().for_each(|touching| touching.sweep(&self.model));
+        self.wait_while(is_sweeping);
     }
 
     /// Gives misses at unknown addresses a last chance of being placed.

@@ -20,7 +20,7 @@ use crate::types::Note;
 
 pub(crate) const FALLBACK_WARNING: &str = "no recorder process could be started or may look in, so only this process is recorded, on threads inside it";
 
-/// The engine's, the writer's, the sampler's, the bell's and the heir. A trace has one more.
+/// The engine's, the writer's, the sampler's, the bell's and the heir. A trace and touches each add one.
 const OUR_THREADS: u64 = 5;
 
 /// The process that has those threads, or 0. A forked child has the value but not the threads.
@@ -102,7 +102,11 @@ fn follow(mut engine: Engine, heir: &Sender<()>) {
         let census = &engine.intake.census;
         census.procfs.stat(census.first).is_some_and(|stat| {
             stat.has_lost_main_thread
-                && stat.threads <= OUR_THREADS + 1 + u64::from(engine.tracer.is_some())
+                && stat.threads
+                    <= OUR_THREADS
+                        + 1
+                        + u64::from(engine.tracer.is_some())
+                        + u64::from(engine.intake.touching.is_some())
         })
     };
     while !engine.intake.census.first_is_leaving {

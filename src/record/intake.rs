@@ -13,6 +13,7 @@ use nix::sys::eventfd::EventFd;
 
 use super::census::Census;
 use super::mailbox::Mailbox;
+use super::touching::Touching;
 use crate::model::Counters;
 use crate::observe::door::Door;
 use crate::observe::perf::Perf;
@@ -26,6 +27,7 @@ pub(super) struct Intake {
     pub perf: Option<Perf>,
     pub shim: Option<(Door, Shim)>,
     pub mailbox: Option<Mailbox>,
+    pub touching: Option<Touching>,
     pub census: Census,
     stalls: Option<Stalls>,
     wake: Arc<EventFd>,
@@ -59,6 +61,7 @@ impl Intake {
             mailbox,
             census,
             wake,
+            touching: None,
             unsorted: Vec::new(),
             released: VecDeque::new(),
             samples_waiting: 0,
@@ -112,6 +115,10 @@ impl Intake {
         }
         if let Some(mailbox) = &mut self.mailbox {
             self.is_shim_busy = mailbox.drain(|event| self.unsorted.push((event, None))) > 256;
+        }
+        if let Some(touching) = &mut self.touching {
+            // Its pids are in our own namespace, but it may know of processes that are not recorded.
+            touching.drain(|event| self.unsorted.push((event, Some(0))));
         }
         // Stable, and quick on the sorted runs that the rings give.
         self.unsorted.sort_by_key(|(event, _)| event.time);

@@ -22,6 +22,7 @@ pub mod preloadable;
 mod sampling;
 mod schedule;
 mod start;
+mod touching;
 
 pub(crate) use config::checked_interval;
 pub use config::{Config, Faults, parse_duration, parse_faults, parse_interval};

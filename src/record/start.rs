@@ -17,6 +17,7 @@ use super::mailbox::Mailbox;
 use super::notes::{self, Notes};
 use super::sampling::Sampling;
 use super::schedule::Schedule;
+use super::touching::{READAHEAD_WARNING, Touching};
 use super::{Config, Error};
 use crate::log::file::LogFile;
 use crate::log::writer::Writer;
@@ -27,10 +28,11 @@ use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::observe::sampler::Sampler;
 use crate::observe::shim::Shim;
+use crate::observe::touches::Toucher;
 use crate::preload::message;
 use crate::preload::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
-use crate::sys::sandbox::Survivable;
+use crate::sys::sandbox::{self, Survivable};
 use crate::sys::{clock, descriptors, thread};
 use crate::trace::writer::{TraceFile, Tracer};
 use crate::types::{Detail, Labels, Note, Pid};
@@ -143,6 +145,9 @@ impl Setup {
         let mut tracer = tracer.map_err(failed_to("start the recorder's threads"))?;
         ours.extend(tracer.iter().flat_map(|tracer| &tracer.tids));
 
+        let (toucher, touch_flags) = self.start_toucher(&wake)?.unzip();
+        ours.extend(toucher.as_ref().map(|toucher| toucher.tid));
+
         let our_folders = || {
             procfs
                 .threads(pid)
@@ -173,6 +178,9 @@ impl Setup {
         if perf.is_none() {
             model.begin_estimating();
         }
+        if toucher.is_some() {
+            model.follow_touches(detail);
+        }
         if let Some(labels) = self.labels.take() {
             model.use_labels(labels);
         }
@@ -186,13 +194,21 @@ impl Setup {
         let mut notes = Notes::opening(command, schedule.step_millis, perf.as_ref(), misses_before);
         self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
+        if let Some(toucher) = &toucher {
+            notes.add(Note::new("touches", "on"));
+            notes.add(Note::warning(if toucher.takes_requests() {
+                READAHEAD_WARNING
+            } else {
+                "the library is not in the program, so touched is an upper bound"
+            }));
+        }
         if let Some(tracer) = &mut tracer {
             tracer.begin((schedule.began, schedule.began_unix), detail, notes.waiting());
             model.begin_tracing(detail.minor_faults);
             name_threads(&mut model, &census, schedule.began);
         }
 
-        self.brief_shim(perf.is_some(), census.namespace());
+        self.brief_shim(perf.is_some(), census.namespace(), touch_flags.unwrap_or(0));
         let shim =
             self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
         let mut engine = Engine {
@@ -210,6 +226,7 @@ impl Setup {
             probes_reset_at: schedule.began,
             schedule,
         };
+        engine.intake.touching = toucher.map(Touching::new);
         engine.take_baselines();
         Ok((engine, (!self.warnings.is_empty()).then(|| self.warnings.join("; "))))
     }
@@ -236,10 +253,34 @@ impl Setup {
         Ok((writer, sampler, ours))
     }
 
-    fn brief_shim(&self, has_perf: bool, namespace: u32) {
+    /// Also returns the flags for the shim.
+    fn start_toucher(&mut self, wake: &Arc<EventFd>) -> Result<Option<(Toucher, u32)>, Error> {
+        let Some((may_scan, may_watch)) = self.config.touches.then(sandbox::survives_touches)
+        else {
+            return Ok(None);
+        };
+        if !may_scan {
+            self.warnings
+                .push("no touches are recorded, since a seccomp filter kills for ioctl".into());
+            return Ok(None);
+        }
+        let toucher = Toucher::start(
+            self.subject.procfs,
+            self.door.as_ref().map(|door| &door.shared),
+            wake.clone(),
+        );
+        let toucher = toucher.map_err(failed_to("start the recorder's threads"))?;
+        let flags = (u32::from(toucher.takes_requests()) * flag::TOUCHES)
+            | (u32::from(may_watch) * flag::USERFAULT);
+        Ok(Some((toucher, flags)))
+    }
+
+    fn brief_shim(&self, has_perf: bool, namespace: u32, touch_flags: u32) {
         let Some(header) = self.door.as_ref().map(Door::header) else { return };
         let Subject { survivable, pid, .. } = self.subject;
         let flags = [
+            (true, touch_flags),
+            (self.subject.reach != Reach::ThreadsOnly, flag::CHILDREN),
             (!has_perf, flag::NO_PERF),
             (survivable.mincore, flag::MINCORE),
             (survivable.cachestat, flag::CACHESTAT),

@@ -47,7 +47,7 @@ impl<'a> Columns<'a> {
             .map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum)))
     }
 
-    /// Each column's title and cell. Without `stalls` there are no percentiles.
+    /// Each column's title and cell. An interval has no `stalls`, and lacks what only a whole recording can tell.
     fn titled(&mut self, totals: &Totals, stalls: Option<&Stalls>) -> Vec<(&'static str, String)> {
         let number = |cell: Option<u64>| cell.map_or(NOT_MEASURED.into(), count);
         let mut cells = vec![("misses", self.mark(totals.method, count(totals.misses)))];
@@ -68,6 +68,15 @@ impl<'a> Columns<'a> {
         cells.push(("loaded", self.amount(totals.loaded)));
         if self.all.evicted > Some(0) {
             cells.push(("evicted", size(totals.evicted)));
+        }
+        if self.all.usage.touched.is_some() {
+            let usage = totals.usage;
+            let touched = usage.touched.map(|sum| self.mark(usage.method, bytes(sum)));
+            cells.extend([
+                ("touched", touched.unwrap_or(NOT_MEASURED.into())),
+                ("written", self.amount(usage.written)),
+            ]);
+            cells.extend(stalls.map(|_| ("never touched", self.amount(usage.unused()))));
         }
         cells
     }

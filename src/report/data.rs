@@ -9,6 +9,7 @@ use super::group::{By, Group, Key, UNPLACED};
 use super::stalls::Stalls;
 use super::text::seconds;
 use super::totals::Totals;
+use crate::log::Method;
 use crate::log::format::guard;
 
 enum Cell<'a> {
@@ -44,6 +45,24 @@ fn optional(
                     .into_iter()
                     .zip(stalls.percentiles().map(number)),
             );
+        }
+    }
+    if all.usage.touched.is_some() {
+        let (usage, word) =
+            (totals.usage, |method: Option<Method>| text(method.map(Method::as_str)));
+        cells.extend([
+            ("touched", number(usage.touched)),
+            ("touch_method", word(usage.touched.map(|_| usage.method))),
+        ]);
+        cells.extend([
+            ("written", number(usage.written.sum)),
+            ("written_method", word(usage.written.method())),
+        ]);
+        if summary.by != By::Time {
+            cells.extend([
+                ("never_touched", number(usage.unused().sum)),
+                ("never_touched_method", word(usage.unused().method())),
+            ]);
         }
     }
     cells

@@ -42,6 +42,52 @@ impl Amount {
     }
 }
 
+/// The sums of the columns that `--touches` fills.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub touched: Option<u64>,
+    pub method: Method,
+    pub written: Amount,
+    /// Of the rows that say how much of it was touched.
+    loaded: Amount,
+    loaded_touched: Option<u64>,
+}
+
+impl Usage {
+    fn add(&mut self, row: &Row) {
+        let Some(method) = row.touch_method else { return };
+        let mut own = Self {
+            touched: row.touched,
+            method,
+            loaded_touched: row.loaded_touched,
+            ..Self::default()
+        };
+        own.written.add(row.written, true);
+        own.loaded.add(row.loaded, row.resident > Some(0) && row.loaded_touched.is_some());
+        self.merge(&own);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        add_cell(&mut self.touched, other.touched);
+        add_cell(&mut self.loaded_touched, other.loaded_touched);
+        self.method = combine(self.method, other.method);
+        self.written.merge(other.written);
+        self.loaded.merge(other.loaded);
+    }
+
+    /// Bytes that were loaded and never touched.
+    pub fn unused(&self) -> Amount {
+        Amount {
+            sum: self
+                .loaded
+                .sum
+                .zip(self.loaded_touched)
+                .map(|(loaded, used)| loaded.saturating_sub(used)),
+            at_least: self.loaded.at_least || self.method != Method::Exact,
+        }
+    }
+}
+
 /// The summable columns of any set of rows.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Totals {
@@ -54,6 +100,7 @@ pub(super) struct Totals {
     pub minor_faults: Option<u64>,
     pub fault_us: Option<u64>,
     pub stall_us: Option<u64>,
+    pub usage: Usage,
 }
 
 impl Totals {
@@ -79,6 +126,7 @@ impl Totals {
         add_cell(&mut self.minor_faults, row.minor_faults);
         add_cell(&mut self.fault_us, row.fault_us);
         add_cell(&mut self.stall_us, row.stall_us);
+        self.usage.add(row);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -91,5 +139,6 @@ impl Totals {
         add_cell(&mut self.minor_faults, other.minor_faults);
         add_cell(&mut self.fault_us, other.fault_us);
         add_cell(&mut self.stall_us, other.stall_us);
+        self.usage.merge(&other.usage);
     }
 }

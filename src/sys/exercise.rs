@@ -42,3 +42,20 @@ pub(crate) fn cached_pages(file: &File) -> nix::Result<u64> {
     super::checked(unsafe { libc::syscall(SYS_CACHESTAT, fd, &whole_file, &mut stat, 0usize) })?;
     Ok(stat[0])
 }
+
+/// Arms some memory, writes `count` of its pages, and returns how many the page tables show as written.
+pub(crate) fn watched_writes(watch: &super::userfault::WriteWatch, count: usize) -> Option<u64> {
+    let page = super::memory::page_size();
+    let map = super::memory::Map::private(2 * count * page as usize).ok()?;
+    let start = map.as_ptr().addr() as u64;
+    let addresses = start..start + map.len() as u64;
+    watch.register(&addresses).and_then(|()| watch.arm(&addresses)).ok()?;
+    for index in 0..count {
+        // SAFETY: the address is inside the mapping, which is writable and ours alone.
+        unsafe { map.as_ptr().add(2 * index * page as usize).write_volatile(1) };
+    }
+    let mut written = 0;
+    super::pagemap::Pagemap::open("/proc/self/pagemap")?
+        .take_written(&addresses, |run| written += run.end - run.start);
+    Some(written / page)
+}

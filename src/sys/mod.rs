@@ -13,12 +13,14 @@ pub(crate) mod futex;
 #[cfg(feature = "cli")]
 pub(crate) mod launch;
 pub(crate) mod memory;
+pub(crate) mod pagemap;
 pub(crate) mod perf;
 pub(crate) mod pidfd;
 pub(crate) mod preloaded;
 pub(crate) mod residency;
 pub(crate) mod sandbox;
 pub(crate) mod thread;
+pub(crate) mod userfault;
 
 /// Turns a raw system call's result into ours.
 fn checked(result: libc::c_long) -> nix::Result<libc::c_long> {

@@ -46,6 +46,11 @@ pub(crate) fn survives_sockets() -> bool {
     ])
 }
 
+/// Reading page tables, and opening a userfaultfd.
+pub(crate) fn survives_touches() -> (bool, bool) {
+    (survives_all(&[libc::SYS_ioctl]), survives_all(&[libc::SYS_ioctl, libc::SYS_userfaultfd]))
+}
+
 /// What no recorder can do without, beyond the calls that loading any program takes.
 pub(crate) fn survives_recording() -> bool {
     survives_all(&[

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Advice, Fault, Nanos, Pid, StackCopy, Text};
+use super::{Advice, Fault, Nanos, Pid, StackCopy, Text, TouchScan};
 
 /// Something that happened in one process.
 #[derive(Clone, Debug)]
@@ -60,6 +60,7 @@ pub(crate) enum What {
     Baseline(Box<Baseline>),
     Tagged(Box<NewTag>),
     Untagged(u64),
+    Touched(Box<TouchScan>),
     /// The contents of `/proc/PID/maps`, stamped when the reading ended.
     Scanned(Box<Scan>),
     /// This process is new, with a copy of its parent's mappings.
@@ -130,6 +131,7 @@ pub(crate) struct FileId {
 }
 
 impl Mapping {
+    pub const WRITABLE: u8 = 2;
     pub const EXECUTABLE: u8 = 4;
 }
 

@@ -10,6 +10,7 @@ pub(crate) struct Detail {
     pub minor_faults: bool,
     pub stalls: bool,
     pub stacks: bool,
+    pub touches: bool,
     pub thread_names: bool,
 }
 

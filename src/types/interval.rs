@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Detail, Extras, Pid, Text};
+use super::{Advice, Detail, Extras, Pid, Text, TouchCells};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -66,6 +66,7 @@ pub(crate) struct RegionRow {
     pub tag: Option<Text>,
     pub misses: u64,
     pub extras: Extras,
+    pub touches: Option<Box<TouchCells>>,
     pub resident: Measure,
     pub loaded: Measure,
     pub evicted: Measure,
@@ -80,7 +81,9 @@ pub(crate) struct RegionRow {
 
 impl RegionRow {
     pub fn has_faults(&self) -> bool {
-        self.misses > 0 || self.extras.is_some()
+        self.misses > 0
+            || self.extras.is_some()
+            || self.touches.as_ref().is_some_and(|cells| cells.is_news())
     }
 }
 

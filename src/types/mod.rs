@@ -8,6 +8,7 @@ mod labels;
 mod sample;
 mod spans;
 mod tally;
+mod touch;
 
 pub(crate) use advice::Advice;
 pub(crate) use event::{Backing, Baseline, Event, Farewell, FileId, Mapping, Scan, What};
@@ -17,6 +18,7 @@ pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
 pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Counts, Extras, Tally};
+pub(crate) use touch::{Occasion, TouchCells, TouchScan};
 
 /// A process or thread id, in the recorder's pid namespace.
 pub(crate) type Pid = u32;

@@ -26,12 +26,26 @@ impl Spans {
         self.0.drain(first + 1..after);
     }
 
+    pub fn remove(&mut self, range: &Range<u64>) {
+        let first = self.0.partition_point(|span| span.end <= range.start);
+        let after = self.0.partition_point(|span| span.start < range.end);
+        if first < after && !range.is_empty() {
+            let rests = [self.0[first].start..range.start, range.end..self.0[after - 1].end];
+            self.0.splice(first..after, rests.into_iter().filter(|rest| !rest.is_empty()));
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> + '_ {
         self.0.iter().cloned()
     }
 
     pub fn start(&self) -> Option<u64> {
         self.0.first().map(|span| span.start)
+    }
+
+    /// How many ranges there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// The sum of the ranges' lengths.

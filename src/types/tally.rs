@@ -26,6 +26,10 @@ pub(crate) struct Extras(Option<Box<Counts>>);
 pub(crate) struct Counts {
     pub repeat_misses: u64,
     pub minor_faults: u64,
+    /// Pages first touched; those of them that may only have been mapped; and pages written.
+    pub touched: u64,
+    pub doubtful: u64,
+    pub written: u64,
     pub fault_time: Nanos,
     pub stall_time: Nanos,
     /// How many stalls took each time. Times are cut to their 8 highest bits, which bounds the table.
@@ -39,6 +43,10 @@ impl Extras {
 
     pub fn is_some(&self) -> bool {
         self.0.is_some()
+    }
+
+    pub fn get_mut(&mut self) -> &mut Counts {
+        self.0.get_or_insert_default()
     }
 
     pub fn count(&mut self, fault: &Fault, is_repeat: bool) {
@@ -61,6 +69,9 @@ impl Extras {
         let counts = self.0.get_or_insert_default();
         counts.repeat_misses += other.repeat_misses;
         counts.minor_faults += other.minor_faults;
+        counts.touched += other.touched;
+        counts.doubtful += other.doubtful;
+        counts.written += other.written;
         counts.fault_time += other.fault_time;
         counts.stall_time += other.stall_time;
         for (time, count) in other.stalls {

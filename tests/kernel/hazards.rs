@@ -26,6 +26,7 @@ struct Hazard<'a> {
     /// Libraries to preload before and after faultmap's.
     libraries: [Option<PathBuf>; 2],
     has_perf: bool,
+    has_touches: bool,
 }
 
 fn program(lab: &Lab, name: &str) -> PathBuf {
@@ -43,7 +44,14 @@ impl<'a> Hazard<'a> {
             lab.cold_file("data", PAGES * page());
         }
         let command = vec![program.as_ref().into()];
-        Self { lab, wrapper: vec![], command, libraries: [None, None], has_perf: true }
+        Self {
+            lab,
+            wrapper: vec![],
+            command,
+            libraries: [None, None],
+            has_perf: true,
+            has_touches: false,
+        }
     }
 
     fn script(lab: &'a Lab, script: &str) -> Self {
@@ -61,9 +69,13 @@ impl<'a> Hazard<'a> {
         self
     }
 
-    /// The shim does more without perf.
-    fn in_both_modes(&self) -> [Self; 2] {
-        [true, false].map(|has_perf| Self { has_perf, ..self.clone() })
+    /// The shim does more without perf, and with `--touches`.
+    fn in_each_mode(&self) -> [Self; 3] {
+        [(true, false), (false, false), (true, true)].map(|(has_perf, has_touches)| Self {
+            has_perf,
+            has_touches,
+            ..self.clone()
+        })
     }
 
     fn preload(&self, ours: Option<PathBuf>) -> OsString {
@@ -91,6 +103,9 @@ impl<'a> Hazard<'a> {
         if !self.has_perf {
             launch = launch.flag("no-perf");
         }
+        if self.has_touches {
+            launch = launch.flag("touches");
+        }
         launch.env("LD_PRELOAD", self.preload((!is_run).then(|| lab.library())))
     }
 
@@ -114,10 +129,10 @@ impl<'a> Hazard<'a> {
         crate::launching::assert_one_line_naming(&out, cause);
     }
 
-    /// Compares with and without perf, and requires that the program's `miss()` was recorded.
+    /// Compares in each mode, and requires that the program's `miss()` was recorded.
     #[track_caller]
     fn check(&self) {
-        for hazard in self.in_both_modes() {
+        for hazard in self.in_each_mode() {
             hazard.assert_recorded(&hazard.compare().1);
         }
     }

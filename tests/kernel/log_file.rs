@@ -13,7 +13,7 @@ fn the_header_has_every_column_of_format_1() {
     let columns = "time,kind,pid,process,region,path,tag,misses,method,resident,loaded,evicted,\
         address,offset,size,file_mapped,file_resident,advice,ended,repeat_misses,minor_faults,\
         fault_us,stall_us,stall_histogram,touched,written,touch_method,counter_misses,task_misses,\
-        read_bytes,lost,note";
+        read_bytes,lost,note,loaded_touched";
     every_way(|lab| {
         lab.record_command("true").log_to("log.csv").run();
         let text = fs::read_to_string(lab.path("log.csv")).unwrap();

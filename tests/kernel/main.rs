@@ -29,5 +29,6 @@ mod stalls;
 mod tags;
 mod timeline;
 mod trace;
+mod touches;
 mod without_libc;
 mod without_perf;

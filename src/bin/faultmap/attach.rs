@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn main(Args { flags, pid, duration }: Args) -> anyhow::Result<ExitCode> {
     let log = attached::attach(&flags.config()?, pid, duration, |log, warning| {
-        warning.map(say);
+        warning.into_iter().for_each(say);
         if !flags.quiet {
             say(format_args!(
                 "recording {pid} to {log:?}; Ctrl-C ends the recording, not the process"

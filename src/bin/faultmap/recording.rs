@@ -36,6 +36,9 @@ pub struct Flags {
     /// Which faults to record: major or all [default: major]
     #[arg(long, value_name = "WHICH", value_parser = parse_faults)]
     faults: Option<Faults>,
+    /// Find which pages are touched and written, and which are loaded but never used
+    #[arg(long)]
+    touches: bool,
     /// Behave as if perf were denied: exact totals, estimated misses per file
     #[arg(long)]
     no_perf: bool,
@@ -58,6 +61,7 @@ impl Flags {
         config.stalls |= self.stalls;
         config.trace = self.trace.clone().or(config.trace);
         config.stacks |= self.stacks;
+        config.touches |= self.touches;
         config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
     }

@@ -103,7 +103,7 @@ fn run_keeps_the_library_out_of_a_32_bit_program() {
 #[test]
 fn posix_locks_outlast_the_sampling_of_their_file() {
     every_host(|lab| {
-        for hazard in Hazard::new(lab, "locks").in_both_modes() {
+        for hazard in Hazard::new(lab, "locks").in_each_mode() {
             let data = lab.path("data");
             let mut recording = hazard.launch().option("interval", "50ms").spawn();
             recording.wait_for_log("a sample", |log| log.file(&data).sum("resident") > 0);

@@ -51,7 +51,7 @@ fn a_daemon_holds_up_no_pipe_and_its_reused_descriptors_get_nothing_of_ours() {
             String::from_utf8(state).unwrap()
         };
         let captured = ["dash", "-c", r#"echo "$("$@" 2>&1 3>&1)""#, "-"];
-        for hazard in Hazard::new(lab, "daemon").under(captured).in_both_modes() {
+        for hazard in Hazard::new(lab, "daemon").under(captured).in_each_mode() {
             let bare = (hazard.bare().success().stdout, release());
             let recording = hazard.launch().spawn();
             let log = recording.log.clone();
@@ -157,7 +157,7 @@ fn the_first_child_after_unshare_is_still_pid_1() {
 fn ctrl_c_reaches_the_program_and_what_it_does_next_is_recorded() {
     every_way(|lab| {
         let interrupted = Hazard::new(lab, "interrupted").under([program(lab, "terminal")]);
-        for hazard in interrupted.in_both_modes() {
+        for hazard in interrupted.in_each_mode() {
             let (out, log) = hazard.compare();
             assert_eq!(out.value("status"), 2, "it dies of SIGINT");
             // Without perf, only its parent can be sure to read the totals of a killed process.

@@ -42,7 +42,7 @@ fn run_exits_125_when_an_inherited_filter_would_kill_it() {
 fn a_program_that_allows_only_its_own_calls_survives() {
     every_way(|lab| {
         for how in ["prctl", "seccomp"] {
-            for hazard in Hazard::new(lab, "sandbox").args([how]).in_both_modes() {
+            for hazard in Hazard::new(lab, "sandbox").args([how]).in_each_mode() {
                 let (out, log) = hazard.compare();
                 out.code(4);
                 hazard.assert_recorded(&log);

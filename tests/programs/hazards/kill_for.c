@@ -8,7 +8,7 @@ static const struct {
     int number;
 } known[] = {
     CALL(close_range), CALL(connect),    CALL(eventfd2),        CALL(futex),
-    CALL(getpid),      CALL(getppid),    CALL(getrusage),       CALL(madvise),
+    CALL(getpid),      CALL(getppid),    CALL(getrusage),       CALL(madvise), CALL(userfaultfd),
     CALL(mincore),     CALL(mremap),     CALL(memfd_create),    CALL(pidfd_open),
     CALL(socket),      CALL(statx),      CALL(perf_event_open), CALL(lseek),
 };

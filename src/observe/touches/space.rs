@@ -1,0 +1,211 @@
+//! What is followed and armed in one address space, and looking at its page tables.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::sys::pagemap::Pagemap;
+use crate::sys::userfault::WriteWatch;
+use crate::types::{Occasion, Spans, TouchScan};
+
+/// Arming takes 2 MiB of page tables for each GiB, so a process has only this much armed.
+const MAX_ARMED: u64 = 16 << 30;
+
+/// How far past a file's end a mapping is armed, for the file to grow into.
+const GROWTH: u64 = 1 << 30;
+
+/// A tag splits its mapping in the kernel, and a process can have only so many mappings.
+const MAX_TAGS: usize = 4096;
+
+/// What a forked child starts from.
+#[derive(Clone, Default)]
+pub(super) struct Layout {
+    /// Each mapping of a file, and how much of it to arm, by its start.
+    files: std::collections::BTreeMap<u64, (u64, u64)>,
+    tags: FxHashMap<u64, Range<u64>>,
+}
+
+#[derive(Default)]
+pub(super) struct Space {
+    pub watch: Option<WriteWatch>,
+    pub layout: Layout,
+    followed: Spans,
+    registered: Spans,
+    armed: Spans,
+    /// What `mremap` has been given, by its old address, with addresses that count from there.
+    moving: FxHashMap<u64, Layout>,
+}
+
+/// Takes the looks that a request leads to.
+pub(super) struct Looker<'a> {
+    pub pagemap: Pagemap,
+    pub emit: &'a mut dyn FnMut(TouchScan),
+}
+
+impl Layout {
+    fn files_in(&self, range: &Range<u64>) -> Vec<(Range<u64>, u64)> {
+        let below_end = self.files.range(..range.end).rev();
+        below_end
+            .take_while(|(_, (end, _))| *end > range.start)
+            .map(|(start, (end, wanted))| (*start..*end, *wanted))
+            .collect()
+    }
+
+    /// Takes out what lies in `range`, and returns it with addresses that count from its start.
+    fn cut(&mut self, range: &Range<u64>) -> Self {
+        let mut part = Self::default();
+        for (file, wanted) in self.files_in(range) {
+            self.files.remove(&file.start);
+            let piece = |start: u64, end| (end, wanted.saturating_sub(start - file.start));
+            if file.start < range.start {
+                self.files.insert(file.start, piece(file.start, range.start));
+            }
+            if range.end < file.end {
+                self.files.insert(range.end, piece(range.end, file.end));
+            }
+            let start = file.start.max(range.start);
+            part.files
+                .insert(start - range.start, piece(start, file.end.min(range.end) - range.start));
+        }
+        let inside =
+            self.tags.extract_if(|_, tag| range.start <= tag.start && tag.end <= range.end);
+        part.tags =
+            inside.map(|(id, tag)| (id, tag.start - range.start..tag.end - range.start)).collect();
+        part
+    }
+}
+
+impl Space {
+    pub fn new(watch: Option<WriteWatch>) -> Self {
+        Self { watch, ..Self::default() }
+    }
+
+    /// Looks at a range, whether it is followed or not.
+    pub fn look(&self, range: Range<u64>, occasion: Occasion, looker: &mut Looker) {
+        let mut scan = TouchScan::new(range.clone(), occasion);
+        for part in self.registered.within(range.clone()) {
+            looker.pagemap.take_written(&part, |run| scan.written.push(run));
+        }
+        let seen = looker.pagemap.present(&range, |run, is_by_fault| {
+            if is_by_fault && occasion != Occasion::Armed {
+                scan.touched.extend(self.armed.within(run.clone()));
+                scan.doubtful.extend(self.armed.gaps(run));
+            } else {
+                scan.doubtful.push(run);
+            }
+        });
+        if seen.is_some() {
+            (looker.emit)(scan);
+        }
+    }
+
+    pub fn look_at_followed(&self, range: &Range<u64>, occasion: Occasion, looker: &mut Looker) {
+        self.followed.within(range.clone()).for_each(|part| self.look(part, occasion, looker));
+    }
+
+    pub fn mapped(&mut self, range: Range<u64>, file_bytes: u64, looker: &mut Looker) {
+        self.forget(&range);
+        self.add_file(range, file_bytes.saturating_add(GROWTH), looker);
+    }
+
+    fn add_file(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
+        self.layout.files.insert(range.start, (range.end, wanted));
+        self.arm(range, wanted, looker);
+    }
+
+    pub fn tagged(&mut self, id: u64, range: Range<u64>, looker: &mut Looker) {
+        let is_in_file = !self.layout.files_in(&range).is_empty();
+        let has_room = self.layout.tags.len() < MAX_TAGS
+            && self.followed.len() < MAX_TAGS + self.layout.files.len();
+        if !has_room {
+            return;
+        }
+        self.layout.tags.insert(id, range.clone());
+        if !is_in_file {
+            // Even if it is followed: an allocator unmaps memory without a hook seeing it.
+            self.look_at_followed(&range, Occasion::Other, looker);
+            self.arm(range, u64::MAX, looker);
+        }
+    }
+
+    pub fn untagged(&mut self, id: u64, looker: &mut Looker) {
+        let Some(range) = self.layout.tags.remove(&id) else { return };
+        self.look_at_followed(&range, Occasion::Other, looker);
+        let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
+        if self.layout.files_in(&range).is_empty() && !self.layout.tags.values().any(overlaps) {
+            self.disarm(&range, looker);
+            self.followed.remove(&range);
+        }
+    }
+
+    /// Arms at most the first `wanted` bytes. All of the range is registered, so that it is not split.
+    fn arm(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
+        self.followed.insert(range.clone());
+        self.armed.remove(&range);
+        let room = MAX_ARMED.saturating_sub(self.armed.total()).min(wanted)
+            / crate::sys::memory::page_size()
+            * crate::sys::memory::page_size();
+        let head = range.start..range.end.min(range.start + room);
+        let Some(watch) =
+            self.watch.as_ref().filter(|watch| !head.is_empty() && watch.register(&range).is_ok())
+        else {
+            return;
+        };
+        if watch.arm(&head).is_err() {
+            let _ = watch.unregister(&range);
+            return self.registered.remove(&range);
+        }
+        self.registered.insert(range);
+        self.armed.insert(head.clone());
+        self.look(head, Occasion::Armed, looker);
+    }
+
+    pub fn disarm(&mut self, range: &Range<u64>, looker: &mut Looker) {
+        self.look_at_followed(range, Occasion::Disarmed, looker);
+        for (part, watch) in self.registered.within(range.clone()).zip(self.watch.iter().cycle()) {
+            let _ = watch.unregister(&part);
+        }
+        self.registered.remove(range);
+        self.armed.remove(range);
+    }
+
+    pub fn forget(&mut self, range: &Range<u64>) -> Layout {
+        [&mut self.followed, &mut self.registered, &mut self.armed]
+            .into_iter()
+            .for_each(|spans| spans.remove(range));
+        self.layout.cut(range)
+    }
+
+    pub fn pick_up(&mut self, range: &Range<u64>, looker: &mut Looker) {
+        self.disarm(range, looker);
+        let mut part = self.forget(range);
+        // A file's mapping that reaches the end grows with the range.
+        part.files
+            .values_mut()
+            .filter(|(end, _)| *end == range.end - range.start)
+            .for_each(|file| *file = (u64::MAX, u64::MAX));
+        if self.moving.len() < MAX_TAGS {
+            self.moving.insert(range.start, part);
+        }
+    }
+
+    pub fn put_down(&mut self, from: u64, to: &Range<u64>, looker: &mut Looker) {
+        if let Some(part) = self.moving.remove(&from) {
+            self.take_on(part, to, looker);
+        }
+    }
+
+    /// Follows all of a layout that fits into `range`, from whose start its addresses count.
+    pub fn take_on(&mut self, layout: Layout, range: &Range<u64>, looker: &mut Looker) {
+        let place = |start: u64, end: u64| {
+            Some(range.start + start..range.start.saturating_add(end).min(range.end))
+                .filter(|part| !part.is_empty())
+        };
+        for (start, (end, wanted)) in layout.files {
+            place(start, end).into_iter().for_each(|part| self.add_file(part, wanted, looker));
+        }
+        for (id, tag) in layout.tags {
+            place(tag.start, tag.end).into_iter().for_each(|part| self.tagged(id, part, looker));
+        }
+    }
+}

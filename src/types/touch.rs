@@ -1,0 +1,50 @@
+//! First touches and writes.
+
+use std::ops::Range;
+
+use super::Measure;
+
+/// One look at the page tables of a range of addresses.
+#[derive(Clone, Debug)]
+pub(crate) struct TouchScan {
+    pub range: Range<u64>,
+    pub occasion: Occasion,
+    /// Pages that are mapped because they were touched.
+    pub touched: Vec<Range<u64>>,
+    /// Pages that are mapped, perhaps only along with a neighbour or in advance.
+    pub doubtful: Vec<Range<u64>>,
+    /// Since the look before.
+    pub written: Vec<Range<u64>>,
+}
+
+impl TouchScan {
+    pub fn new(range: Range<u64>, occasion: Occasion) -> Self {
+        Self { range, occasion, touched: Vec::new(), doubtful: Vec::new(), written: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// From now on, touches and writes there can be told exactly.
+    Armed,
+    /// From now on they cannot.
+    Disarmed,
+    /// The range is about to be unmapped.
+    Last,
+    Other,
+}
+
+/// A row's cells, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct TouchCells {
+    pub touched: Measure,
+    pub written: Measure,
+    pub loaded_touched: Measure,
+    pub is_exact: bool,
+}
+
+impl TouchCells {
+    pub fn is_news(&self) -> bool {
+        [self.touched, self.written, self.loaded_touched].iter().any(|cell| cell.get() > Some(0))
+    }
+}
