@@ -102,16 +102,13 @@ impl Regions {
     /// A forked child's copy of a region, with nothing mapped yet.
     pub fn inherit(&mut self, parent: RegionKey, pid: Pid) -> RegionKey {
         let Region { source, ref path, advice, was_writable, .. } = self[parent];
-        let is_followed = self.touch_faults.is_some() && source.file().is_some();
         let key = self.add(pid, source, path.clone());
         let region = &mut self[key];
         // Locks are not inherited.
         region.advice = advice.without(Advice::LOCKED);
         region.is_inherited = true;
         region.was_writable = was_writable;
-        if is_followed {
-            region.touches.get_or_insert_default().is_current = true;
-        }
+        region.touches.iter_mut().for_each(|touches| touches.is_current = true);
         key
     }
 
@@ -139,7 +136,7 @@ impl Regions {
             has_moved: false,
             was_sampled: false,
             was_writable: false,
-            touches: None,
+            touches: source.file().and(self.touch_faults).map(|_| Box::default()),
         }) as u32)
     }
 
@@ -206,6 +203,9 @@ impl Regions {
         let region = &mut self[segment.region];
         region.mapped_bytes -= segment.len();
         region.has_changed = true;
+        if let Some(touches) = &mut region.touches {
+            touches.depart(segment.offsets(), region.source.file().is_some());
+        }
         if region.source.file().is_some() || region.tagged.is_some() || region.mapped_bytes == 0 {
             if region.departed.start().is_none_or(|lowest| segment.offset < lowest) {
                 region.departed_address = segment.start;
@@ -232,8 +232,10 @@ impl Regions {
             fold.misses += ended.misses;
             fold.extras.add(ended.extras);
             fold.was_writable |= ended.was_writable;
-            if fold.touches.is_some() || ended.touches.is_some() {
-                fold.touches.get_or_insert_default().fold(&ended.touches.unwrap_or_default());
+            match (&mut fold.touches, ended.touches) {
+                (Some(touches), Some(other)) => touches.fold(&other),
+                (touches @ None, other) => *touches = other,
+                _ => {}
             }
             if let Some(tagged) = ended.tagged {
                 fold.tagged.get_or_insert_default().absorb(*tagged);
@@ -258,12 +260,12 @@ impl Regions {
     }
 
     /// Ends the interval, once its rows are made.
-    pub fn roll_over(&mut self) {
+    pub fn roll_over(&mut self, page_size: u64) {
         self.folds.clear();
         self.slab.retain(|_, region| {
             (region.misses, region.extras) = <_>::default();
             region.tagged.iter_mut().for_each(|tagged| tagged.roll_over());
-            region.touches.iter_mut().for_each(|touches| touches.roll_over());
+            region.touches.iter_mut().for_each(|touches| touches.roll_over(page_size));
             region.departed = Spans::default();
             region.is_new = false;
             region.has_changed = false;

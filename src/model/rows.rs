@@ -64,7 +64,7 @@ impl Model {
         for (region, row) in sheet.largest.into_iter().filter_map(|(_, row)| row) {
             sheet.due.push(self.numbered(region, row));
         }
-        self.regions.roll_over();
+        self.regions.roll_over(self.page_size);
         (sheet.due, self.regions.files.roll_over(now))
     }
 

@@ -5,7 +5,8 @@ use super::closing::View;
 use super::files::restricted;
 use super::parts::Division;
 use super::regions::Region;
-use crate::types::{FileKey, Pages, RegionRow, TouchCells};
+use super::touches::Touches;
+use crate::types::{Counts, FileKey, Pages, RegionRow, TouchCells};
 
 impl Model {
     /// Where page tables could not be read in time, any page that was in memory may have been touched.
@@ -60,13 +61,11 @@ impl Model {
         bound: Option<u64>,
     ) -> Box<TouchCells> {
         let region = &self.regions[view.region];
-        let count = |pick: fn(&crate::types::Counts) -> u64| row.extras.get().map_or(0, pick);
-        let is_whole = |touches: &super::touches::Touches| {
-            !touches.has_blind_spot
-                && (region.ended_in.is_none()
-                    || touches.was_seen_last
-                    || self.regions.touch_faults.is_none())
-        };
+        let count = |pick: fn(&Counts) -> u64| row.extras.get().map_or(0, pick);
+        // Without `--touches` it is a trap, which needs no last look.
+        let has_left_unseen =
+            |touches: &Touches| touches.has_left_unseen && self.regions.touch_faults.is_some();
+        let is_whole = |touches: &Touches| !touches.has_blind_spot && !has_left_unseen(touches);
         let knows_writes =
             !region.was_writable || (is_armed && region.touches.as_deref().is_some_and(is_whole));
         Box::new(TouchCells {
@@ -93,10 +92,9 @@ impl Model {
 
 /// Whether the region may have pages that were touched and that nothing has shown.
 fn is_unseen(region: &Region, sees_faults: bool) -> bool {
-    let Some(touches) = &region.touches else { return region.ended_in.is_some() };
-    match (region.ended_in.is_some(), sees_faults) {
-        (_, true) if touches.is_armed() || touches.is_current => false,
-        (true, _) => !touches.was_seen_last,
-        (false, _) => !touches.was_seen && !region.is_new,
-    }
+    region.touches.as_ref().is_some_and(|touches| {
+        let is_covered = sees_faults && (touches.is_armed() || touches.is_current);
+        let is_overlooked = region.ended_in.is_none() && !touches.was_seen && !region.is_new;
+        !is_covered && (touches.has_left_unseen || is_overlooked)
+    })
 }

@@ -25,7 +25,12 @@ pub(super) struct Touches {
     pub has_blind_spot: bool,
     /// Nothing has been mapped since the last look.
     pub is_current: bool,
-    pub was_seen_last: bool,
+    /// The offsets that have had their last look, and whether any were unmapped without one.
+    seen_last: Spans,
+    pub has_left_unseen: bool,
+    /// Anonymous offsets to forget at the interval's end.
+    departed: Spans,
+    /// In this interval.
     pub was_seen: bool,
 }
 
@@ -41,12 +46,38 @@ impl Touches {
         }
         self.has_blind_spot |= other.has_blind_spot;
         self.is_current &= other.is_current;
-        self.was_seen_last &= other.was_seen_last;
+        self.has_left_unseen |= other.has_left_unseen;
     }
 
-    pub fn roll_over(&mut self) {
+    /// Anonymous memory that is mapped there later is new, though it may join the same region.
+    pub fn depart(&mut self, offsets: Range<u64>, is_file: bool) {
+        let watched: Spans = if is_file {
+            offsets.clone().into()
+        } else {
+            self.armed.within(offsets.clone()).collect()
+        };
+        self.has_left_unseen |= !self.seen_last.covers(&watched);
+        if !is_file {
+            self.departed.insert(offsets.clone());
+        }
+        self.seen_last.remove(&offsets);
+    }
+
+    /// Forgets the anonymous memory that has been unmapped in a range.
+    fn renew(&mut self, range: Range<u64>, page_size: u64) {
+        for offsets in self.departed.within(range.clone()) {
+            self.armed.remove(&offsets);
+            let pages = offsets.start / page_size..offsets.end / page_size;
+            self.ever.remove_range(pages.clone());
+            self.written.remove_range(pages);
+        }
+        self.departed.remove(&range);
+    }
+
+    pub fn roll_over(&mut self, page_size: u64) {
+        self.renew(0..u64::MAX, page_size);
         self.written.clear();
-        self.was_seen = false;
+        (self.was_seen, self.has_left_unseen) = (false, false);
     }
 }
 
@@ -102,6 +133,11 @@ impl Model {
             if region.source.file().is_some() && !self.regions.is_data(region) {
                 continue;
             }
+            if scan.occasion == Occasion::Armed
+                && let Some(touches) = &mut self.regions[segment.region].touches
+            {
+                touches.renew(segment.offsets(), self.page_size);
+            }
             let marks = [
                 (Mark::Touched, &scan.touched),
                 (Mark::Touched, &scan.written),
@@ -123,7 +159,6 @@ impl Model {
             let is_whole = segment.len() == region.mapped_bytes;
             let touches = region.touches.get_or_insert_default();
             touches.was_seen = true;
-            touches.was_seen_last = scan.occasion == Occasion::Last;
             touches.is_current |= is_whole || scan.occasion == Occasion::Other;
             match scan.occasion {
                 Occasion::Armed => {
@@ -134,7 +169,8 @@ impl Model {
                     touches.armed.remove(&segment.offsets());
                     touches.has_blind_spot = true;
                 }
-                Occasion::Last | Occasion::Other => {}
+                Occasion::Last => touches.seen_last.insert(segment.offsets()),
+                Occasion::Other => {}
             }
         }
     }

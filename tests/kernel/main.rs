@@ -28,7 +28,7 @@ mod residency;
 mod stalls;
 mod tags;
 mod timeline;
-mod trace;
 mod touches;
+mod trace;
 mod without_libc;
 mod without_perf;

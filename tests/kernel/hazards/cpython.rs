@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::Hazard;
 use crate::support::{Lab, Launcher, User, every_way, python_with};
 
-fn compare(lab: &Lab, python: &str, suite: &str, at_least: u64) {
+fn compare(lab: &Lab, python: &str, suite: &str, at_least: u64, has_touches: bool) {
     lab.write("verdicts.py", include_str!("../../programs/hazards/verdicts.py"));
-    let hazard = Hazard::command(lab, python).args(["verdicts.py", suite]);
+    let hazard =
+        Hazard { has_touches, ..Hazard::command(lab, python).args(["verdicts.py", suite]) };
     // The suites mostly sleep, so the two runs go side by side.
     let mut bare = lab.spawn(lab.command(python).args(["verdicts.py", suite]));
     let mut recording = hazard.launch().spawn();
@@ -26,7 +27,11 @@ fn compare(lab: &Lab, python: &str, suite: &str, at_least: u64) {
 #[test]
 fn test_mmap_gives_the_same_results() {
     if let Some(python) = python_with("test.test_mmap") {
-        every_way(|lab| compare(lab, python, "test.test_mmap", 30));
+        every_way(|lab| {
+            for has_touches in [false, true] {
+                compare(lab, python, "test.test_mmap", 30, has_touches)
+            }
+        });
     }
 }
 
@@ -34,6 +39,14 @@ fn test_mmap_gives_the_same_results() {
 fn test_subprocess_gives_the_same_results() {
     let lab = Lab::new(Launcher::Preload, User::Unprivileged);
     if let Some((lab, python)) = lab.zip(python_with("test.test_subprocess")) {
-        compare(&lab, python, "test.test_subprocess", 250);
+        compare(&lab, python, "test.test_subprocess", 250, false);
+    }
+}
+
+#[test]
+fn test_subprocess_gives_the_same_results_with_touches() {
+    let lab = Lab::new(Launcher::Run, User::Unprivileged);
+    if let Some((lab, python)) = lab.zip(python_with("test.test_subprocess")) {
+        compare(&lab, python, "test.test_subprocess", 250, true);
     }
 }
