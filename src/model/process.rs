@@ -1,5 +1,6 @@
 //! One process's mappings, and how each call changes them.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,9 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::regions::{RegionKey, Regions, Source};
 use super::space::{Segment, Space};
 use super::tags::Tags;
-use crate::types::{Advice, Backing, Code, Mapping, Nanos, Pid, Scan, Spans, Text};
+use crate::types::{Advice, Backing, Code, MILLISECOND, Mapping, Nanos, Pid, Scan, Spans, Text};
 
 const EVERYTHING: Range<u64> = 0..u64::MAX;
+
+/// A call is stamped before it is made, so a scan that begins this much later may still not show it.
+const CALL_TIME: Nanos = MILLISECOND;
+
+/// How many unmappings of files are kept in mind.
+const RECENT: usize = 32;
 
 /// Who tells of a mapping.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +42,8 @@ pub(super) struct Process {
     image_since: Nanos,
     /// What an `mremap` has picked up and not yet put down, by old address. It still counts as mapped.
     moving: FxHashMap<u64, (Nanos, Vec<Segment>)>,
+    /// The latest pieces of files to have gone, which a scan must not bring back.
+    recently_gone: VecDeque<(Nanos, Segment, Source)>,
 }
 
 impl Process {
@@ -50,6 +59,7 @@ impl Process {
             size_when_scanned: None,
             image_since: 0,
             moving: <_>::default(),
+            recently_gone: VecDeque::new(),
         }
     }
 
@@ -86,7 +96,17 @@ impl Process {
     /// Ends what lay in `range` at `time`. A record can come late, so newer mappings stay.
     pub fn unmap(&mut self, range: &Range<u64>, time: Nanos, regions: &mut Regions) {
         for segment in self.space.cut(range, time) {
+            self.note_gone(segment, time, regions);
             self.depart(&segment, time, regions);
+        }
+    }
+
+    fn note_gone(&mut self, segment: Segment, time: Nanos, regions: &Regions) {
+        if let source @ Source::File(_) = regions[segment.region].source
+            && time != Nanos::MAX
+        {
+            self.recently_gone.truncate(RECENT - 1);
+            self.recently_gone.push_front((time, segment, source));
         }
     }
 
@@ -159,7 +179,16 @@ impl Process {
             );
         }
         let newer = self.space.within(&area.addresses);
-        let taken: Spans = pieces.iter().chain(&newer).map(Segment::addresses).collect();
+        let gone = self.recently_gone.iter().filter(|(at, _, was)| {
+            witness == Witness::Scan && Some(*was) == source && at + CALL_TIME > time
+        });
+        let gone: Vec<_> = gone
+            .map(|(_, segment, _)| *segment)
+            .filter(|s| s.start < end && start < s.end)
+            .collect();
+        self.size_when_scanned.take_if(|_| !gone.is_empty());
+        let taken: Spans =
+            pieces.iter().chain(&newer).chain(&gone).map(Segment::addresses).collect();
         // Anonymous memory grows by merging, as in the kernel. Each mapping of a file is its own.
         let mut region = pieces.first().map(|s| s.region).filter(|_| !is_file);
         let mut created = None;
@@ -194,6 +223,11 @@ impl Process {
         if scan.began < self.image_since || scan.mappings.is_empty() {
             return Vec::new();
         }
+        // It may show what is being moved at either address.
+        if self.moving.values().any(|(left_at, _)| left_at + 1000 * CALL_TIME > scan.began) {
+            self.size_when_scanned = None;
+            return Vec::new();
+        }
         let added = scan
             .mappings
             .iter()
@@ -205,8 +239,12 @@ impl Process {
 
     pub fn pick_up(&mut self, range: &Range<u64>, stays: bool, time: Nanos, regions: &mut Regions) {
         let segments = if stays { self.space.within(range) } else { self.space.cut(range, time) };
-        if stays {
-            segments.iter().for_each(|s| regions[s.region].mapped_bytes += s.len());
+        for segment in &segments {
+            if stays {
+                regions[segment.region].mapped_bytes += segment.len();
+            } else {
+                self.note_gone(*segment, time, regions);
+            }
         }
         for abandoned in self.moving.insert(range.start, (time, segments)).unwrap_or_default().1 {
             regions.depart(&abandoned, &self.name);

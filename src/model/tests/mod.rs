@@ -283,3 +283,26 @@ fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
         assert_eq!((tasks.totals().0, tasks.is_complete()), (total, is_complete));
     }
 }
+
+#[test]
+fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
+    let moved_from = || What::MovedFrom { range: bytes(&(0..4)), stays: false };
+    let moved_to = || What::MovedTo { range: bytes(&(8..12)), from_address: 0 };
+    let cases = [
+        (vec![What::Unmapped(bytes(&(0..4)))], None),
+        (vec![moved_from(), moved_to()], None),
+        (vec![moved_from()], Some(moved_to())),
+    ];
+    for (during, after) in cases {
+        let mut bench = Bench::new();
+        bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+        bench.close(&[]);
+        let scan = Scan { began: bench.time + 1, mappings: vec![mapping(&(0..4), 1, 0)] };
+        during
+            .into_iter()
+            .chain([What::Scanned(scan.into())])
+            .chain(after)
+            .for_each(|what| bench.send(1, what));
+        assert_eq!(bench.close(&[]).len(), 1);
+    }
+}
