@@ -156,6 +156,7 @@ impl Model {
                 }
             }
             let region = &mut self.regions[segment.region];
+            let is_file = region.source.file().is_some();
             let is_whole = segment.len() == region.mapped_bytes;
             let touches = region.touches.get_or_insert_default();
             touches.was_seen = true;
@@ -172,6 +173,14 @@ impl Model {
                 Occasion::Last => touches.seen_last.insert(segment.offsets()),
                 Occasion::Other => {}
             }
+            // A page in use past the limit of arming may have been written.
+            let first = scan.doubtful.partition_point(|run| run.end <= segment.start);
+            touches.has_blind_spot |= is_file
+                && touches.is_armed()
+                && scan.doubtful[first..]
+                    .iter()
+                    .take_while(|run| run.start < segment.end)
+                    .any(|run| touches.armed.gaps(segment.clipped(run).offsets()).next().is_some());
         }
     }
 

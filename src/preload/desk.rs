@@ -29,7 +29,7 @@ pub(crate) enum Ask {
     /// The range is about to lose its page tables.
     Discarding,
     Unmapping,
-    /// The range is about to be filled without being touched.
+    /// The range is about to be filled without being touched, or to get guard pages.
     Filling,
     /// The range is about to be given to `mremap`.
     Moving,
@@ -44,7 +44,7 @@ pub(crate) enum Ask {
 }
 
 impl Ask {
-    const ALL: [Self; 12] = {
+    pub const ALL: [Self; 12] = {
         use Ask::*;
         [
             Mapped,
@@ -90,6 +90,8 @@ pub(crate) struct Desk {
     pub bell: AtomicU32,
     /// A request went unanswered, so no hook waits until the recorder clears this.
     is_unattended: AtomicU32,
+    /// Some process has gone on without the answer to an [`Ask::Filling`].
+    pub is_overrun: AtomicU32,
     slots: [Slot; SLOTS],
 }
 
@@ -107,19 +109,26 @@ impl Desk {
     }
 
     /// Returns once the request has been served, or has been given up. Safe to call from a hook.
-    pub fn ask(&self, Request { sender, ask, address, length, word }: Request) {
+    pub fn ask(&self, request: Request) {
+        if !self.is_served(request) && request.ask == Ask::Filling {
+            self.is_overrun.store(1, Relaxed);
+            self.ring_bell();
+        }
+    }
+
+    fn is_served(&self, Request { sender, ask, address, length, word }: Request) -> bool {
         let deadline = clock::now() + PATIENCE;
-        let Some((slot, base)) = self.claim(deadline) else { return };
+        let Some((slot, base)) = self.claim(deadline) else { return false };
         let words = [sender.bits(), ask as u64, address, length, word];
         slot.words.iter().zip(words).for_each(|(to, word)| to.store(word, Relaxed));
         if slot.state.compare_exchange(base + FILLING, base + ASKED, Release, Relaxed).is_err() {
-            return;
+            return false;
         }
         self.ring_bell();
         loop {
             let state = slot.state.load(Acquire);
             if state != base + ASKED && state != base + TAKEN {
-                return;
+                return true;
             }
             if self.is_past(deadline) {
                 let _ = slot.state.compare_exchange(
@@ -128,7 +137,7 @@ impl Desk {
                     Relaxed,
                     Relaxed,
                 );
-                return;
+                return false;
             }
             futex::wait(&slot.state, state, deadline.saturating_sub(clock::now()));
         }

@@ -25,6 +25,7 @@ macro_rules! export_preload {
                 madvise => madvise(a: *mut c_void, b: usize, c: c_int) -> c_int;
                 posix_madvise => posix_madvise(a: *mut c_void, b: usize, c: c_int) -> c_int;
                 mlock => mlock(a: *const c_void, b: usize) -> c_int;
+                mlock2 => mlock2(a: *const c_void, b: usize, c: c_int) -> c_int;
                 munlock => munlock(a: *const c_void, b: usize) -> c_int;
                 mlockall => mlockall(a: c_int) -> c_int;
                 syscall => syscall(a: c_long, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong, g: c_ulong) -> c_long;

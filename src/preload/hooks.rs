@@ -197,18 +197,10 @@ pub unsafe fn mremap(
 }
 
 pub unsafe fn madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int {
-    match advice {
-        libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE | libc::MADV_PAGEOUT => {
-            _ = touches::before(Ask::Discarding, start, length)
-        }
-        libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE => {
-            _ = touches::before(Ask::Filling, start, length)
-        }
-        _ => {}
-    }
+    let [address, size] = [start.expose_provenance(), length].map(|word| word as c_ulong);
     // SAFETY: this is the program's own call.
     let result =
-        unsafe { libc::syscall(libc::SYS_madvise, start, length, c_long::from(advice)) } as c_int;
+        unsafe { syscall(libc::SYS_madvise, address, size, advice as c_ulong, 0, 0, 0) } as c_int;
     let pattern = Advice::RANDOM.with(Advice::SEQUENTIAL);
     let (set, clear) = match advice {
         libc::MADV_NORMAL => (Advice::NONE, pattern),
@@ -238,9 +230,16 @@ pub unsafe fn posix_madvise(start: *mut c_void, length: usize, advice: c_int) ->
 }
 
 pub unsafe fn mlock(start: *const c_void, length: usize) -> c_int {
-    touches::before(Ask::Filling, start, length);
     // SAFETY: this is the program's own call.
-    let result = unsafe { libc::syscall(libc::SYS_mlock, start, length) } as c_int;
+    unsafe { mlock2(start, length, 0) }
+}
+
+pub unsafe fn mlock2(start: *const c_void, length: usize, flags: c_int) -> c_int {
+    // As in glibc, which matters to a seccomp filter.
+    let number = if flags == 0 { libc::SYS_mlock } else { libc::SYS_mlock2 };
+    let [address, size] = [start.expose_provenance(), length].map(|word| word as c_ulong);
+    // SAFETY: this is the program's own call.
+    let result = unsafe { syscall(number, address, size, flags as c_ulong, 0, 0, 0) } as c_int;
     if result == 0 {
         report_advice(start, length, Advice::LOCKED, Advice::NONE);
     }

@@ -67,6 +67,7 @@ pub unsafe fn syscall(
     if number == libc::SYS_ioctl && userfault::is_handshake(b) {
         touches::withdraw();
     }
+    touches::before_call(number, std::ptr::without_provenance(a as usize), b as usize, c as c_int);
     let result: c_long;
     // SAFETY: this is the caller's own call, made as the kernel's ABI prescribes.
     unsafe {

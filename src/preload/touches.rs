@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use libc::{c_int, c_void};
+use libc::{c_int, c_long, c_void};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use nix::sys::stat::FileStat;
 
@@ -102,6 +102,28 @@ pub(super) fn before(what: Ask, start: *const c_void, length: usize) -> bool {
     is_followed
 }
 
+/// Announces a system call that changes page tables in place, however the program makes it.
+pub(super) fn before_call(number: c_long, start: *const c_void, length: usize, argument: c_int) {
+    use linux_raw_sys::general::{MADV_GUARD_INSTALL, MLOCK_ONFAULT};
+    let what = match (number, argument) {
+        (
+            libc::SYS_madvise,
+            libc::MADV_DONTNEED
+            | libc::MADV_DONTNEED_LOCKED
+            | libc::MADV_FREE
+            | libc::MADV_REMOVE
+            | libc::MADV_PAGEOUT,
+        ) => Ask::Discarding,
+        (libc::SYS_madvise, libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE) => Ask::Filling,
+        // On an armed page of a file, the kernel would retry this one for ever.
+        (libc::SYS_madvise, advice) if advice as u32 == MADV_GUARD_INSTALL => Ask::Filling,
+        (libc::SYS_mlock, _) => Ask::Filling,
+        (libc::SYS_mlock2, flags) if flags as u32 & MLOCK_ONFAULT == 0 => Ask::Filling,
+        _ => return,
+    };
+    before(what, start, length);
+}
+
 /// A mapping that `mmap` has made, and that the program has not got yet.
 pub(super) struct Fresh {
     pub start: *mut c_void,
@@ -122,7 +144,8 @@ pub(super) fn mapped(
     }
     let has_copies =
         flags & libc::MAP_TYPE == libc::MAP_PRIVATE && protection & libc::PROT_WRITE != 0;
-    if is_populated && !has_copies && flags & libc::MAP_LOCKED == 0 {
+    // A driver's file has no size, and may have no way to map its pages again.
+    if is_populated && file.st_size > 0 && !has_copies && flags & libc::MAP_LOCKED == 0 {
         // SAFETY: all of its pages are the file's, so only page tables go. The kernel refuses this
         // for a mapping that `mlockall` has locked.
         unsafe {
@@ -150,7 +173,9 @@ pub(super) fn after_fork(session: &Session) {
 
 /// Has all registrations undone, for good.
 pub(super) fn withdraw() {
-    if is_on() && !HAS_WITHDRAWN.swap(true, Relaxed) {
+    if is_on() {
+        // Every caller asks, since another thread's request may still be waiting.
+        HAS_WITHDRAWN.store(true, Relaxed);
         ask(Ask::Withdrawing, 0, 0, 0);
     }
 }

@@ -19,8 +19,12 @@ pub(crate) struct Pagemap(File);
 impl Pagemap {
     /// `None` also for a process that has no memory any more, in which a scan would find nothing.
     pub fn open(path: &str) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        file.read_exact_at(&mut [0; 8], 0).ok().map(|()| Self(file))
+        File::open(path).ok().map(Self).filter(Self::is_alive)
+    }
+
+    /// Whether the address space is still there. Exit and `exec` end it.
+    pub fn is_alive(&self) -> bool {
+        self.0.read_exact_at(&mut [0; 8], 0).is_ok()
     }
 
     /// Passes each run of pages that are mapped now, and whether each was mapped by a fault of its own.

@@ -206,3 +206,60 @@ fn a_stopped_recorder_does_not_hold_the_program_up() {
         assert_eq!(rows.sum("touched"), K * page());
     });
 }
+
+/// `disturb.c` touches K pages and writes 20, half of them before it does `how`.
+fn disturb<'a>(lab: &'a Lab, how: &str) -> Launch<'a> {
+    lab.warm_file("data", PAGES * page());
+    lab.record("disturb").args(["data", how]).flag("touches").option("interval", "50ms")
+}
+
+#[test]
+fn they_stay_exact_when_pages_are_dropped_or_the_process_leaves_procfs() {
+    every_user(|lab| {
+        for how in ["pageout", "punch", "drop", "hide", "orphan"] {
+            let rows = disturb(lab, how).run().1.file(&lab.path("data"));
+            let busy =
+                rows.filter(|row| row.number("touched").max(row.number("written")) > Some(0));
+            assert_exact(&busy, K, 20, how);
+        }
+    });
+}
+
+#[test]
+fn reads_past_the_limit_of_arming_are_not_taken_for_writes() {
+    every_user(|lab| {
+        let rows = disturb(lab, "far readonly").run().1.file(&lab.path("data"));
+        assert_eq!(rows.sum("written"), 0, "{rows:#?}");
+        let rows = disturb(lab, "far").run().1.file(&lab.path("data"));
+        assert!(rows.sum("written") <= 10 * page(), "{rows:#?}");
+        assert_eq!(rows.last().unwrap().number("written"), None);
+    });
+}
+
+#[test]
+fn a_reservation_that_grows_is_still_armed_only_near_its_file() {
+    every_user(|lab| {
+        let (out, _) = disturb(lab, "reserve").run();
+        assert!(out.value("page_tables_kb") < 4096, "{out:?}");
+    });
+}
+
+#[test]
+fn locked_pages_are_not_exact_and_guard_pages_do_not_hang_even_with_the_recorder_stopped() {
+    every_user(|lab| {
+        let data = lab.path("data");
+        for how in ["lock", "guard"] {
+            let mut recording = disturb(lab, &format!("wait {how}")).spawn();
+            recording.wait_for("waiting");
+            recording.signal(nix::sys::signal::SIGSTOP);
+            recording.resume();
+            // Longer than a hook waits.
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            recording.signal(nix::sys::signal::SIGCONT);
+            recording.wait_for("changed");
+            recording.resume();
+            assert_bounded(&recording.finish().1.file(&data), how);
+            assert_bounded(&disturb(lab, how).run().1.file(&data), how);
+        }
+    });
+}

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixDatagram;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +13,7 @@ use nix::errno::Errno;
 use nix::sys::eventfd::EventFd;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::space::{Layout, Looker, Space};
+use super::space::{Layout, Looker, MAX_FILES, Space};
 use super::{Reply, Sweep};
 use crate::observe::procfs::Procfs;
 use crate::preload::desk::{Ask, Request};
@@ -61,6 +62,12 @@ impl Clerk {
     pub fn serve(&mut self) {
         let Some(shared) = self.desk.as_ref().map(|(shared, _)| shared.clone()) else { return };
         self.enrol();
+        if shared.header().desk.is_overrun.swap(0, Relaxed) != 0 {
+            self.warn(Errno::ETIMEDOUT);
+            for pid in self.spaces.keys().copied().collect::<Vec<_>>() {
+                self.with_space(pid, |space, looker| space.distrust(&EVERYTHING, looker));
+            }
+        }
         shared.header().desk.serve(|request| {
             // Its greeting was sent before its request was made.
             self.enrol();
@@ -84,7 +91,7 @@ impl Clerk {
             let is_ours = length == size_of_val(&words)
                 && secret == shared.header().desk.secret.load(Relaxed);
             let Some(pid) = pid.filter(|_| is_ours) else { continue };
-            let fd = fd.filter(|_| (self.spaces.len() as u64) < descriptors::limit() / 4);
+            let fd = fd.filter(|_| (self.spaces.len() as u64) < descriptors::limit() / 6);
             if fd.is_none() {
                 self.warn(if refusal == 0 {
                     Errno::EMFILE
@@ -101,6 +108,7 @@ impl Clerk {
         let cause = match error {
             Errno::EBUSY => "a process uses userfaultfd itself or has sandboxed itself",
             Errno::EINVAL => "this kernel's userfaultfd lacks the asynchronous mode of Linux 6.7",
+            Errno::ETIMEDOUT => "pages were mapped in advance while the recorder was held up",
             Errno::EMFILE => "there are too few descriptors (raise `ulimit -Hn`)",
             _ => "userfaultfd is denied (`faultmap doctor` prints the fix)",
         };
@@ -113,18 +121,26 @@ impl Clerk {
 
     /// Runs `work` with a process's page tables, if they can be read.
     fn with_space(&mut self, pid: Pid, work: impl FnOnce(&mut Space, &mut Looker)) {
-        let Some(pagemap) = Pagemap::open(&self.procfs.path(pid, "pagemap")) else {
+        let mut kept = self.spaces.get(&pid).and_then(|space| space.pagemap.clone());
+        if kept.take_if(|pagemap| !pagemap.is_alive()).is_some() {
+            self.spaces.remove(&pid);
+        }
+        let open = || Pagemap::open(&self.procfs.path(pid, "pagemap")).map(Rc::new);
+        let Some(pagemap) = kept.or_else(open) else {
             // Closing the userfaultfd undoes its registrations, which could fail an `mremap` now.
             self.spaces.remove(&pid);
             return;
         };
+        if let Some(space) = self.spaces.get_mut(&pid).filter(|space| space.watch.is_some()) {
+            space.pagemap = Some(pagemap.clone());
+        }
         let mut emit = |scan| {
             let event = Event { time: clock::now(), pid, what: What::Touched(Box::new(scan)) };
             let _ = self.outbox.send(Reply::Scan(event));
         };
         work(
             self.spaces.get_mut(&pid).unwrap_or(&mut Space::default()),
-            &mut Looker { pagemap, emit: &mut emit },
+            &mut Looker { pagemap: &pagemap, emit: &mut emit },
         );
     }
 
@@ -134,7 +150,12 @@ impl Clerk {
         let range =
             start / page * page..(start + length.min(EVERYTHING.end)).next_multiple_of(page);
         if ask == Ask::Forking {
+            let mut size = 0;
             self.forks.truncate(MAX_FORKS - 1);
+            self.forks.retain(|(_, layout)| {
+                size += layout.len();
+                size <= MAX_FILES
+            });
             return self.forks.push_front((
                 word,
                 self.spaces.get(&pid).map(|space| space.layout.clone()).unwrap_or_default(),
@@ -202,3 +223,7 @@ impl Clerk {
         let _ = self.wake.write(1);
     }
 }
+
+#[cfg(test)]
+#[path = "fuzz.rs"]
+mod fuzz;

@@ -1,6 +1,7 @@
 //! What is followed and armed in one address space, and looking at its page tables.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -17,6 +18,9 @@ const GROWTH: u64 = 1 << 30;
 /// A tag splits its mapping in the kernel, and a process can have only so many mappings.
 const MAX_TAGS: usize = 4096;
 
+/// Requests are not trusted, so only this many mappings are kept, and as many for calls under way.
+pub(super) const MAX_FILES: usize = 1 << 20;
+
 /// What a forked child starts from.
 #[derive(Clone, Default)]
 pub(super) struct Layout {
@@ -28,21 +32,28 @@ pub(super) struct Layout {
 #[derive(Default)]
 pub(super) struct Space {
     pub watch: Option<WriteWatch>,
+    /// It cannot be opened again once the process is not dumpable, or its first thread has ended.
+    pub pagemap: Option<Rc<Pagemap>>,
     pub layout: Layout,
     followed: Spans,
     registered: Spans,
     armed: Spans,
+    armed_bytes: u64,
     /// What `mremap` has been given, by its old address, with addresses that count from there.
     moving: FxHashMap<u64, Layout>,
 }
 
 /// Takes the looks that a request leads to.
 pub(super) struct Looker<'a> {
-    pub pagemap: Pagemap,
+    pub pagemap: &'a Pagemap,
     pub emit: &'a mut dyn FnMut(TouchScan),
 }
 
 impl Layout {
+    pub fn len(&self) -> usize {
+        self.files.len() + self.tags.len()
+    }
+
     fn files_in(&self, range: &Range<u64>) -> Vec<(Range<u64>, u64)> {
         let below_end = self.files.range(..range.end).rev();
         below_end
@@ -83,7 +94,8 @@ impl Space {
     /// Looks at a range, whether it is followed or not.
     pub fn look(&self, range: Range<u64>, occasion: Occasion, looker: &mut Looker) {
         let mut scan = TouchScan::new(range.clone(), occasion);
-        for part in self.registered.within(range.clone()) {
+        // To the kernel, a page that was never armed counts as written.
+        for part in self.armed.within(range.clone()) {
             looker.pagemap.take_written(&part, |run| scan.written.push(run));
         }
         let seen = looker.pagemap.present(&range, |run, is_by_fault| {
@@ -109,8 +121,10 @@ impl Space {
     }
 
     fn add_file(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
-        self.layout.files.insert(range.start, (range.end, wanted));
-        self.arm(range, wanted, looker);
+        if self.layout.len() < MAX_FILES {
+            self.layout.files.insert(range.start, (range.end, wanted));
+            self.arm(range, wanted, looker);
+        }
     }
 
     pub fn tagged(&mut self, id: u64, range: Range<u64>, looker: &mut Looker) {
@@ -141,8 +155,8 @@ impl Space {
     /// Arms at most the first `wanted` bytes. All of the range is registered, so that it is not split.
     fn arm(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
         self.followed.insert(range.clone());
-        self.armed.remove(&range);
-        let room = MAX_ARMED.saturating_sub(self.armed.total()).min(wanted)
+        self.forget_armed(&range);
+        let room = MAX_ARMED.saturating_sub(self.armed_bytes).min(wanted)
             / crate::sys::memory::page_size()
             * crate::sys::memory::page_size();
         let head = range.start..range.end.min(range.start + room);
@@ -157,6 +171,7 @@ impl Space {
         }
         self.registered.insert(range);
         self.armed.insert(head.clone());
+        self.armed_bytes += head.end - head.start;
         self.look(head, Occasion::Armed, looker);
     }
 
@@ -166,13 +181,25 @@ impl Space {
             let _ = watch.unregister(&part);
         }
         self.registered.remove(range);
+        self.forget_armed(range);
+    }
+
+    /// Disarms a range whose pages may have been mapped without a touch.
+    pub fn distrust(&mut self, range: &Range<u64>, looker: &mut Looker) {
+        self.forget_armed(range);
+        self.disarm(range, looker);
+    }
+
+    fn forget_armed(&mut self, range: &Range<u64>) {
+        self.armed_bytes -=
+            self.armed.within(range.clone()).map(|part| part.end - part.start).sum::<u64>();
         self.armed.remove(range);
     }
 
     pub fn forget(&mut self, range: &Range<u64>) -> Layout {
-        [&mut self.followed, &mut self.registered, &mut self.armed]
-            .into_iter()
-            .for_each(|spans| spans.remove(range));
+        self.followed.remove(range);
+        self.registered.remove(range);
+        self.forget_armed(range);
         self.layout.cut(range)
     }
 
@@ -180,11 +207,16 @@ impl Space {
         self.disarm(range, looker);
         let mut part = self.forget(range);
         // A file's mapping that reaches the end grows with the range.
-        part.files
-            .values_mut()
-            .filter(|(end, _)| *end == range.end - range.start)
-            .for_each(|file| *file = (u64::MAX, u64::MAX));
-        if self.moving.len() < MAX_TAGS {
+        for (start, (end, wanted)) in &mut part.files {
+            if *end == range.end - range.start {
+                // Its file has probably grown too, unless it was a reservation already.
+                *wanted = if *wanted < *end - start { *wanted } else { u64::MAX };
+                *end = u64::MAX;
+            }
+        }
+        if self.moving.len() < MAX_TAGS
+            && self.moving.values().map(Layout::len).sum::<usize>() < MAX_FILES
+        {
             self.moving.insert(range.start, part);
         }
     }
