@@ -10,7 +10,7 @@ mod series;
 mod stalls;
 mod summary;
 pub mod table;
-mod text;
+pub(crate) mod text;
 mod totals;
 mod traced;
 
