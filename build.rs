@@ -11,8 +11,10 @@ fn main() {
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;
     }
-    let modules =
-        ["labels", "log", "model", "observe", "preload", "record", "sys", "trace", "types"];
+    let modules = [
+        "labels", "log", "metrics", "model", "observe", "preload", "record", "sys", "trace",
+        "types",
+    ];
     for input in modules.iter().chain(&["lib.rs", "recorder.rs", "summary.rs", "tag.rs"]) {
         if PathBuf::from("src").join(input).exists() {
             println!("cargo::rerun-if-changed=src/{input}");
@@ -30,7 +32,7 @@ fn main() {
         "--lib",
         "--crate-type=cdylib",
         "--no-default-features",
-        "--features=stacks",
+        "--features=metrics,stacks",
     ]);
     cargo.args(["--target", &target]).arg("--target-dir").arg(&target_dir);
     if profile == "release" {

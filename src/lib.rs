@@ -49,6 +49,8 @@
 
 mod labels;
 pub mod log;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod model;
 mod observe;
 mod recorder;

@@ -80,6 +80,13 @@ impl Builder {
         self
     }
 
+    /// Begins a new file when the log reaches `bytes`, and keeps that many full ones. The default is
+    /// 1 GiB and 10. With `u64::MAX` the log is never rotated.
+    pub fn rotate(mut self, bytes: u64, keep: std::num::NonZeroUsize) -> Self {
+        (self.0.rotate, self.0.keep) = (Some(bytes), keep.get());
+        self
+    }
+
     /// Times each fault, for [`Totals::stall`](crate::Totals::stall) and the log.
     pub fn stalls(mut self, stalls: bool) -> Self {
         self.0.stalls = stalls;

@@ -63,6 +63,30 @@ impl LogFile {
         Ok(log)
     }
 
+    /// Whether `path` itself, and not a link there, is this file.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let both = path.symlink_metadata().ok().zip(self.file.metadata().ok());
+        both.is_some_and(|(named, own)| {
+            own.is_file() && (named.dev(), named.ino()) == (own.dev(), own.ino())
+        })
+    }
+
+    /// Whether `path` is a log of this user's that nobody is writing.
+    pub fn is_closed_log(path: &Path) -> bool {
+        let is_ours = path
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_file() && found.uid() == nix::unistd::geteuid().as_raw());
+        is_ours
+            && File::open(path).is_ok_and(|file| {
+                !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+                    && starts_with(&file, COLUMNS[..8].join(",").as_bytes())
+            })
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length.unwrap_or(0)
+    }
+
     /// How long to wait for the last write. A busy disk comes back. A pipe's reader may never.
     pub fn patience(&self) -> Duration {
         Duration::from_secs(if self.length.is_none() { 3 } else { 60 })
@@ -93,8 +117,7 @@ fn take_over(file: &File, noun: &str, signature: &[u8]) -> io::Result<()> {
     }
     let found = file.metadata()?;
     if found.len() > 0 {
-        let mut start = vec![0; signature.len()];
-        if file.read_exact_at(&mut start, 0).is_err() || start != signature {
+        if !starts_with(file, signature) {
             return Err(io::Error::other(format!(
                 "a file that is no faultmap {noun} is in the way"
             )));
@@ -103,4 +126,9 @@ fn take_over(file: &File, noun: &str, signature: &[u8]) -> io::Result<()> {
     }
     let _ = file.set_permissions(Permissions::from_mode(0o600));
     Ok(())
+}
+
+fn starts_with(file: &File, signature: &[u8]) -> bool {
+    let mut start = vec![0; signature.len()];
+    file.read_exact_at(&mut start, 0).is_ok() && start == signature
 }

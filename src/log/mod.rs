@@ -7,6 +7,7 @@ pub(crate) mod format;
 pub(crate) mod histogram;
 mod reader;
 mod render;
+pub(crate) mod rotation;
 mod row;
 pub(crate) mod writer;
 

@@ -6,7 +6,7 @@ use super::format::{COLUMNS, escape, guard};
 use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
 
 /// Notes that describe the recording come before an interval's rows, and all others after them.
-const OPENING: [&str; 12] = [
+pub(super) const OPENING: &[&str] = &[
     "format",
     "version",
     "command",
@@ -18,6 +18,8 @@ const OPENING: [&str; 12] = [
     "stalls",
     "faults",
     "touches",
+    "metrics",
+    "part",
     "gap",
 ];
 

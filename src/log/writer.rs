@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::file::LogFile;
 use super::render;
+use super::rotation::{Limits, Rotation};
 use crate::sys::thread;
 use crate::types::{Check, Interval, Note, Pid};
 
@@ -24,8 +25,7 @@ struct Arrears(Option<(Check, Vec<Note>)>);
 
 impl Arrears {
     fn owe(&mut self, dropped: Interval) {
-        let misses = dropped.check.misses + dropped.rows.iter().map(|row| row.misses).sum::<u64>();
-        self.0 = Some((Check { misses, ..dropped.check }, dropped.notes));
+        self.0 = Some((Check { misses: dropped.misses(), ..dropped.check }, dropped.notes));
     }
 
     /// Comes before [`Self::owe`] for each interval, so debts add up.
@@ -38,6 +38,51 @@ impl Arrears {
         check.read_bytes = check.read_bytes.plus(owed.read_bytes);
         check.lost += owed.lost;
         interval.notes.splice(..0, notes.into_iter().filter(|note| note.key != "gap"));
+    }
+}
+
+/// The thread's side.
+struct Sink {
+    log: LogFile,
+    rotation: Option<Rotation>,
+    arrears: Arrears,
+    step_millis: u64,
+    /// The time of the interval that follows the last one written.
+    expected: u64,
+}
+
+impl Sink {
+    fn write(&mut self, mut interval: Interval) -> io::Result<()> {
+        self.arrears.repay(&mut interval);
+        if interval.unix_millis > self.expected {
+            // First, since `end` has to be the last row.
+            interval.notes.insert(
+                0,
+                Note::new("gap", seconds(interval.unix_millis - self.expected, self.step_millis)),
+            );
+        }
+        self.rotation.iter_mut().for_each(|rotation| rotation.prepare(&mut interval));
+        let (mut rows, notes) =
+            (render::interval(&interval, self.step_millis)?, interval.notes.len());
+        let check = interval.check;
+        let next = self
+            .rotation
+            .as_mut()
+            .and_then(|rotation| rotation.close(&self.log, rows.len(), &mut interval));
+        if interval.notes.len() > notes {
+            rows = render::interval(&interval, self.step_millis)?;
+        }
+        if let Err(error) = self.log.append(&rows) {
+            next.into_iter().for_each(|(next, _)| Rotation::abandon(next, &mut interval));
+            self.arrears.owe(Interval { check, ..interval });
+            return Err(error);
+        }
+        self.expected = interval.unix_millis + self.step_millis;
+        let Some(rotation) = &mut self.rotation else { return Ok(()) };
+        rotation.written(&interval);
+        let Some((next, held_back)) = next else { return Ok(()) };
+        (self.log, self.arrears.0) = (next, Some((held_back, Vec::new())));
+        rotation.turn(&mut self.log)
     }
 }
 
@@ -54,37 +99,38 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn start(mut log: LogFile, step_millis: u64, first_millis: u64) -> io::Result<Self> {
+    pub fn start(
+        log: LogFile,
+        limits: Limits,
+        step_millis: u64,
+        first_millis: u64,
+    ) -> io::Result<Self> {
         let (intervals, inbox) = crossbeam_channel::bounded::<Interval>(MAX_INTERVALS);
         let (running, ended) = crossbeam_channel::bounded(0);
         let (queued_rows, failure) = (Arc::new(AtomicUsize::new(0)), Arc::new(OnceLock::new()));
         let patience = log.patience();
         let shared = (queued_rows.clone(), failure.clone());
+        let rotation = Rotation::new(&log, limits);
         let tid = thread::spawn("faultmap-write", move || {
             let (queued_rows, failure) = shared;
-            let (mut arrears, mut expected) = (Arrears::default(), first_millis);
-            for mut interval in inbox {
+            let mut sink = Sink {
+                log,
+                rotation,
+                arrears: Arrears::default(),
+                step_millis,
+                expected: first_millis,
+            };
+            for interval in inbox {
                 queued_rows.fetch_sub(interval.rows.len(), Relaxed);
-                arrears.repay(&mut interval);
-                if interval.unix_millis > expected {
-                    // First, since `end` has to be the last row.
-                    interval.notes.insert(
-                        0,
-                        Note::new("gap", seconds(interval.unix_millis - expected, step_millis)),
-                    );
-                }
-                let rows = render::interval(&interval, step_millis).map_err(io::Error::from);
-                match rows.and_then(|rows| log.append(&rows)) {
-                    Ok(()) => expected = interval.unix_millis + step_millis,
-                    Err(error) => {
-                        let _ = failure
-                            .set(format!("could not write all of the log {:?}: {error}", log.path));
-                        arrears.owe(interval);
-                    }
+                if let Err(error) = sink.write(interval) {
+                    let _ = failure.set(format!(
+                        "could not write all of the log {:?}: {error}",
+                        sink.log.path
+                    ));
                 }
             }
             // The lock goes before anyone is told that the log is complete.
-            drop((log, running));
+            drop((sink, running));
         })?;
         Ok(Self {
             intervals,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Error;
+use crate::log::rotation::Limits;
 use crate::types::{Detail, Pid};
 
 /// A recording's settings.
@@ -33,6 +34,12 @@ pub struct Config {
     pub stacks: bool,
     /// Follows first touches and writes.
     pub touches: bool,
+    /// Where to serve Prometheus metrics: a port, or a host and a port.
+    pub metrics: Option<String>,
+    /// The size at which the log is rotated, if one was asked for. `u64::MAX` is never.
+    pub rotate: Option<u64>,
+    /// How many rotated files are kept.
+    pub keep: usize,
 }
 
 /// Which faults are recorded.
@@ -60,6 +67,9 @@ impl Default for Config {
             trace: None,
             stacks: false,
             touches: false,
+            metrics: None,
+            rotate: None,
+            keep: 10,
         }
     }
 }
@@ -81,6 +91,9 @@ impl Config {
             trace: variable("FAULTMAP_TRACE").map(PathBuf::from),
             stacks: parsed("FAULTMAP_STACKS", parse_switch)?.unwrap_or(default.stacks),
             touches: parsed("FAULTMAP_TOUCHES", parse_switch)?.unwrap_or(default.touches),
+            metrics: parsed("FAULTMAP_METRICS", |text| Ok(text.into()))?,
+            rotate: parsed("FAULTMAP_ROTATE", parse_rotate)?,
+            keep: parsed("FAULTMAP_KEEP", parse_keep)?.unwrap_or(default.keep),
         })
     }
 
@@ -111,6 +124,10 @@ impl Config {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits { bytes: self.rotate.unwrap_or(1 << 30), keep: self.keep }
     }
 
     pub(super) fn detail(&self) -> Detail {
@@ -150,6 +167,35 @@ fn parse_switch(text: &str) -> Result<bool, String> {
         "0" | "off" | "false" | "no" => Ok(false),
         _ => Err("use 1 or on, or 0 or off".into()),
     }
+}
+
+/// Reads a size such as `64K`, `100MB` or `1.5GiB`, in powers of 1024; or `off`.
+pub fn parse_rotate(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit = unit.trim_start();
+    let unit = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit);
+    match number
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024f64.powi(power as i32))
+    {
+        _ if text == "off" => Ok(u64::MAX),
+        Some(bytes @ 4096.0..) => Ok(bytes as u64),
+        _ => Err("give a size of 4K or more, such as 100M or 1G, or off".into()),
+    }
+}
+
+/// Reads how many rotated files to keep.
+pub fn parse_keep(text: &str) -> Result<usize, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|count| *count > 0)
+        .ok_or("give a number of files, from 1 up".into())
 }
 
 /// Reads `major` or `all`.

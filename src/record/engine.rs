@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Error;
 use super::intake::Intake;
 use super::notes::{self, Notes};
+use super::outputs::Outputs;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use crate::Summary;
-use crate::log::writer::Writer;
 use crate::model::{Closing, Counters, Ledger, MAX_TAGS, Model};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
@@ -31,11 +31,10 @@ pub(super) struct Engine {
     pub model: Model,
     pub ledger: Ledger,
     pub sampling: Sampling,
-    pub writer: Option<Writer>,
-    pub tracer: Option<Tracer>,
+    pub outputs: Outputs,
+    /// How many threads the recording has.
+    pub thread_count: usize,
     pub detail: Detail,
-    /// Kept for a host that will be asked for it.
-    pub summary: Option<Summary>,
     pub notes: Notes,
     pub schedule: Schedule,
     pub first_name: Text,
@@ -75,10 +74,7 @@ impl Engine {
         while self.schedule.ends_at <= until {
             self.apply_before(self.schedule.ends_at);
             let (interval, _) = self.close(false);
-            self.summary.iter_mut().for_each(|summary| summary.add(&interval));
-            if let Some(writer) = &mut self.writer {
-                writer.send(interval);
-            }
+            self.outputs.send(interval);
             self.schedule.advance();
         }
         self.apply_before(self.schedule.ends_at);
@@ -105,7 +101,7 @@ impl Engine {
     }
 
     fn feed_trace(&mut self) {
-        if let Some(tracer) = &mut self.tracer {
+        if let Some(tracer) = &mut self.outputs.tracer {
             tracer.send(self.model.take_traced(), self.intake.lost());
         }
     }
@@ -190,7 +186,7 @@ impl Engine {
         let counted = self.audit().misses;
         self.catch_up();
         self.wait_for_scans();
-        let (mut summary, rows) = (self.summary.clone()?, self.model.rows_so_far());
+        let (mut summary, rows) = (self.outputs.summary.clone()?, self.model.rows_so_far());
         let placed = summary.misses + rows.iter().map(|row| row.misses).sum::<u64>();
         let check = Check {
             misses: counted.saturating_sub(placed),
@@ -299,7 +295,7 @@ impl Engine {
         }
         let (mut last, counters) = self.close(true);
         self.feed_trace();
-        let traced = self.tracer.take().map_or(Ok(Vec::new()), Tracer::finish);
+        let traced = self.outputs.tracer.take().map_or(Ok(Vec::new()), Tracer::finish);
         last.notes.extend(
             traced
                 .as_ref()
@@ -327,14 +323,12 @@ impl Engine {
         last.notes.push(Note::new("total", if is_exact { "exact" } else { "partial" }));
         last.notes.push(Note::new("end", reason));
 
-        self.summary.iter_mut().for_each(|summary| summary.add(&last));
-        let written =
-            self.writer.map_or(Ok(()), |writer| writer.finish(last)).and(traced.map(drop));
+        let written = self.outputs.finish(last).and_then(|summary| traced.map(|_| summary));
         // Before the events are closed, which takes the kernel a while.
         if let Some(door) = self.intake.door() {
             door.dismiss(written.as_ref().err().or(unmatched.as_ref()).map(String::as_str));
         }
-        written.map(|()| self.summary).map_err(Error::Incomplete)
+        written.map_err(Error::Incomplete)
     }
 
     fn sweep_once_more(&mut self) {

@@ -36,6 +36,15 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The port for metrics could not be opened.
+    #[error("cannot serve metrics on {address:?}: {cause}")]
+    #[non_exhaustive]
+    Metrics {
+        /// The address as it was given.
+        address: String,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The system refused something that no recording can do without.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]

@@ -20,10 +20,7 @@ use crate::types::Note;
 
 pub(crate) const FALLBACK_WARNING: &str = "no recorder process could be started or may look in, so only this process is recorded, on threads inside it";
 
-/// The engine's, the writer's, the sampler's, the bell's and the heir. A trace and touches each add one.
-const OUR_THREADS: u64 = 5;
-
-/// The process that has those threads, or 0. A forked child has the value but not the threads.
+/// The process that has the recorder's threads, or 0. A forked child has the value but not the threads.
 static HOST: AtomicU32 = AtomicU32::new(0);
 static MUST_END: AtomicBool = AtomicBool::new(false);
 
@@ -101,12 +98,8 @@ fn follow(mut engine: Engine, heir: &Sender<()>) {
     let is_deserted = |engine: &Engine| {
         let census = &engine.intake.census;
         census.procfs.stat(census.first).is_some_and(|stat| {
-            stat.has_lost_main_thread
-                && stat.threads
-                    <= OUR_THREADS
-                        + 1
-                        + u64::from(engine.tracer.is_some())
-                        + u64::from(engine.intake.touching.is_some())
+            // Ours, the heir, and the main thread that has ended.
+            stat.has_lost_main_thread && stat.threads <= engine.thread_count as u64 + 2
         })
     };
     while !engine.intake.census.first_is_leaving {

@@ -17,6 +17,7 @@ mod intake;
 pub mod launched;
 pub(crate) mod mailbox;
 mod notes;
+mod outputs;
 #[cfg(feature = "cli")]
 pub mod preloadable;
 mod sampling;
@@ -25,5 +26,7 @@ mod start;
 mod touching;
 
 pub(crate) use config::checked_interval;
-pub use config::{Config, Faults, parse_duration, parse_faults, parse_interval};
+pub use config::{
+    Config, Faults, parse_duration, parse_faults, parse_interval, parse_keep, parse_rotate,
+};
 pub use error::Error;

@@ -9,18 +9,16 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::adopt::{adopt_mappings, name_threads, open_perf};
 use super::census::Census;
-use super::config::with_pid;
 use super::engine::Engine;
 use super::error::failed_to;
 use super::intake::Intake;
 use super::mailbox::Mailbox;
 use super::notes::{self, Notes};
+use super::outputs::Opened;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use super::touching::{READAHEAD_WARNING, Touching};
 use super::{Config, Error};
-use crate::log::file::LogFile;
-use crate::log::writer::Writer;
 use crate::model::{Ledger, Model};
 use crate::observe::denial::Denial;
 use crate::observe::door::Door;
@@ -34,7 +32,6 @@ use crate::preload::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::{self, Survivable};
 use crate::sys::{clock, descriptors, thread};
-use crate::trace::writer::{TraceFile, Tracer};
 use crate::types::{Detail, Labels, Note, Pid};
 
 /// Whom to record, and what this host allows.
@@ -52,8 +49,7 @@ pub(super) struct Setup {
     config: Config,
     subject: Subject,
     labels: Option<Labels>,
-    log: Option<LogFile>,
-    trace: Option<TraceFile>,
+    opened: Opened,
     pub door: Option<Door>,
     /// The first process is to wait at its exit until the door dismisses it.
     first_waits: bool,
@@ -83,27 +79,13 @@ impl Setup {
         // The labels come first, so that a mistake in them does not cost an earlier log.
         let labels = config.labels.as_deref().map(crate::labels::read).transpose();
         let labels = labels.map_err(|error| Error::Labels(error.to_string()))?;
-        let create = |path: std::path::PathBuf| {
-            LogFile::create(&path).map_err(|cause| Error::Log { path, cause })
-        };
-        let log =
-            config.log.as_ref().map(|path| with_pid(path, subject.pid)).map(create).transpose()?;
-        let create = |path: std::path::PathBuf| {
-            TraceFile::create(&path).map_err(|cause| Error::Trace { path, cause })
-        };
-        let trace = config
-            .trace
-            .as_ref()
-            .map(|path| with_pid(path, subject.pid))
-            .map(create)
-            .transpose()?;
+        let opened = Opened::new(config, subject.pid)?;
         let (door, command, bell, warnings) = <_>::default();
         Ok(Self {
             config: config.clone(),
             subject,
             labels,
-            log,
-            trace,
+            opened,
             door,
             first_waits: false,
             command,
@@ -112,21 +94,25 @@ impl Setup {
         })
     }
 
-    /// For the preloaded library, whose program has started already: bad labels are only a warning.
+    /// For the preloaded library, whose program has started already: it does without what it can.
     pub fn for_shim(config: &Config, subject: Subject) -> Result<Self, Error> {
-        let setup = match Self::new(config, subject) {
-            Err(Error::Labels(why)) => Self {
-                warnings: vec![format!("{why}; recording without labels")],
-                ..Self::new(&Config { labels: None, ..config.clone() }, subject)?
-            },
-            setup => setup?,
-        };
-        Ok(Self { first_waits: true, ..setup })
+        let (mut config, mut warnings) = (config.clone(), Vec::new());
+        loop {
+            match Self::new(&config, subject) {
+                Err(why @ Error::Labels(_)) if config.labels.take().is_some() => {
+                    warnings.push(format!("{why}; recording without labels"))
+                }
+                Err(why @ Error::Metrics { .. }) if config.metrics.take().is_some() => {
+                    warnings.push(format!("{why}; recording without them"))
+                }
+                setup => return Ok(Self { first_waits: true, warnings, ..setup? }),
+            }
+        }
     }
 
     #[cfg(feature = "cli")]
     pub fn log_path(&self) -> std::path::PathBuf {
-        self.log.as_ref().map(|log| log.path.clone()).unwrap_or_default()
+        self.opened.log.as_ref().map(|log| log.path.clone()).unwrap_or_default()
     }
 
     /// Also returns what the user should be told at once.
@@ -136,15 +122,18 @@ impl Setup {
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
         let mailbox = self.bell.as_ref().map(|(bell, _)| Mailbox::open(bell.clone()));
-        let (writer, sampler, mut ours) = self
-            .start_threads(&schedule, &wake)
-            .map_err(failed_to("start the recorder's threads"))?;
-
-        let start = |file| Tracer::start(file, procfs, self.config.stacks, self.first_waits);
-        let tracer = self.trace.take().map(start).transpose();
-        let mut tracer = tracer.map_err(failed_to("start the recorder's threads"))?;
-        ours.extend(tracer.iter().flat_map(|tracer| &tracer.tids));
-
+        let (sampler, mut ours) =
+            self.start_threads(&wake).map_err(failed_to("start the recorder's threads"))?;
+        let outputs = std::mem::take(&mut self.opened).start(
+            &self.config,
+            &schedule,
+            procfs,
+            self.first_waits,
+        );
+        let mut outputs = outputs.map_err(failed_to("start the recorder's threads"))?;
+        // From the first, since an interval can end while the baselines are taken.
+        outputs.summary = mailbox.is_some().then(crate::Summary::new);
+        ours.extend(outputs.threads());
         let (toucher, touch_flags) = self.start_toucher(&wake)?.unzip();
         ours.extend(toucher.as_ref().map(|toucher| toucher.tid));
 
@@ -202,7 +191,8 @@ impl Setup {
                 "the library is not in the program, so touched is an upper bound"
             }));
         }
-        if let Some(tracer) = &mut tracer {
+        outputs.note().into_iter().for_each(|note| notes.add(note));
+        if let Some(tracer) = &mut outputs.tracer {
             tracer.begin((schedule.began, schedule.began_unix), detail, notes.waiting());
             model.begin_tracing(detail.minor_faults);
             name_threads(&mut model, &census, schedule.began);
@@ -212,15 +202,13 @@ impl Setup {
         let shim =
             self.door.map(|door| (door, Shim::new(page_size(), perf.is_some(), clock::now())));
         let mut engine = Engine {
-            // From the first, since an interval can end while the baselines are taken.
-            summary: mailbox.is_some().then(crate::Summary::new),
+            thread_count: ours.len(),
             first_name: model.name_of(pid).cloned().unwrap_or_default(),
             intake: Intake::new(perf, shim, mailbox, census, wake),
             model,
             ledger: Ledger::default(),
             sampling: Sampling::new(sampler),
-            writer,
-            tracer,
+            outputs,
             detail,
             notes,
             probes_reset_at: schedule.began,
@@ -232,16 +220,10 @@ impl Setup {
     }
 
     /// They start before the events are opened, so none inherits one. Also returns all their ids.
-    fn start_threads(
-        &mut self,
-        schedule: &Schedule,
-        wake: &Arc<EventFd>,
-    ) -> std::io::Result<(Option<Writer>, Sampler, Vec<Pid>)> {
-        let start_writer = |log| Writer::start(log, schedule.step_millis, schedule.unix_millis);
-        let writer = self.log.take().map(start_writer).transpose()?;
+    fn start_threads(&mut self, wake: &Arc<EventFd>) -> std::io::Result<(Sampler, Vec<Pid>)> {
         let sampler = Sampler::start(self.subject.procfs, self.subject.survivable, wake.clone())?;
         let mut ours = vec![thread::id(), sampler.tid];
-        ours.extend(writer.as_ref().map(|writer| writer.tid));
+
         ours.extend(self.door.as_ref().map(|door| door.open(wake.clone())).transpose()?);
         if let Some((_, rung)) = self.bell.take() {
             // Other threads cannot write the eventfd, which is in our own descriptor table.
@@ -250,7 +232,7 @@ impl Setup {
                 rung.iter().for_each(|()| _ = wake.write(1))
             })?);
         }
-        Ok((writer, sampler, ours))
+        Ok((sampler, ours))
     }
 
     /// Also returns the flags for the shim.

@@ -51,6 +51,21 @@ pub(crate) fn survives_touches() -> (bool, bool) {
     (survives_all(&[libc::SYS_ioctl]), survives_all(&[libc::SYS_ioctl, libc::SYS_userfaultfd]))
 }
 
+#[cfg(feature = "metrics")]
+pub(crate) fn survives_serving() -> bool {
+    survives_sockets()
+        && survives_all(&[
+            libc::SYS_listen,
+            libc::SYS_accept4,
+            libc::SYS_getsockname,
+            libc::SYS_ioctl,
+        ])
+}
+
+pub(crate) fn survives_rotating() -> bool {
+    survives_all(&[libc::SYS_renameat2, libc::SYS_unlinkat])
+}
+
 /// What no recorder can do without, beyond the calls that loading any program takes.
 pub(crate) fn survives_recording() -> bool {
     survives_all(&[

@@ -130,3 +130,10 @@ pub(crate) struct Interval {
     pub detail: Detail,
     pub notes: Vec<Note>,
 }
+
+impl Interval {
+    /// Placed and unplaced.
+    pub fn misses(&self) -> u64 {
+        self.check.misses + self.rows.iter().map(|row| row.misses).sum::<u64>()
+    }
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use faultmap::record::{Config, Faults, parse_faults, parse_interval};
+use faultmap::record::{Config, Faults, parse_faults, parse_interval, parse_keep, parse_rotate};
 use faultmap::report::{By, Summary, table};
 
 /// A larger log would keep the user waiting for its summary.
@@ -39,6 +39,15 @@ pub struct Flags {
     /// Find which pages are touched and written, and which are loaded but never used
     #[arg(long)]
     touches: bool,
+    /// Serve Prometheus metrics on a port of loopback, or on HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
+    /// Begin a new file when the log reaches this size, or off [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = parse_rotate)]
+    rotate: Option<u64>,
+    /// How many full files of the log to keep [default: 10]
+    #[arg(long, value_name = "N", value_parser = parse_keep)]
+    keep: Option<usize>,
     /// Behave as if perf were denied: exact totals, estimated misses per file
     #[arg(long)]
     no_perf: bool,
@@ -61,6 +70,9 @@ impl Flags {
         config.stalls |= self.stalls;
         config.trace = self.trace.clone().or(config.trace);
         config.stacks |= self.stacks;
+        config.metrics = self.metrics.clone().or(config.metrics);
+        config.rotate = self.rotate.or(config.rotate);
+        config.keep = self.keep.unwrap_or(config.keep);
         config.touches |= self.touches;
         config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
