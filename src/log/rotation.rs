@@ -13,6 +13,9 @@ use super::render::OPENING;
 use crate::sys::sandbox;
 use crate::types::{Check, Interval, Measure, Note};
 
+/// How many intervals a full file may wait for one after which its counters and its misses agree.
+const MAX_WAIT: u32 = 100;
+
 /// When a log is rotated.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -31,6 +34,7 @@ pub(super) struct Rotation {
     /// The live file's place in this recording, and whether it has any interval yet.
     part: u64,
     is_fresh: bool,
+    waited: u32,
     /// The live file's sums.
     misses: u64,
     counter_misses: u64,
@@ -49,6 +53,7 @@ impl Rotation {
             opening: None,
             part: 1,
             is_fresh: false,
+            waited: 0,
             misses: 0,
             counter_misses: 0,
             task_misses: 0,
@@ -104,10 +109,21 @@ impl Rotation {
         {
             return None;
         }
+        let (counter, task) = self.excess(interval);
+        let covers = |cell: Measure, excess: i64| cell.get().unwrap_or(0) as i64 >= excess;
+        let Check { counter_misses, task_misses, .. } = interval.check;
+        if self.waited < MAX_WAIT
+            && !(task_misses.get().is_some()
+                && covers(task_misses, task)
+                && covers(counter_misses, counter))
+        {
+            self.waited += 1;
+            return None;
+        }
+        self.waited = 0;
         let next = LogFile::create(&self.sibling("next"))
             .inspect_err(|error| self.give_up(error, interval))
             .ok()?;
-        let (counter, task) = self.excess(interval);
         let hold_back = |cell: &mut Measure, excess: i64| {
             let held = cell.get().map(|count| count.min(excess.max(0) as u64));
             *cell = cell.get().zip(held).map(|(count, held)| count - held).into();

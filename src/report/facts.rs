@@ -1,5 +1,6 @@
 //! What one log says about its own recording: its notes, and the sums of its check rows.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::audit::Counts;
@@ -28,6 +29,10 @@ pub(super) struct Facts {
     pub has_total: bool,
     pub partial: bool,
     ended: bool,
+    /// Its place in a rotated log, from 0, and whether another file follows.
+    part: u64,
+    is_rotated: bool,
+    lacks_neighbour: bool,
     alive: Option<String>,
     /// Misses since the last check row, which no counter covers yet.
     unchecked: Option<u64>,
@@ -78,7 +83,8 @@ impl Facts {
             }
             "alive" => self.alive = Some(value.into()),
             "total" => (self.has_total, self.partial) = (true, self.partial || value != "exact"),
-            "end" => self.ended = true,
+            "end" => (self.ended, self.is_rotated) = (true, value == "rotated"),
+            "part" => self.part = value.parse().map_or(0, |part: u64| part.saturating_sub(1)),
             "warning" if self.warnings.iter().any(|known| known == value) => {}
             "warning" if self.warnings.len() < MAX_WARNINGS => self.warnings.push(value.into()),
             "warning" => self.further_warnings += 1,
@@ -86,9 +92,22 @@ impl Facts {
         }
     }
 
-    /// Whether the log has its last row.
+    /// Finds the files of rotated logs whose predecessor or successor is not among them.
+    pub fn link_parts(logs: &mut [Self]) {
+        let parts: BTreeSet<_> = logs.iter().map(|log| (log.first_pid, log.part)).collect();
+        for log in logs {
+            let neighbours = [log.part.checked_sub(1), log.is_rotated.then_some(log.part + 1)];
+            log.lacks_neighbour = neighbours
+                .into_iter()
+                .flatten()
+                .any(|part| !parts.contains(&(log.first_pid, part)));
+            log.has_total &= !log.lacks_neighbour && !log.is_rotated;
+        }
+    }
+
+    /// Whether the log has its last row, and no rotated file beside it is missing.
     pub fn is_complete(&self) -> bool {
-        self.ended && self.cut_off_at.is_none()
+        self.ended && self.cut_off_at.is_none() && !self.lacks_neighbour
     }
 
     /// Whether region rows still wait for their check row.
@@ -118,6 +137,9 @@ impl Facts {
             caveats.push(format!("the log is cut off in line {line}; only whole rows are counted"));
         } else if !self.ended {
             caveats.push("the log has no end: it is still growing, or its recorder died".into());
+        }
+        if self.lacks_neighbour {
+            caveats.push("the log was rotated, and not all of its files are here".into());
         }
         if self.partial {
             caveats.push("the total is a lower bound: a process died before its last count".into());

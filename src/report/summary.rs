@@ -68,6 +68,7 @@ impl Summary {
                 summary.add_log(&name, file).with_context(context)?;
             }
         }
+        Facts::link_parts(&mut summary.logs);
         summary.settle_methods();
         Ok(summary)
     }

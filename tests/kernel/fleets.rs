@@ -26,8 +26,9 @@ fn get(address: &str, path: &str) -> Option<String> {
 fn serving(lab: &Lab, name: &str) -> (Recording, String) {
     let file = lab.cold_file(name, 300 * page());
     let launch = lab
-        .record("hold")
+        .record("use")
         .arg(file)
+        .args(["random wait", "300", "0"])
         .option("metrics", "0")
         .option("interval", "20ms")
         .flag("stalls");
