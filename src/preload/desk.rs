@@ -41,10 +41,12 @@ pub(crate) enum Ask {
     /// The program is about to use userfaultfd itself, or to sandbox itself.
     Withdrawing,
     Leaving,
+    /// A call of `mmap` with `MAP_POPULATE` begins, if the word is 1, or has ended.
+    Populating,
 }
 
 impl Ask {
-    pub const ALL: [Self; 12] = {
+    pub const ALL: [Self; 13] = {
         use Ask::*;
         [
             Mapped,
@@ -59,6 +61,7 @@ impl Ask {
             Forked,
             Withdrawing,
             Leaving,
+            Populating,
         ]
     };
 }

@@ -72,6 +72,8 @@ pub unsafe fn mmap(
         )
     });
 
+    let _populating =
+        (file.is_some() && flags & libc::MAP_POPULATE != 0).then(touches::Populating::begin);
     let result = call();
     if result == libc::MAP_FAILED {
         return result;

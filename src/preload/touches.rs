@@ -124,6 +124,22 @@ pub(super) fn before_call(number: c_long, start: *const c_void, length: usize, a
     before(what, start, length);
 }
 
+/// While this lasts, the page tables of a new mapping are full and say nothing about touches.
+pub(super) struct Populating(());
+
+impl Populating {
+    pub fn begin() -> Self {
+        ask(Ask::Populating, 0, 0, 1);
+        Self(())
+    }
+}
+
+impl Drop for Populating {
+    fn drop(&mut self) {
+        ask(Ask::Populating, 0, 0, 0);
+    }
+}
+
 /// A mapping that `mmap` has made, and that the program has not got yet.
 pub(super) struct Fresh {
     pub start: *mut c_void,

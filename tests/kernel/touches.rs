@@ -263,3 +263,16 @@ fn locked_pages_are_not_exact_and_guard_pages_do_not_hang_even_with_the_recorder
         }
     });
 }
+
+#[test]
+fn a_look_in_the_middle_of_map_populate_takes_nothing_for_touched() {
+    every_user(|lab| {
+        // An interval ends in at least one of these calls, all but surely.
+        let runs = (0..20).map(|_| launch(lab, "populate", W).option("interval", "10ms").run().1);
+        let touched: Vec<_> =
+            runs.map(|log| log.file(&lab.path("data")).sum("touched") / page()).collect();
+        // A recorder that is held up for a whole interval falls back on what is resident.
+        assert!(touched.iter().all(|pages| [K, PAGES].contains(pages)), "{touched:?}");
+        assert!(touched.contains(&K), "{touched:?}");
+    });
+}

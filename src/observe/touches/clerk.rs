@@ -175,6 +175,8 @@ impl Clerk {
                 space.look_at_followed(&range, Occasion::Last, looker);
                 space.forget(&range);
             }
+            Ask::Populating if word == 1 => space.populating = space.populating.saturating_add(1),
+            Ask::Populating => space.populating = space.populating.saturating_sub(1),
             Ask::Filling => space.disarm(&range, looker),
             Ask::Moving => space.pick_up(&range, looker),
             Ask::Moved => space.put_down(word, &range, looker),
@@ -211,10 +213,7 @@ impl Clerk {
                 let deadline = clock::now() + SECOND / 1000;
                 self.with_space(pid, |space, looker| {
                     let more = std::iter::from_fn(|| pieces.next_if(|_| clock::now() < deadline));
-                    [first]
-                        .into_iter()
-                        .chain(more)
-                        .for_each(|piece| space.look(piece, Occasion::Other, looker));
+                    [first].into_iter().chain(more).for_each(|piece| space.sweep(piece, looker));
                 });
                 self.serve();
             }

@@ -34,6 +34,8 @@ pub(super) struct Space {
     pub watch: Option<WriteWatch>,
     /// It cannot be opened again once the process is not dumpable, or its first thread has ended.
     pub pagemap: Option<Rc<Pagemap>>,
+    /// How many calls with `MAP_POPULATE` are under way.
+    pub populating: u32,
     pub layout: Layout,
     followed: Spans,
     registered: Spans,
@@ -113,6 +115,14 @@ impl Space {
 
     pub fn look_at_followed(&self, range: &Range<u64>, occasion: Occasion, looker: &mut Looker) {
         self.followed.within(range.clone()).for_each(|part| self.look(part, occasion, looker));
+    }
+
+    pub fn sweep(&self, range: Range<u64>, looker: &mut Looker) {
+        if self.populating == 0 {
+            self.look(range, Occasion::Other, looker);
+        } else {
+            self.look_at_followed(&range, Occasion::Other, looker);
+        }
     }
 
     pub fn mapped(&mut self, range: Range<u64>, file_bytes: u64, looker: &mut Looker) {
