@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::Summary;
 use super::group::{By, Group, Key, UNPLACED};
 use super::stalls::Stalls;
 use super::text::seconds;
 use super::totals::Totals;
+use super::{Finding, Summary};
 use crate::log::Method;
 use crate::log::format::guard;
 
@@ -193,6 +193,8 @@ pub fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     if let Some(traced) = &summary.traced {
         writeln!(out, "  \"trace\": {},", traced.json())?;
     }
+    let findings: Value = summary.findings().iter().map(Finding::json).collect();
+    writeln!(out, "  \"findings\": {findings},")?;
     write!(out, "  \"warnings\": {},\n  \"rows\": [", json!(summary.warnings()))?;
     // Streamed, since a long recording has more lines than are worth holding twice.
     let mut separator = "";

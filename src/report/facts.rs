@@ -17,6 +17,7 @@ pub(super) struct Facts {
     pub first_pid: Option<u32>,
     pub command: Option<String>,
     pub interval: Option<Duration>,
+    pub page_size: Option<u64>,
     /// How the first process ended, such as `exit 0`.
     pub outcome: Option<String>,
     /// Over the intervals that have their check row.
@@ -75,6 +76,7 @@ impl Facts {
             "command" => self.command = Some(value.into()),
             "interval" => self.interval = seconds().filter(|interval| !interval.is_zero()),
             "exit" | "signal" => self.outcome = Some(format!("{key} {value}")),
+            "page_size" => self.page_size = value.parse().ok().filter(|&size| size > 0),
             "perf" => self.user_faults_only = value == "user",
             "misses_before" => add_cell(&mut self.misses_before, value.parse().ok()),
             "gap" => {

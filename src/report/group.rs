@@ -150,6 +150,13 @@ impl Groups {
         self.groups[place].describe(self.by, row);
     }
 
+    /// Sets the latest sample of the line with this name, if there is one.
+    pub fn set_level(&mut self, name: &str, level: Level) {
+        if let Some(&place) = self.places.get(&Key { name: name.into(), ..Key::default() }) {
+            self.groups[place].level = Some(level);
+        }
+    }
+
     pub fn has_names(&self) -> bool {
         self.places.keys().any(|key| !key.name.is_empty())
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,7 +12,10 @@ use rustc_hash::FxHashSet;
 
 use super::audit::Audit;
 use super::facts::Facts;
+use super::files::Files;
+use super::glob::Glob;
 use super::group::{By, Group, Groups};
+use super::progress;
 use super::series::Axis;
 use super::text::{counted, decimals, printable};
 use super::totals::{Totals, combine};
@@ -20,10 +24,24 @@ use crate::log::{Error, Kind, Method, Reader, Row};
 /// Assumed of a log that lacks the note `interval=`.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How logs are read.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// What one line stands for. [`By::File`] keeps the tags too.
+    pub by: By,
+    /// The files that each matches count as one file, named by the glob. The first match wins.
+    pub groups: Vec<Glob>,
+    /// Whether a terminal on standard error gets a progress bar.
+    pub progress: bool,
+}
+
 /// One or more logs, added up.
 pub struct Summary {
     pub(super) by: By,
     pub(super) logs: Vec<Facts>,
+    /// Where each of `logs` is.
+    pub(super) paths: Vec<PathBuf>,
+    pub(super) files: Files,
     pub(super) total: Totals,
     /// The start of the first interval and the end of the last.
     pub(super) span: Option<(Duration, Duration)>,
@@ -45,7 +63,22 @@ pub struct Summary {
 impl Summary {
     /// Reads `paths`, in any order, as one log. A file that is named twice counts once.
     pub fn read(paths: &[impl AsRef<Path>], by: By) -> anyhow::Result<Self> {
+        Self::read_with(paths, &Options { by, ..Options::default() }, |_| {})
+    }
+
+    /// Like [`read`](Self::read), and shows `watch` every row, notes included, log after log.
+    ///
+    /// A row of a grouped file has the glob as its `path`, and the sums over the group as its
+    /// `file_mapped` and `file_resident`.
+    pub fn read_with(
+        paths: &[impl AsRef<Path>],
+        options: &Options,
+        mut watch: impl FnMut(&Row),
+    ) -> anyhow::Result<Self> {
+        let (by, bar) = (options.by, progress::bar(paths, options.progress));
         let mut summary = Self {
+            paths: Vec::new(),
+            files: Files::new(&options.groups),
             by,
             logs: Vec::new(),
             total: Totals::default(),
@@ -65,7 +98,14 @@ impl Summary {
             let file = File::open(path).with_context(context)?;
             let metadata = file.metadata().with_context(context)?;
             if seen.insert((metadata.dev(), metadata.ino())) {
-                summary.add_log(&name, file).with_context(context)?;
+                summary.add_log(&name, bar.wrap_read(file), &mut watch).with_context(context)?;
+                summary.paths.push(path.as_ref().into());
+            }
+        }
+        if by == By::File {
+            // The last row of a group need not have been its latest.
+            for (name, level) in summary.files.group_levels() {
+                summary.groups.set_level(name, level);
             }
         }
         Facts::link_parts(&mut summary.logs);
@@ -73,7 +113,12 @@ impl Summary {
         Ok(summary)
     }
 
-    fn add_log(&mut self, name: &str, file: File) -> Result<(), Error> {
+    fn add_log(
+        &mut self,
+        name: &str,
+        file: impl Read + Send + 'static,
+        watch: &mut impl FnMut(&Row),
+    ) -> Result<(), Error> {
         let mut reader = Reader::new(file)?;
         let mut facts = Facts::new(name.into());
         let mut row = Row::default();
@@ -81,6 +126,7 @@ impl Summary {
         while reader.read_row(&mut row)? {
             facts.add(&row);
             if row.kind == Kind::Note {
+                watch(&row);
                 continue;
             }
             let tick = match current {
@@ -88,7 +134,8 @@ impl Summary {
                 _ => self.enter(row.time, facts.interval.unwrap_or(DEFAULT_INTERVAL)),
             };
             current = Some((row.time, tick));
-            self.add_row(&row, tick);
+            self.add_row(&mut row, tick);
+            watch(&row);
         }
         facts.cut_off_at = reader.cut_off_at();
         // Rows after the last check row are only the start of their interval.
@@ -111,18 +158,24 @@ impl Summary {
         self.axis.get_or_insert(Axis::new(start, interval)).place(start)
     }
 
-    fn add_row(&mut self, row: &Row, tick: i64) {
+    fn add_row(&mut self, row: &mut Row, tick: i64) {
+        // Tags come before the folding, since their residency is added up path by path.
+        match self.by {
+            By::File if row.tag.is_some() && row.kind != Kind::Check => self.tags.add(row, tick),
+            By::Tag if row.kind != Kind::Check => self.groups.add(row, tick),
+            _ => {}
+        }
+        if let Some(glob) = self.files.add(row, self.logs.len()) {
+            self.files.fold(row, glob);
+        }
         self.total.add(row);
         if row.kind == Kind::Check {
             self.unplaced.count(row, tick);
         }
         if self.by == By::Time {
             self.intervals.entry(row.time).or_default().add_to_interval(row);
-        } else if row.kind != Kind::Check {
+        } else if row.kind != Kind::Check && self.by != By::Tag {
             self.groups.add(row, tick);
-            if self.by == By::File && row.tag.is_some() {
-                self.tags.add(row, tick);
-            }
         }
     }
 
@@ -164,7 +217,8 @@ impl Summary {
             0 => format!("{name}: {caveat}"),
             _ => format!("{name} and {}: {caveat}", counted(others, "other", "others")),
         };
-        found.into_iter().map(word).collect()
+        let unmatched = self.files.unmatched().map(|glob| format!("--group {glob} got no file"));
+        found.into_iter().map(word).chain(unmatched).collect()
     }
 
     /// Lines to show after the numbers, safe for a terminal. The last is the counters' verdict.

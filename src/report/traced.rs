@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +53,7 @@ struct Line {
 
 /// A trace's faults, added up.
 pub struct Traced {
+    pub(super) path: PathBuf,
     header: Header,
     is_whole: bool,
     functions: Vec<Line>,
@@ -104,6 +105,7 @@ impl Traced {
                 .push("the trace began outside the log's time; is it of this recording?".into());
         }
         Ok(Self {
+            path: path.into(),
             header,
             is_whole: trace.is_whole(),
             functions: ranked(functions.into_iter().map(function_line)),

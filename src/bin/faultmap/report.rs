@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use faultmap::report::table::{self, Layout};
-use faultmap::report::{By, Summary, Traced, data};
+use faultmap::report::{By, Glob, Options, Summary, Traced, data};
 
 /// With the heading and the usual remarks, this fills a screen of 24 lines.
 const TABLE_LINES: usize = 10;
@@ -23,6 +23,9 @@ pub struct Args {
     /// How to write the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Count the files that match as one: a glob such as '*.seg', a file's name or a full path
+    #[arg(long = "group", value_name = "GLOB")]
+    groups: Vec<Glob>,
     /// Add the functions, threads and libraries that faulted, from this trace
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -44,7 +47,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         crate::say("--trace needs --format table or json; for a trace as CSV, use faultmap export");
         return Ok(ExitCode::from(2));
     }
-    let mut summary = Summary::read(&args.logs, args.by)?;
+    let options = Options { by: args.by, groups: args.groups, progress: true };
+    let mut summary = Summary::read_with(&args.logs, &options, |_| {})?;
     summary.traced = args.trace.map(|trace| Traced::read(&trace, &summary)).transpose()?;
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.format {
