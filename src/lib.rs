@@ -46,6 +46,9 @@
 //! wants `default-features = false`.
 //!
 //! `stacks`, which `cli` turns on, adds the unwinder that [`Builder::stacks`] needs.
+//!
+//! `trap` adds the module `trap`, which gives the first touch of each page of some memory. Building it
+//! needs libclang.
 
 mod labels;
 pub mod log;
@@ -59,6 +62,8 @@ mod sys;
 mod tag;
 #[doc(hidden)]
 pub mod trace;
+#[cfg(feature = "trap")]
+pub mod trap;
 mod types;
 
 pub use record::{Error, Faults};

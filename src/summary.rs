@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::log::Method;
+use crate::sys::memory::page_size;
 use crate::types::{self, Interval, Kind, RegionRow};
 
 /// A recording's counts, from its start until it was asked.
@@ -40,6 +41,8 @@ pub struct Totals {
     pub minor_faults: Option<u64>,
     /// Time in misses and in minor faults that slept. `None` unless stalls are recorded.
     pub stall: Option<Duration>,
+    /// Bytes whose first touch a trap saw (cargo feature `trap`). `None` until a trap has reported.
+    pub touched: Option<u64>,
 }
 
 impl Totals {
@@ -52,6 +55,9 @@ impl Totals {
         }
         if detail.minor_faults || detail.stalls {
             *self.minor_faults.get_or_insert(0) += counts.minor_faults;
+        }
+        if row.touches.is_some() || counts.touched > 0 {
+            *self.touched.get_or_insert(0) += (counts.touched - counts.doubtful) * page_size();
         }
         if detail.stalls {
             *self.stall.get_or_insert_default() += Duration::from_nanos(counts.stall_time);

@@ -19,8 +19,13 @@ use crate::types::MAX_NAME;
 /// let _tags = [faultmap::tag("orders.index", index), faultmap::tag("orders.rows", rows)];
 /// ```
 pub fn tag<T>(name: &str, memory: &[T]) -> Tag {
+    let start = memory.as_ptr().addr();
+    addresses(name, start..start + size_of_val(memory))
+}
+
+pub(crate) fn addresses(name: &str, range: std::ops::Range<usize>) -> Tag {
     let name = name[..name.floor_char_boundary(MAX_NAME)].split('\0').next().unwrap_or_default();
-    let (start, length) = (memory.as_ptr().addr(), size_of_val(memory));
+    let (start, length) = (range.start, range.len());
     if name.is_empty() || length == 0 {
         return Tag { id: None, preloaded_id: None };
     }

@@ -62,10 +62,7 @@ impl Model {
     ) -> Box<TouchCells> {
         let region = &self.regions[view.region];
         let count = |pick: fn(&Counts) -> u64| row.extras.get().map_or(0, pick);
-        // Without `--touches` it is a trap, which needs no last look.
-        let has_left_unseen =
-            |touches: &Touches| touches.has_left_unseen && self.regions.touch_faults.is_some();
-        let is_whole = |touches: &Touches| !touches.has_blind_spot && !has_left_unseen(touches);
+        let is_whole = |touches: &Touches| !touches.has_blind_spot && !touches.has_left_unseen;
         let knows_writes =
             !region.was_writable || (is_armed && region.touches.as_deref().is_some_and(is_whole));
         Box::new(TouchCells {
@@ -78,12 +75,23 @@ impl Model {
         })
     }
 
+    /// A trap may have ended within the interval. It sees no write after a page's first touch.
+    fn trap_cells(&self, row: &RegionRow, is_armed: bool) -> Option<Box<TouchCells>> {
+        let (touched, doubtful) = row.extras.get().map_or((0, 0), |c| (c.touched, c.doubtful));
+        (is_armed || touched > 0).then(|| {
+            let touched = (touched * self.page_size).into();
+            Box::new(TouchCells { touched, is_exact: doubtful == 0, ..TouchCells::default() })
+        })
+    }
+
     /// For memory that is not a followed file: its tagged parts have cells, if they are followed.
     pub(super) fn add_tag_touches(&self, view: &View, division: &Division, rows: &mut [RegionRow]) {
         let Some(touches) = &self.regions[view.region].touches else { return };
         for (row, part) in rows.iter_mut().zip(division.parts.values()) {
             let is_armed = part.tagged.iter().all(|span| touches.armed.gaps(span).next().is_none());
-            if is_armed || touches.was_seen && self.regions.touch_faults.is_some() {
+            if self.regions.touch_faults.is_none() {
+                row.touches = self.trap_cells(row, is_armed && part.tagged.start().is_some());
+            } else if is_armed || touches.was_seen {
                 row.touches = Some(self.touch_cells(view, row, is_armed, Some(0)));
             }
         }

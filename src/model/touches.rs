@@ -128,14 +128,20 @@ impl Model {
 
     pub(super) fn take_touches(&mut self, pid: Pid, scan: &TouchScan) {
         let Some(process) = self.processes.get(&pid) else { return };
+        // Without `--touches` it comes from a trap.
+        let is_trap = self.regions.touch_faults.is_none();
         for segment in process.space.within(&scan.range) {
             let region = &self.regions[segment.region];
-            if region.source.file().is_some() && !self.regions.is_data(region) {
+            if !is_trap && region.source.file().is_some() && !self.regions.is_data(region) {
                 continue;
             }
             if scan.occasion == Occasion::Armed
                 && let Some(touches) = &mut self.regions[segment.region].touches
             {
+                // Each trap counts afresh. Its memory may be new, after a `munmap` that nobody saw.
+                if is_trap {
+                    touches.departed.insert(segment.offsets());
+                }
                 touches.renew(segment.offsets(), self.page_size);
             }
             let marks = [

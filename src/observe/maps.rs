@@ -8,7 +8,7 @@ use crate::sys::clock;
 use crate::types::{Backing, FileId, Mapping, Pid, Scan};
 
 /// It may wait for the process's address-space lock, and so for a disk.
-pub(super) fn scan(procfs: Procfs, pid: Pid) -> io::Result<Scan> {
+pub(crate) fn scan(procfs: Procfs, pid: Pid) -> io::Result<Scan> {
     let began = clock::now();
     let mut mappings = read(&procfs.path(pid, "maps"))?;
     // Once the main thread has ended, only the other threads' folders show the address space.

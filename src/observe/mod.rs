@@ -3,7 +3,7 @@
 pub(crate) mod denial;
 pub(crate) mod door;
 pub(crate) mod locate;
-mod maps;
+pub(crate) mod maps;
 pub(crate) mod perf;
 mod perf_record;
 mod perf_stream;

@@ -30,3 +30,5 @@ pub use config::{
     Config, Faults, parse_duration, parse_faults, parse_interval, parse_keep, parse_rotate,
 };
 pub use error::Error;
+#[cfg(feature = "trap")]
+pub(crate) use error::failed_to;

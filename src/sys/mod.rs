@@ -20,6 +20,8 @@ pub(crate) mod preloaded;
 pub(crate) mod residency;
 pub(crate) mod sandbox;
 pub(crate) mod thread;
+#[cfg(feature = "trap")]
+pub(crate) mod trap;
 pub(crate) mod userfault;
 
 /// Turns a raw system call's result into ours.

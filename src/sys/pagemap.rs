@@ -14,6 +14,8 @@ use super::memory::page_size;
 /// Without `PAGEMAP_SCAN` each page costs a read, mapped or not.
 const MAX_READ_PAGES: u64 = 1 << 22;
 
+const PRESENT: u64 = 1 << 63;
+
 pub(crate) struct Pagemap(File);
 
 impl Pagemap {
@@ -41,8 +43,22 @@ impl Pagemap {
         match self.scan(addresses, filter, |run, kind| take(run, kind == abi::PAGE_IS_WPALLOWED)) {
             Ok(()) => Some(()),
             // It came with Linux 6.7.
-            Err(_) => self.read_present(addresses, |run| take(run, false)),
+            Err(_) => self.read(addresses, PRESENT, |run| take(run, false)),
         }
+    }
+
+    /// Passes each run of pages that a touch would not find missing.
+    #[cfg(feature = "trap")]
+    pub fn present_or_swapped(
+        &self,
+        addresses: &Range<u64>,
+        mut take: impl FnMut(Range<u64>),
+    ) -> Option<()> {
+        const SWAPPED: u64 = 1 << 62;
+        let any_of = abi::PAGE_IS_PRESENT | abi::PAGE_IS_SWAPPED;
+        let filter = Filter { any_of, returned: any_of, ..Filter::default() };
+        let scanned = self.scan(addresses, filter, |run, _| take(run));
+        scanned.ok().or_else(|| self.read(addresses, PRESENT | SWAPPED, take))
     }
 
     /// Passes each run of armed pages that have been written, and arms them again in the same step.
@@ -95,8 +111,13 @@ impl Pagemap {
         Ok(())
     }
 
-    fn read_present(&self, addresses: &Range<u64>, mut take: impl FnMut(Range<u64>)) -> Option<()> {
-        const PRESENT: u64 = 1 << 63;
+    /// Passes each run of pages whose entries have any of `bits`.
+    fn read(
+        &self,
+        addresses: &Range<u64>,
+        bits: u64,
+        mut take: impl FnMut(Range<u64>),
+    ) -> Option<()> {
         let pages = addresses.start / page_size()..addresses.end / page_size();
         if pages.end - pages.start > MAX_READ_PAGES {
             return None;
@@ -105,7 +126,7 @@ impl Pagemap {
         for first in pages.clone().step_by(entries.len()) {
             let entries = &mut entries[..(pages.end - first).min(2048) as usize];
             self.0.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
-            let is_present = |entry: &[u8; 8]| u64::from_ne_bytes(*entry) & PRESENT != 0;
+            let is_present = |entry: &[u8; 8]| u64::from_ne_bytes(*entry) & bits != 0;
             let mut address = first * page_size();
             for run in entries.chunk_by(|a, b| is_present(a) == is_present(b)) {
                 let start = address;
@@ -146,7 +167,7 @@ mod tests {
         let indices = |run: Range<u64>| (run.start - start) / page..(run.end - start) / page;
         let (mut scanned, mut read) = (Vec::new(), Vec::new());
         pagemap.present(&addresses, |run, _| scanned.extend(indices(run))).unwrap();
-        pagemap.read_present(&addresses, |run| read.extend(indices(run))).unwrap();
+        pagemap.read(&addresses, PRESENT, |run| read.extend(indices(run))).unwrap();
         assert_eq!([scanned, read], [touched; 2]);
     }
 }

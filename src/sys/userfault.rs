@@ -19,38 +19,47 @@ impl WriteWatch {
     /// Needs Linux 6.7, and no privilege. Safe to call from a hook.
     pub fn open() -> nix::Result<Self> {
         let watch = Self(open_descriptor(true)?);
-        let features = (abi::UFFD_FEATURE_WP_ASYNC | abi::UFFD_FEATURE_WP_UNPOPULATED).into();
-        watch.control(UFFDIO_API, abi::uffdio_api { api: API_VERSION, features, ioctls: 0 })?;
+        handshake(watch.as_fd(), abi::UFFD_FEATURE_WP_ASYNC | abi::UFFD_FEATURE_WP_UNPOPULATED)?;
         Ok(watch)
     }
 
     /// From now on each fault there maps one page only.
     pub fn register(&self, addresses: &Range<u64>) -> nix::Result<()> {
         const MODE_WP: u64 = 2;
-        self.control(
+        control(
+            self.as_fd(),
             UFFDIO_REGISTER,
             abi::uffdio_register { range: range(addresses), mode: MODE_WP, ioctls: 0 },
         )
     }
 
     pub fn unregister(&self, addresses: &Range<u64>) -> nix::Result<()> {
-        self.control(UFFDIO_UNREGISTER, range(addresses))
+        control(self.as_fd(), UFFDIO_UNREGISTER, range(addresses))
     }
 
     /// Marks each page as not written. That makes page tables for all of them.
     pub fn arm(&self, addresses: &Range<u64>) -> nix::Result<()> {
         const MODE_WP: u64 = 1;
-        self.control(
+        control(
+            self.as_fd(),
             UFFDIO_WRITEPROTECT,
             abi::uffdio_writeprotect { range: range(addresses), mode: MODE_WP },
         )
     }
+}
 
-    fn control<T>(&self, request: u32, mut argument: T) -> nix::Result<()> {
-        // SAFETY: each caller passes its request's structure, which holds no address that is followed.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, &mut argument) }.into())
-            .map(drop)
-    }
+fn control<T>(fd: BorrowedFd, request: u32, mut argument: T) -> nix::Result<()> {
+    // SAFETY: each caller passes its request's structure, which holds no address that is followed.
+    checked(unsafe { libc::ioctl(fd.as_raw_fd(), request as _, &mut argument) }.into()).map(drop)
+}
+
+/// Asks a new userfaultfd for `UFFD_FEATURE_` bits.
+pub(super) fn handshake(fd: BorrowedFd, features: u32) -> nix::Result<()> {
+    control(
+        fd,
+        UFFDIO_API,
+        abi::uffdio_api { api: API_VERSION, features: features.into(), ioctls: 0 },
+    )
 }
 
 impl From<OwnedFd> for WriteWatch {

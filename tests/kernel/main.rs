@@ -31,5 +31,7 @@ mod tags;
 mod timeline;
 mod touches;
 mod trace;
+#[cfg(feature = "trap")]
+mod trap;
 mod without_libc;
 mod without_perf;

@@ -1,4 +1,7 @@
-//! The tags of this process, kept for the recorders that run inside it, now or later.
+//! The tags and traps of this process, kept for the recorders that run inside it, now or later.
+
+#[cfg(feature = "trap")]
+pub(crate) mod traps;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -14,6 +17,10 @@ use crate::types::{Event, Nanos, Pid, Text, What};
 const CAPACITY: usize = if cfg!(test) { 1 << 12 } else { 1 << 20 };
 const WAKE_AT: usize = 2048;
 
+/// For tests that would see each other's events.
+#[cfg(test)]
+pub(crate) static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 struct Queue {
     number: u64,
     events: Vec<(Nanos, What)>,
@@ -21,18 +28,24 @@ struct Queue {
     /// The live ones among the dropped tags. They are sent late.
     unsent: FxHashSet<u64>,
     bell: Sender<()>,
+    #[cfg(feature = "trap")]
+    traps: Vec<traps::Feed>,
 }
 
 struct Registry {
     last_id: u64,
     live: FxHashMap<u64, (Range<u64>, Text)>,
     queues: Vec<Queue>,
+    #[cfg(feature = "trap")]
+    traps: Vec<traps::Feed>,
 }
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     last_id: 0,
     live: FxHashMap::with_hasher(FxBuildHasher),
     queues: Vec::new(),
+    #[cfg(feature = "trap")]
+    traps: Vec::new(),
 });
 
 fn registry() -> MutexGuard<'static, Registry> {
@@ -48,6 +61,9 @@ fn registry() -> MutexGuard<'static, Registry> {
         if let Ok(Some(mut registry)) = HELD.try_with(Cell::take) {
             // Their recorders' threads are not in this process.
             std::mem::forget(std::mem::take(&mut registry.queues));
+            // And its memory is not trapped.
+            #[cfg(feature = "trap")]
+            std::mem::forget(std::mem::take(&mut registry.traps));
         }
     }
     static HANDLERS: Once = Once::new();
@@ -113,7 +129,19 @@ impl Mailbox {
             .iter()
             .map(|(id, (addresses, name))| (0, What::tagged(*id, addresses.clone(), name.clone())))
             .collect();
-        registry.queues.push(Queue { number, events, dropped: 0, unsent: <_>::default(), bell });
+        #[cfg_attr(not(feature = "trap"), expect(unused_mut))]
+        let mut queue = Queue {
+            number,
+            events,
+            dropped: 0,
+            unsent: <_>::default(),
+            bell,
+            #[cfg(feature = "trap")]
+            traps: Vec::new(),
+        };
+        #[cfg(feature = "trap")]
+        queue.follow_from_now(&registry.traps);
+        registry.queues.push(queue);
         Self { number, pid: std::process::id(), lost: 0, newest_id: 0 }
     }
 
@@ -131,6 +159,8 @@ impl Mailbox {
                 queue.post(What::tagged(id, addresses.clone(), name.clone()));
             }
         }
+        #[cfg(feature = "trap")]
+        queue.read_traps();
         let events = std::mem::take(&mut queue.events);
         drop(registry);
         let count = events.len();
@@ -157,6 +187,7 @@ mod tests {
 
     #[test]
     fn after_an_overflow_the_recorder_knows_exactly_the_live_tags() {
+        let _alone = ONE_TEST_AT_A_TIME.lock();
         let mut mailbox = Mailbox::open(crossbeam_channel::bounded(1).0);
         let new_tag = || tag(0..1, b"t".as_slice().into());
         let early = new_tag();
