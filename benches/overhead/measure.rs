@@ -6,8 +6,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{self, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::process::{self, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -26,6 +25,9 @@ pub struct Run {
     pub recorder_cpu: Option<Duration>,
     pub log_bytes: Option<u64>,
     pub placed_misses: Option<u64>,
+    pub lost: Option<u64>,
+    /// The time and the CPU time of saying which file missed.
+    pub report: Option<(Duration, Duration)>,
 }
 
 pub fn time(job: &Job, mode: Mode, scratch: &Scratch) -> Run {
@@ -49,19 +51,22 @@ pub fn time(job: &Job, mode: Mode, scratch: &Scratch) -> Run {
             assert!(succeeded, "{command:?}: {status:?}\n{}", read(&stderr));
         }
         if recorder_status(pid, mode).is_some() {
-            let cpu = clock_getcpuclockid(pid).and_then(|clock| clock.now()).expect("CPU clock");
-            *recorder_cpu.get_or_insert_default() += Duration::from(cpu);
+            *recorder_cpu.get_or_insert_default() += cpu_time(pid).expect("a zombie's CPU clock");
         }
         waitpid(pid, None).expect("reap a child");
     }
 
     let work = read(&stdout).lines().find_map(|line| line.strip_prefix("work_ns=")?.parse().ok());
+    let report = mode.report(&log).map(time_report);
+    let (placed_misses, lost) = mode.counts(&log);
     let run = Run {
         whole,
         work: work.map(Duration::from_nanos),
         recorder_cpu,
         log_bytes: fs::metadata(&log).ok().map(|log| log.len()),
-        placed_misses: mode.placed_misses(&log),
+        placed_misses,
+        lost,
+        report,
     };
     if run.log_bytes.is_some() {
         fs::remove_file(&log).expect("remove the log");
@@ -69,33 +74,63 @@ pub fn time(job: &Job, mode: Mode, scratch: &Scratch) -> Run {
     run
 }
 
-/// The recorder's peak resident bytes. Polling takes CPU time, so this run is not a timed one.
-pub fn peak_memory(job: &Job, mode: Mode, scratch: &Scratch) -> Option<u64> {
-    let done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let watcher = scope.spawn(|| {
-            let mut peak = None;
-            while !done.load(Ordering::Relaxed) {
-                peak = peak.max(recorder_high_water(mode));
-                thread::sleep(Duration::from_millis(2));
-            }
-            peak
-        });
-        let outcome = scope.spawn(|| time(job, mode, scratch)).join();
-        done.store(true, Ordering::Relaxed);
-        outcome.expect("the job failed");
-        watcher.join().expect("the memory watcher failed")
-    })
+fn cpu_time(pid: Pid) -> Option<Duration> {
+    clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from)
 }
 
-fn recorder_high_water(mode: Mode) -> Option<u64> {
-    let pids = fs::read_dir("/proc").ok()?;
-    pids.filter_map(|entry| {
-        let pid = Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?);
-        let status = recorder_status(pid, mode)?;
-        Some(field(&status, "VmHWM:")?.parse::<u64>().ok()? * 1024)
-    })
-    .max()
+fn time_report(mut command: Command) -> (Duration, Duration) {
+    let start = Instant::now();
+    let mut child =
+        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("start a report");
+    let pid = Pid::from_raw(child.id().cast_signed());
+    waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).expect("wait for a report");
+    let times = (start.elapsed(), cpu_time(pid).expect("a zombie's CPU clock"));
+    assert!(child.wait().expect("reap a report").success(), "{command:?} failed");
+    times
+}
+
+/// What polling a recorder shows. That takes CPU time, so its run is not a timed one.
+#[derive(Default)]
+pub struct Watched {
+    pub peak_memory: Option<u64>,
+    /// Its share of a core, without its first and last second.
+    pub steady_cpu: Option<f64>,
+}
+
+pub fn watch(job: &Job, mode: Mode, scratch: &Scratch) -> Watched {
+    let samples: Vec<_> = thread::scope(|scope| {
+        let run = scope.spawn(|| time(job, mode, scratch));
+        let (mut samples, mut pid) = (Vec::new(), None);
+        while !run.is_finished() {
+            // The first is the recorder. A later one would be the report.
+            pid = pid.or_else(|| find_recorder(mode));
+            samples.extend(pid.and_then(|pid| {
+                let memory =
+                    field(&recorder_status(pid, mode)?, "VmHWM:")?.parse::<u64>().ok()? * 1024;
+                Some((Instant::now(), cpu_time(pid)?, memory))
+            }));
+            thread::sleep(Duration::from_millis(2));
+        }
+        samples
+    });
+    let steady_cpu = || {
+        let (began, ended, second) =
+            (samples.first()?.0, samples.last()?.0, Duration::from_secs(1));
+        let first = samples.iter().find(|sample| sample.0 > began + second)?;
+        let last = samples
+            .iter()
+            .rfind(|sample| sample.0 < ended - second && sample.0 > first.0 + second)?;
+        Some((last.1 - first.1).div_duration_f64(last.0 - first.0))
+    };
+    Watched { peak_memory: samples.iter().map(|sample| sample.2).max(), steady_cpu: steady_cpu() }
+}
+
+fn find_recorder(mode: Mode) -> Option<Pid> {
+    let pids = fs::read_dir("/proc")
+        .ok()?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.map(Pid::from_raw).find(|pid| recorder_status(*pid, mode).is_some())
 }
 
 /// `/proc/PID/status`, if the process is this run's recorder.

@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
+use faultmap::log::{Kind, Method, Reader, Row};
+
 use crate::job::Job;
 
 const FAULTMAP: &str = env!("CARGO_BIN_EXE_faultmap");
@@ -15,25 +17,27 @@ pub enum Mode {
     Perf,
     Preloaded,
     Run,
+    PerfWithoutBpf,
+    /// `faultmap run` with these flags.
+    With(&'static str),
 }
 
 impl Mode {
-    /// Those that this machine can run, with `Bare` first.
-    pub fn available() -> Vec<Self> {
+    pub const USUAL: [Self; 4] = [Self::Bare, Self::Perf, Self::Preloaded, Self::Run];
+
+    pub fn has_perf() -> bool {
         let probe = Command::new("perf").args(["stat", "-e", "major-faults", "true"]).output();
-        if probe.is_ok_and(|output| output.status.success()) {
-            return vec![Self::Bare, Self::Perf, Self::Preloaded, Self::Run];
-        }
-        eprintln!("perf is missing or denied, so there is no `perf record` to compare with");
-        vec![Self::Bare, Self::Preloaded, Self::Run]
+        probe.is_ok_and(|output| output.status.success())
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn name(self) -> String {
         match self {
-            Self::Bare => "bare",
-            Self::Perf => "perf record",
-            Self::Preloaded => "preloaded",
-            Self::Run => "faultmap run",
+            Self::Bare => "bare".into(),
+            Self::Perf => "perf record".into(),
+            Self::PerfWithoutBpf => "perf record --no-bpf-event".into(),
+            Self::Preloaded => "preloaded".into(),
+            Self::Run => "faultmap run".into(),
+            Self::With(flags) => format!("run {}", flags.replace(" trace", "")),
         }
     }
 
@@ -41,22 +45,23 @@ impl Mode {
     pub fn recorder(self) -> Option<&'static str> {
         match self {
             Self::Bare => None,
-            Self::Perf => Some("perf"),
-            Self::Preloaded | Self::Run => Some("faultmap"),
+            Self::Perf | Self::PerfWithoutBpf => Some("perf"),
+            _ => Some("faultmap"),
         }
     }
 
     pub fn command(self, job: &Job, log: &Path) -> Command {
         let (mut command, words) = match self {
             Self::Bare | Self::Preloaded => (Command::new(&job.words[0]), &job.words[1..]),
-            Self::Perf => (Command::new("perf"), &job.words[..]),
-            Self::Run => (Command::new(FAULTMAP), &job.words[..]),
+            Self::Perf | Self::PerfWithoutBpf => (Command::new("perf"), &job.words[..]),
+            Self::Run | Self::With(_) => (Command::new(FAULTMAP), &job.words[..]),
         };
         match self {
             Self::Bare => &mut command,
-            Self::Perf => command
+            Self::Perf | Self::PerfWithoutBpf => command
                 .args(["record", "-e", "major-faults", "-c1", "-d", "--no-buildid-cache", "-o"])
                 .arg(log)
+                .args((self == Self::PerfWithoutBpf).then_some("--no-bpf-event"))
                 .arg("--"),
             Self::Preloaded => {
                 let library = output_of(Command::new(FAULTMAP).arg("preload-path"));
@@ -64,36 +69,54 @@ impl Mode {
                 command.env("FAULTMAP_LOG", log)
             }
             Self::Run => command.args(["run", "-o"]).arg(log).arg("--"),
+            Self::With(flags) => {
+                command.args(["run", "-o"]).arg(log).args(flags.split(' ')).arg("--")
+            }
         };
-        command.args(words);
+        command.args(words).current_dir(log.with_file_name(""));
         command
     }
 
-    /// The misses that the log places, which shows that a cheap recording was also a whole one.
-    pub fn placed_misses(self, log: &Path) -> Option<u64> {
-        match self {
-            Self::Bare => None,
-            Self::Perf => {
+    /// The command that says which file missed.
+    pub fn report(self, log: &Path) -> Option<Command> {
+        let mut command = Command::new(if self.recorder()? == "perf" { "perf" } else { FAULTMAP });
+        command.arg("report");
+        if self.recorder()? == "perf" {
+            command.args(["--stdio", "--mem-mode", "--sort", "dso_daddr", "-i"]);
+        }
+        command.arg(log);
+        Some(command)
+    }
+
+    /// The misses that the log places and the records that it lost, which show whether a cheap
+    /// recording was also a whole one.
+    pub fn counts(self, log: &Path) -> (Option<u64>, Option<u64>) {
+        match self.recorder() {
+            None => (None, None),
+            Some("perf") => {
                 let samples =
                     output_of(Command::new("perf").args(["script", "-F", "addr", "-i"]).arg(log));
-                Some(samples.iter().filter(|&&byte| byte == b'\n').count() as u64)
+                (Some(samples.iter().filter(|&&byte| byte == b'\n').count() as u64), None)
             }
-            Self::Preloaded | Self::Run => Some(exact_misses(log)),
+            Some(_) => {
+                let rows: Vec<_> = Reader::open(log)
+                    .expect("open the log")
+                    .map(|row| row.expect("read a row"))
+                    .collect();
+                assert!(
+                    rows.last().and_then(Row::split_note).is_some_and(|(key, _)| key == "end"),
+                    "the log has no end"
+                );
+                let placed = rows
+                    .iter()
+                    .filter(|row| row.kind != Kind::Check && row.method != Some(Method::Estimated));
+                (
+                    Some(placed.filter_map(|row| row.misses).sum()),
+                    Some(rows.iter().filter_map(|row| row.lost).sum()),
+                )
+            }
         }
     }
-}
-
-fn exact_misses(log: &Path) -> u64 {
-    let mut reader = csv::Reader::from_path(log).expect("open the log");
-    let header = reader.headers().expect("read the log's header").clone();
-    let [kind, misses, method, note] = ["kind", "misses", "method", "note"]
-        .map(|name| header.iter().position(|column| column == name).expect(name));
-    let rows: Vec<_> = reader.records().map(|row| row.expect("read a row")).collect();
-    assert!(rows.last().is_some_and(|row| row[note].starts_with("end=")), "the log has no end");
-    rows.iter()
-        .filter(|row| &row[kind] != "check" && &row[method] != "estimated")
-        .filter_map(|row| row[misses].parse::<u64>().ok())
-        .sum()
 }
 
 fn output_of(command: &mut Command) -> Vec<u8> {
