@@ -20,6 +20,9 @@ const WAKE_AT: usize = 1024;
 
 static SESSION: OnceLock<Session> = OnceLock::new();
 
+/// A child has the mappings that its parent had then, whatever the parent does before the child runs.
+static FORK_BEGAN: AtomicU64 = AtomicU64::new(0);
+
 pub(super) struct Session {
     small: Shared,
     whole: OnceLock<Shared>,
@@ -77,7 +80,7 @@ impl Session {
         match self.identity().load(Relaxed) {
             // After a raw `clone`, only a system call tells who this is. The recorder ignores pid 0.
             0 if is_sandboxed() => Sender { pid: 0, namespace: 0 },
-            0 => self.announce_fork(std::process::id()),
+            0 => self.announce_fork(std::process::id(), clock::now()),
             bits => Sender::from_bits(bits),
         }
     }
@@ -93,10 +96,10 @@ impl Session {
         sender
     }
 
-    fn announce_fork(&self, pid: Pid) -> Sender {
+    fn announce_fork(&self, pid: Pid, time: Nanos) -> Sender {
         let sender = self.identify(pid);
         if !self.has_perf() {
-            self.send_as(sender, clock::now(), Message::Forked { parent: parent().into() }, &[]);
+            self.send_as(sender, time, Message::Forked { parent: parent().into() }, &[]);
         }
         sender
     }
@@ -157,7 +160,9 @@ pub(super) fn parent() -> u32 {
 
 extern "C" fn after_fork() {
     if let Some(session) = Session::current() {
-        super::hooks::keeping_errno(|| session.announce_fork(fresh_pid()));
+        super::hooks::keeping_errno(|| {
+            session.announce_fork(fresh_pid(), FORK_BEGAN.load(Relaxed))
+        });
         session.header().forks_announced.fetch_add(1, SeqCst);
         super::hooks::keeping_errno(|| touches::after_fork(session));
     }
@@ -165,7 +170,9 @@ extern "C" fn after_fork() {
 
 extern "C" fn before_fork() {
     if let Some(session) = Session::current() {
-        session.header().forks_begun.fetch_add(1, SeqCst);
+        let now = clock::now();
+        FORK_BEGAN.store(now, Relaxed);
+        session.header().begin_fork(now);
         touches::before_fork();
     }
 }

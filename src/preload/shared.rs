@@ -1,7 +1,10 @@
 //! The memory that a recorder shares with every process that it records.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU8, AtomicU32, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -11,6 +14,7 @@ use super::desk::Desk;
 use super::ring::{Cursor, Slot};
 use crate::sys::futex;
 use crate::sys::memory::Map;
+use crate::types::{MILLISECOND, Nanos};
 
 /// Changes whenever the layout or a message does. A library of another version stays out.
 const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x01");
@@ -56,6 +60,8 @@ pub(crate) struct Header {
     /// Sequentially consistent, so that a child that is counted has its record in the ring.
     pub forks_begun: AtomicU32,
     pub forks_announced: AtomicU32,
+    /// When the oldest fork began whose child has not run yet.
+    forking_since: AtomicU64,
     /// What went wrong after the start, for the first process to print. It ends at a NUL.
     pub complaint: [AtomicU8; 472],
     /// Hashes of the mappings whose baseline has been taken in this second.
@@ -121,6 +127,21 @@ impl Shared {
 impl Header {
     pub fn has(&self, flag: u32) -> bool {
         self.flags.load(Relaxed) & flag != 0
+    }
+
+    pub fn begin_fork(&self, now: Nanos) {
+        if self.open_fork(now).is_none() {
+            self.forking_since.store(now, SeqCst);
+        }
+        self.forks_begun.fetch_add(1, SeqCst);
+    }
+
+    /// When a fork began whose child may yet say so. One that has failed never will.
+    pub fn open_fork(&self, now: Nanos) -> Option<Nanos> {
+        let is_open = self.forks_announced.load(SeqCst) != self.forks_begun.load(SeqCst);
+        Some(self.forking_since.load(SeqCst)).filter(|since| {
+            is_open && (now.saturating_sub(100 * MILLISECOND)..=now).contains(since)
+        })
     }
 
     pub fn ring_bell(&self) {

@@ -101,7 +101,13 @@ impl Intake {
     }
 
     pub fn drain(&mut self) {
-        let began = clock::now();
+        let now = clock::now();
+        // Without perf, a child tells of its fork only when it first runs.
+        let fork = self
+            .door()
+            .filter(|_| self.perf.is_none())
+            .and_then(|door| door.header().open_fork(now));
+        let began = fork.map_or(now, |since| since.max(self.complete_until));
         if let Some(perf) = &mut self.perf {
             perf.drain(|event| {
                 self.samples_waiting += u64::from(event.what.is_miss());

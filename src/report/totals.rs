@@ -56,6 +56,8 @@ pub(super) struct Usage {
 impl Usage {
     fn add(&mut self, row: &Row) {
         let Some(method) = row.touch_method else { return };
+        // At most nothing is nothing. A region has such a row if it is armed just after an interval's end.
+        let method = if row.touched == Some(0) { Method::Exact } else { method };
         let mut own = Self {
             touched: row.touched,
             method,

@@ -25,7 +25,11 @@ fn scattered(count: u64) -> impl Iterator<Item = u64> {
 }
 
 fn methods(rows: &Rows) -> BTreeSet<&str> {
-    rows.iter().map(|row| row.text("touch_method")).collect()
+    // An interval can end between a mapping and its arming.
+    let is_early = |row: &&crate::support::Row| {
+        row.number("touched") == Some(0) && row.raw("ended").is_empty()
+    };
+    rows.iter().skip_while(is_early).map(|row| row.text("touch_method")).collect()
 }
 
 #[track_caller]

@@ -176,6 +176,7 @@ fn misses_in_a_file_that_cannot_be_sampled_stay_on_the_check_row() {
 
         assert_total(&log, out.value("total"));
         assert_eq!(log.file(&foreign).misses(), 0);
-        assert!(log.checks().misses() + 5 >= 4 * MIB / page(), "{log:?}");
+        // The scanned file may be given a miss for each window of its readahead.
+        assert!(log.checks().misses() * 10 >= 9 * (4 * MIB / page()), "{log:?}");
     }
 }
