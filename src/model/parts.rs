@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::claims::{Claim, Rank, settle};
-use super::files::{self, restricted};
+use super::file::{self, restricted};
 use super::labels::{LabelBook, LabelMap, won_by_tag};
 use crate::types::{Measure, Pages, Spans, Tally, Text, page_range};
 
@@ -70,7 +70,7 @@ pub(super) struct Part {
 impl Part {
     /// How many of `pages` are this part's. A page goes by its first byte.
     pub fn count(&self, pages: &Pages, page_size: u64) -> u64 {
-        files::count(pages, &self.tagged.pages(page_size)) + pages.intersection_len(&self.labelled)
+        file::count(pages, &self.tagged.pages(page_size)) + pages.intersection_len(&self.labelled)
     }
 
     /// Takes this part's pages out of `pages`, and says how many there were.

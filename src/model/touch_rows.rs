@@ -2,7 +2,7 @@
 
 use super::Model;
 use super::closing::View;
-use super::files::restricted;
+use super::file::restricted;
 use super::parts::Division;
 use super::regions::Region;
 use super::touches::Touches;

@@ -6,7 +6,7 @@ mod share;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::closing::View;
-use super::files::{count, restricted};
+use super::file::{count, restricted};
 use super::{Closing, Model};
 use crate::types::{FileKey, FileTarget, MILLISECOND, Nanos, Pid, Residency, Unseen};
 use evidence::{Bounds, Evidence, LEVELS, LIKELY};

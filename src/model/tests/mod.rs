@@ -66,7 +66,7 @@ impl Bench {
         let closing = self.model.begin_close();
         for target in self.model.file_targets(&closing) {
             let resident =
-                crate::model::files::restricted(&Pages::from_iter(resident), &target.pages);
+                crate::model::file::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
                 time: self.time,
                 pages: target.pages,
