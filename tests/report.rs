@@ -4,6 +4,12 @@
 
 #[path = "report/command.rs"]
 mod command;
+#[path = "report/diff.rs"]
+mod diff;
+#[path = "report/findings.rs"]
+mod findings;
+#[path = "report/groups.rs"]
+mod groups;
 #[path = "report/reader.rs"]
 mod reader;
 #[path = "report/resaved.rs"]

@@ -228,9 +228,12 @@ impl fmt::Debug for Reader {
 }
 
 fn method(cell: &[u8]) -> Option<Method> {
+    if cell.is_empty() {
+        return None;
+    }
     let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
     let method = known.into_iter().find(|method| dialect::is_named(cell, method.as_str()));
-    (!cell.is_empty()).then_some(method.unwrap_or(Method::Estimated))
+    Some(method.unwrap_or(Method::Estimated))
 }
 
 fn assign(field: &mut Option<String>, text: Option<&str>) {

@@ -29,7 +29,7 @@ impl<'a> Columns<'a> {
         Self { all, at_least: false, at_most: false, estimated: false }
     }
 
-    fn mark(&mut self, method: Method, number: String) -> String {
+    pub fn mark(&mut self, method: Method, number: String) -> String {
         let (used, sign) = match method {
             Method::Exact => return number,
             Method::LowerBound => (&mut self.at_least, '≥'),
@@ -40,7 +40,7 @@ impl<'a> Columns<'a> {
         format!("{sign}{number}")
     }
 
-    fn amount(&mut self, amount: Amount) -> String {
+    pub fn amount(&mut self, amount: Amount) -> String {
         amount
             .method()
             .zip(amount.sum)

@@ -165,9 +165,7 @@ pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
 pub fn write_json(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     let header = header(summary);
     let (audit, total) = (summary.audit(), &summary.total);
-    let logs: Vec<Value> = (summary.logs.iter())
-        .map(|log| json!({"path": log.name, "command": log.command, "complete": log.is_complete()}))
-        .collect();
+    let logs: Vec<Value> = summary.logs.iter().map(|log| log.json()).collect();
     let counters = json!({
         "verdict": audit.verdict.as_str(),
         "misses": audit.counts.logged,

@@ -112,6 +112,10 @@ impl Facts {
         self.ended && self.cut_off_at.is_none() && !self.lacks_neighbour
     }
 
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!({"path": self.name, "command": self.command, "complete": self.is_complete()})
+    }
+
     /// Whether region rows still wait for their check row.
     pub fn is_mid_interval(&self) -> bool {
         self.unchecked.is_some()

@@ -3,6 +3,7 @@
 mod audit;
 mod columns;
 pub mod data;
+pub mod diff;
 mod facts;
 mod files;
 mod findings;
@@ -10,6 +11,7 @@ mod glob;
 mod group;
 mod parts;
 mod progress;
+pub mod screen;
 mod series;
 mod shell;
 mod stalls;

@@ -13,10 +13,10 @@ use crate::log::Method;
 
 const GUTTER: &str = "  ";
 /// A path is not shortened to less than this.
-const MIN_NAME_WIDTH: usize = 16;
+pub(super) const MIN_NAME_WIDTH: usize = 16;
 const MAX_WARNINGS: usize = 3;
 const CHART_TITLE: &str = "over time";
-const UNTAGGED: &str = "[untagged]";
+pub(super) const UNTAGGED: &str = "[untagged]";
 /// Where files and tags share the screen, each get so many lines.
 const SHARED_LINES: usize = 5;
 
@@ -35,8 +35,13 @@ impl Layout {
     }
 }
 
-/// Writes the whole report.
-pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+/// Writes the heading, the table, the lines of `findings`, and the remarks.
+pub(super) fn write(
+    out: &mut impl Write,
+    summary: &Summary,
+    layout: Layout,
+    findings: &str,
+) -> io::Result<()> {
     write_heading(out, summary, layout)?;
     writeln!(out)?;
     let mut columns = Columns::new(&summary.total);
@@ -55,19 +60,23 @@ pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Res
     if !legend.is_empty() {
         writeln!(out, "{legend}")?;
     }
-    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
-    summary.traced.iter().try_for_each(|traced| traced.write_table(out, layout))
+    write!(out, "{findings}")?;
+    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))
 }
 
-fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+/// What was recorded, and how it ended.
+pub(super) fn title(summary: &Summary, width: Option<usize>) -> String {
     let (title, outcome) = match &summary.logs[..] {
         [log] => (printable(log.command.as_ref().unwrap_or(&log.name)), log.outcome.as_deref()),
         logs => (format!("{} logs", logs.len()), None),
     };
     let outcome = outcome.map(|text| format!(" ({})", printable(text))).unwrap_or_default();
-    let room = layout.width.unwrap_or(200).saturating_sub(outcome.width());
-    writeln!(out, "{}{outcome}", keep_start(&title, room))?;
+    let room = width.unwrap_or(200).saturating_sub(outcome.width());
+    keep_start(&title, room) + &outcome
+}
 
+fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+    writeln!(out, "{}", title(summary, layout.width))?;
     let Some((start, end)) = summary.span else {
         return writeln!(out, "No interval was recorded.");
     };

@@ -12,6 +12,7 @@ mod counting;
 mod doctor;
 mod export;
 mod file_kinds;
+mod findings;
 mod fleets;
 mod harness;
 mod hazards;

@@ -10,9 +10,13 @@ use unicode_width::UnicodeWidthStr;
 use crate::Log;
 
 pub fn command(logs: &[&str], args: &str) -> (Command, TempDir) {
+    subcommand("report", logs, args)
+}
+
+pub fn subcommand(name: &str, logs: &[&str], args: &str) -> (Command, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_faultmap"));
-    command.arg("report").args(args.split_whitespace()).current_dir(&dir).env("COLUMNS", "80");
+    command.arg(name).args(args.split_whitespace()).current_dir(&dir).env("COLUMNS", "80");
     for (number, log) in logs.iter().enumerate() {
         fs::write(dir.path().join(format!("{number}.csv")), log).unwrap();
         command.arg(format!("{number}.csv"));

@@ -1,6 +1,7 @@
 //! The `faultmap` command.
 
 mod attach;
+mod diff;
 mod doctor;
 mod export;
 mod preload_path;
@@ -20,6 +21,7 @@ enum Command {
     Run(run::Args),
     Attach(attach::Args),
     Report(report::Args),
+    Diff(diff::Args),
     Export(export::Args),
     Doctor(doctor::Args),
     PreloadPath(preload_path::Args),
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::main(args),
+        Command::Diff(args) => diff::main(args),
         Command::Export(args) => export::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::PreloadPath(args) => preload_path::main(args),

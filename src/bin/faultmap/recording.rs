@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use faultmap::record::{Config, Faults, parse_faults, parse_interval, parse_keep, parse_rotate};
-use faultmap::report::{By, Summary, table};
+use faultmap::report::{By, Summary, screen, table};
 
 /// A larger log would keep the user waiting for its summary.
 const MAX_SUMMARISED: u64 = 64 << 20;
@@ -87,7 +87,7 @@ impl Flags {
         {
             let width =
                 terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
-            let _ = table::write(
+            let _ = screen::write_brief(
                 &mut std::io::stderr().lock(),
                 &summary,
                 table::Layout { width, lines: 5 },

@@ -1,12 +1,12 @@
 //! `faultmap report`: its arguments, and where its output goes.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use faultmap::report::table::{self, Layout};
-use faultmap::report::{By, Glob, Options, Summary, Traced, data};
+use faultmap::report::table::Layout;
+use faultmap::report::{By, Glob, Options, Summary, Traced, data, screen};
 
 /// With the heading and the usual remarks, this fills a screen of 24 lines.
 const TABLE_LINES: usize = 10;
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// For reading; all but the largest files, regions, tags or processes share one line
     #[default]
     Table,
@@ -50,25 +50,34 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options { by: args.by, groups: args.groups, progress: true };
     let mut summary = Summary::read_with(&args.logs, &options, |_| {})?;
     summary.traced = args.trace.map(|trace| Traced::read(&trace, &summary)).transpose()?;
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = match args.format {
-        Format::Table => {
-            table::write(&mut out, &summary, Layout { width: width(), lines: TABLE_LINES })
-        }
-        Format::Csv => data::write_csv(&mut out, &summary),
-        Format::Json => data::write_json(&mut out, &summary),
-    };
-    match written.and_then(|()| out.flush()) {
-        // `report | head` has had all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        result => result.context("cannot write the report")?,
-    }
+    print(|out| match args.format {
+        Format::Table => screen::write(out, &summary, layout()),
+        Format::Csv => data::write_csv(out, &summary),
+        Format::Json => data::write_json(out, &summary),
+    })?;
     if args.format == Format::Csv {
         for remark in summary.remarks(usize::MAX) {
             let _ = writeln!(io::stderr(), "faultmap: {remark}");
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Lets `write` write to standard output.
+pub fn print(
+    write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // `report | head` has had all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the report"),
+    }
+}
+
+/// The room on standard output.
+pub fn layout() -> Layout {
+    Layout { width: width(), lines: TABLE_LINES }
 }
 
 /// The width that `COLUMNS` asks for, or else that of a terminal on standard output.

@@ -83,7 +83,7 @@ impl Table {
 /// Whether a header's cell names this column. `File mapped` names `file_mapped`.
 pub(crate) fn is_named(cell: &[u8], column: &str) -> bool {
     let plain = |byte: &u8| if b" -".contains(byte) { b'_' } else { byte.to_ascii_lowercase() };
-    trim(cell).iter().map(plain).eq(column.bytes())
+    cell == column.as_bytes() || trim(cell).iter().map(plain).eq(column.bytes())
 }
 
 /// Appends up to the next `\n` or `\r`, or until `head` is past its limit.

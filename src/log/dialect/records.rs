@@ -33,6 +33,7 @@ enum State {
 #[derive(Default)]
 pub(crate) struct Record {
     pub separator: u8,
+    /// The cells, each followed by one byte that is no part of it.
     bytes: Vec<u8>,
     ends: Vec<usize>,
     state: State,
@@ -55,7 +56,7 @@ impl Record {
     /// A cell, which is empty past the last.
     pub fn get(&self, place: usize) -> &[u8] {
         let Some(&end) = self.ends.get(place) else { return &[] };
-        &self.bytes[place.checked_sub(1).map_or(0, |before| self.ends[before])..end]
+        &self.bytes[place.checked_sub(1).map_or(0, |before| self.ends[before] + 1)..end]
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator {
@@ -70,7 +71,16 @@ impl Record {
     fn end_cell(&mut self) {
         self.has_stray_quote |= self.state == State::Quoted;
         self.ends.push(self.bytes.len());
+        self.bytes.push(self.separator);
         self.state = State::Start;
+    }
+
+    /// Takes a whole line that holds no quote, as nearly all do, in one copy.
+    fn feed_unquoted(&mut self, line: &[u8]) {
+        self.bytes.extend_from_slice(line);
+        let separator = self.separator;
+        let places = line.iter().enumerate().filter(|(_, byte)| **byte == separator);
+        self.ends.extend(places.map(|(place, _)| place));
     }
 
     /// Takes bytes that hold no line break.
@@ -82,7 +92,7 @@ impl Record {
                 _ if byte == self.separator => self.end_cell(),
                 (State::Bare, _) | (State::Start, b' ') => self.bytes.push(byte),
                 (State::Start, b'"') => {
-                    self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
+                    self.bytes.truncate(self.ends.last().map_or(0, |end| end + 1));
                     self.state = State::Quoted;
                 }
                 (State::Quote | State::Closed, b' ') => self.state = State::Closed,
@@ -120,7 +130,8 @@ impl Records {
         let mut used = 0;
         loop {
             let found = self.read_record(&mut used, limit)?;
-            if !trim(&self.record.bytes).is_empty() || self.record.has_stray_quote {
+            if self.record.iter().any(|cell| !trim(cell).is_empty()) || self.record.has_stray_quote
+            {
                 return Ok(found);
             } else if found != Found::Whole {
                 return Ok(Found::End);
@@ -143,8 +154,13 @@ impl Records {
                 return Ok(Found::CutOff);
             }
             let length = memchr::memchr2(b'\n', b'\r', chunk).unwrap_or(chunk.len());
-            record.feed(&chunk[..length]);
-            let line_break = chunk.get(length).copied();
+            let (text, line_break) = (&chunk[..length], chunk.get(length).copied());
+            let is_fresh = record.bytes.is_empty() && record.state == State::Start;
+            if is_fresh && line_break.is_some() && memchr::memchr(b'"', text).is_none() {
+                record.feed_unquoted(text);
+            } else {
+                record.feed(text);
+            }
             let taken = length + usize::from(line_break.is_some());
             self.input.consume(taken);
             *used += taken;

@@ -84,7 +84,7 @@ impl Summary {
         } else if self.logs.iter().any(|log| log.user_faults_only) {
             ("unprivileged, perf is blind to faults inside system calls", doctor())
         } else {
-            ("perf does not see those of MAP_POPULATE, mlock or direct I/O", next.by_time())
+            ("perf does not see some, such as those of MADV_POPULATE_READ", next.by_time())
         };
         let part = share(unplaced, all);
         Some(Finding {

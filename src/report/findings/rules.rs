@@ -10,6 +10,8 @@ use crate::report::totals::{Totals, combine};
 
 /// Less than this is read in a moment.
 const MIN_BYTES: u64 = 4 << 20;
+/// No Linux has smaller pages.
+const MIN_PAGE_SIZE: u64 = 4096;
 /// A sentence names a file by this much of its path's end.
 const NAME_WIDTH: usize = 40;
 
@@ -180,7 +182,10 @@ pub(super) fn readahead(case: &Case) -> Option<Finding> {
 
 pub(super) fn cold_start(case: &Case) -> Option<Finding> {
     let cold = case.signs.cold();
-    if (cold.misses < MIN_MISSES && cold.loaded < Some(MIN_BYTES)) || case.is_churning() {
+    // Misses that brought in next to nothing were not on new pages, whatever else they were.
+    let least = cold.misses.saturating_mul(case.page_size.unwrap_or(MIN_PAGE_SIZE) / 4);
+    let is_many = cold.misses >= MIN_MISSES && cold.loaded.is_none_or(|loaded| loaded >= least);
+    if !(is_many || cold.loaded >= Some(MIN_BYTES)) || case.is_churning() {
         return None;
     }
     let (name, misses) = (case.name(), case.misses(cold.misses));

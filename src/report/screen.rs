@@ -1,0 +1,84 @@
+//! Shares one screen between a report's table and its findings.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::table::{self, Layout};
+use super::text::{counted, printable};
+use super::{By, Finding, Summary};
+
+/// Leaves one of a terminal's 24 lines for the prompt.
+const SCREEN_LINES: usize = 23;
+/// Findings never push out the first lines of a table.
+const MIN_TABLE_LINES: usize = 3;
+
+/// Writes the whole report. The table gives way to the findings, and then the last findings do.
+pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+    let findings = summary.findings();
+    let (mut fitted, mut text) = (layout, spell(&findings, findings.len(), layout));
+    // These two are long whatever is left out.
+    if !findings.is_empty() && summary.by != By::Time && summary.traced.is_none() {
+        let height = |lines| {
+            let mut report = Vec::new();
+            table::write(&mut report, summary, Layout { lines, ..layout }, "")?;
+            io::Result::Ok(rows(&String::from_utf8_lossy(&report), layout))
+        };
+        let room = SCREEN_LINES.saturating_sub(height(MIN_TABLE_LINES)?);
+        for shown in (1..findings.len()).rev() {
+            if rows(&text, layout) > room {
+                text = spell(&findings, shown, layout);
+            }
+        }
+        let spare = room.saturating_sub(rows(&text, layout));
+        fitted.lines = layout.lines.min(MIN_TABLE_LINES + spare);
+        while fitted.lines > MIN_TABLE_LINES
+            && height(fitted.lines)? + rows(&text, layout) > SCREEN_LINES
+        {
+            fitted.lines -= 1;
+        }
+    }
+    table::write(out, summary, fitted, &text)?;
+    summary.traced.iter().try_for_each(|traced| traced.write_table(out, layout))
+}
+
+/// Writes the table with no more than the first finding's sentence.
+pub fn write_brief(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
+    let first = summary.findings().first().map(|first| printable(&first.sentence) + "\n");
+    table::write(out, summary, layout, &first.unwrap_or_default())
+}
+
+/// The lines that `text` takes once the terminal has wrapped it.
+fn rows(text: &str, layout: Layout) -> usize {
+    let width = layout.width.unwrap_or(usize::MAX).max(1);
+    text.lines().map(|line| line.width().div_ceil(width).max(1)).sum()
+}
+
+fn spell(findings: &[Finding], shown: usize, layout: Layout) -> String {
+    let mut text = String::new();
+    for Finding { sentence, evidence, next, .. } in &findings[..shown] {
+        text += &wrap(&printable(&format!("{sentence} {evidence}")), layout.width.unwrap_or(100));
+        // Never broken, so that it can be pasted.
+        text += &format!("\n  next: {next}\n");
+    }
+    if shown < findings.len() {
+        let more = counted((findings.len() - shown) as u64, "more finding", "more findings");
+        text += &format!("({more}; see --format json)\n");
+    }
+    if findings.is_empty() { text } else { text + "\n" }
+}
+
+/// Breaks at spaces, and indents all lines but the first.
+fn wrap(text: &str, width: usize) -> String {
+    let (mut wrapped, mut used) = (String::new(), 0);
+    for word in text.split(' ') {
+        if used > 0 {
+            let fits = used + 1 + word.width() <= width;
+            wrapped += if fits { " " } else { "\n  " };
+            used = if fits { used + 1 } else { 2 };
+        }
+        wrapped += word;
+        used += word.width();
+    }
+    wrapped
+}
