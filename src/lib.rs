@@ -74,6 +74,9 @@ pub use tag::{Tag, tag};
 // These serve the command and the preloaded library, and are no part of the API.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod cache;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod doctor;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -85,6 +88,9 @@ pub mod record;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod report;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod trial;
 
 #[cfg(faultmap_exports)]
 export_preload!();

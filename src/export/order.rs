@@ -28,6 +28,8 @@ pub struct Order {
 pub struct FileOrder {
     /// As the program saw it.
     pub path: Arc<[u8]>,
+    /// Its length when it last faulted, as far as the recorder knew.
+    pub size: Option<u64>,
     /// By offset.
     pages: Firsts<u64, ()>,
     functions: Firsts<Option<u64>, Arc<Symbol>>,
@@ -85,6 +87,7 @@ impl Order {
             let time = fault.time_ns;
             if let Some((area, offset)) = fault.area.as_ref().zip(fault.offset()) {
                 let file = files.add(area.path.clone(), time, FileOrder::default);
+                file.size = area.file.as_ref().and_then(|file| file.size).or(file.size);
                 file.pages.add(offset - offset % page_size, time, || ());
             }
             let frame = fault.instruction();

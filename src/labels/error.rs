@@ -46,7 +46,7 @@ impl From<log::Error> for Cause {
 
 /// What is wrong with one line.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     #[error("the header lacks {0}; it needs the columns {HEADER}")]
     MissingColumns(String),
     #[error("a quote does not close its cell; within quotes, write a quote twice")]

@@ -13,7 +13,7 @@ use std::path::Path;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::error::{Cause, Error, Problem};
-use self::paths::Paths;
+pub(crate) use self::paths::Paths;
 use crate::log::dialect::{self, Found, Records, Table, excerpt};
 use crate::types::{LabelRange, Labels, MAX_NAME, Text};
 

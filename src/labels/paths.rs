@@ -22,8 +22,8 @@ const AS_IN_A_SHELL: MatchOptions = MatchOptions {
     require_literal_leading_dot: false,
 };
 
-#[derive(Debug, Default)]
-pub(super) struct Paths {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Paths {
     /// Full paths, and ends of paths such as a file's name.
     literal: FxHashMap<String, Vec<usize>>,
     globs: Vec<(Pattern, usize)>,
@@ -51,19 +51,23 @@ impl Paths {
         }
         Ok(())
     }
+
+    /// Gives each group that names `path`, some of them twice. It does not allocate.
+    pub fn each_group(&self, path: &str, mut found: impl FnMut(usize)) {
+        let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+        for tail in tails.chain([path]) {
+            self.literal.get(tail).into_iter().flatten().for_each(|group| found(*group));
+            let globs =
+                self.globs.iter().filter(|(glob, _)| glob.matches_with(tail, AS_IN_A_SHELL));
+            globs.for_each(|(_, group)| found(*group));
+        }
+    }
 }
 
 impl Matcher for Paths {
     fn groups_for(&self, path: &[u8]) -> Vec<usize> {
-        let path = escape(path);
-        let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
         let mut groups = Vec::new();
-        for tail in tails.chain([&*path]) {
-            groups.extend(self.literal.get(tail).into_iter().flatten());
-            let globs =
-                self.globs.iter().filter(|(glob, _)| glob.matches_with(tail, AS_IN_A_SHELL));
-            groups.extend(globs.map(|(_, group)| group));
-        }
+        self.each_group(&escape(path), |group| groups.push(group));
         groups.sort_unstable();
         groups.dedup();
         groups

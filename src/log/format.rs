@@ -1,7 +1,6 @@
 //! What the writer and the reader must agree on: the columns, and how text is spelled.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 /// The value of the note `format=`.
 pub(crate) const VERSION: u32 = 1;
@@ -48,26 +47,40 @@ const NEEDS_GUARD: [char; 7] = ['=', '+', '-', '@', '\'', '\t', '\r'];
 
 /// Spells any bytes as UTF-8: a backslash, a NUL and each invalid byte become `\xNN`.
 pub(crate) fn escape(bytes: &[u8]) -> Cow<'_, str> {
-    let is_special = |c| c == '\\' || c == '\0';
-    if let Ok(text) = str::from_utf8(bytes)
-        && !text.contains(is_special)
-    {
-        return text.into();
+    as_plain(bytes).map_or_else(|| escaped(bytes).collect(), Cow::from)
+}
+
+const SPECIAL: [char; 2] = ['\\', '\0'];
+
+/// The text, if [`escape`] would leave it as it is.
+pub(crate) fn as_plain(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.contains(SPECIAL))
+}
+
+/// The characters of [`escape`], without allocating.
+pub(crate) fn escaped(bytes: &[u8]) -> impl Iterator<Item = char> {
+    let digit = |value: u8| char::from_digit(value.into(), 16);
+    let spelled = move |byte: u8| [Some('\\'), Some('x'), digit(byte >> 4), digit(byte & 15)];
+    let valid =
+        move |c| if SPECIAL.contains(&c) { spelled(c as u8) } else { [Some(c), None, None, None] };
+    bytes
+        .utf8_chunks()
+        .flat_map(move |chunk| {
+            chunk.valid().chars().map(valid).chain(chunk.invalid().iter().copied().map(spelled))
+        })
+        .flatten()
+        .flatten()
+}
+
+/// Undoes [`escape`] for a path.
+#[cfg(feature = "cli")]
+pub(crate) fn unescape(text: &str) -> std::path::PathBuf {
+    let mut parts = text.split("\\x");
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(2)) {
+        bytes.extend(u8::from_str_radix(digits, 16).into_iter().chain(rest.bytes()));
     }
-    let mut text = String::with_capacity(bytes.len() + 8);
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if is_special(c) {
-                let _ = write!(text, "\\x{:02x}", u32::from(c));
-            } else {
-                text.push(c);
-            }
-        }
-        for byte in chunk.invalid() {
-            let _ = write!(text, "\\x{byte:02x}");
-        }
-    }
-    text.into()
+    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into()
 }
 
 /// Puts `'` before text that a spreadsheet would not keep as text.

@@ -2,6 +2,7 @@
 
 pub(crate) mod denial;
 pub(crate) mod door;
+pub(crate) mod headroom;
 pub(crate) mod locate;
 pub(crate) mod maps;
 pub(crate) mod perf;

@@ -14,6 +14,7 @@ use libc::{c_int, c_long, c_ulong, c_void};
 use nix::errno::Errno;
 use nix::sys::stat::{FileStat, fstat};
 
+use super::advise::{self, Source};
 use super::baseline;
 use super::desk::Ask;
 use super::message::Message;
@@ -60,7 +61,7 @@ pub unsafe fn mmap(
     // Without perf, loaded pages are the only evidence of misses, so every file needs a baseline.
     let wants_file = is_file
         && !is_sandboxed()
-        && (length >= LARGE_MAPPING || !session.has_perf() || touches::is_on());
+        && (length >= LARGE_MAPPING || !session.has_perf() || touches::is_on() || advise::is_on());
     let (file, has_baseline) = keeping_errno(|| {
         // SAFETY: it is not -1, and the program lends it for the call. A closed one only fails.
         let fd = wants_file.then(|| unsafe { BorrowedFd::borrow_raw(fd) });
@@ -100,8 +101,14 @@ pub unsafe fn mmap(
             .filter(|(flag, _)| flags & flag != 0)
             .fold(Advice::NONE, |all, (_, advice)| all.with(advice));
         report_advice(result, length as usize, advice, Advice::NONE);
+        let mut is_populated = flags & libc::MAP_POPULATE != 0;
+        if advise::is_on() {
+            // SAFETY: as above.
+            let fd = is_file.then(|| unsafe { BorrowedFd::borrow_raw(fd) });
+            let source = fd.map(|fd| Source { fd, file: file.as_ref(), offset, protection });
+            is_populated |= advise::mapped(result, length as usize, source);
+        }
         if let Some(file) = &file {
-            let is_populated = flags & libc::MAP_POPULATE != 0;
             touches::mapped(
                 Fresh { start: result, length, protection, flags, offset, is_populated },
                 file,
@@ -126,14 +133,9 @@ fn report_file(
     fd: c_int,
     file: &FileStat,
 ) {
-    let mut link = [0u8; 48];
-    let _ = write!(&mut link[..47], "/proc/thread-self/fd/{fd}");
-    let mut path = [0u8; libc::PATH_MAX as usize];
-    // SAFETY: the link ends in NUL, and the kernel writes no more than the buffer's length.
-    let path_length =
-        unsafe { libc::readlink(link.as_ptr().cast(), path.as_mut_ptr().cast(), path.len()) };
+    let mut buffer = [0; PATH_BYTES];
     // Without a path, all that is known is that the old mappings there have gone.
-    let Some(path) = usize::try_from(path_length).ok().and_then(|length| path.get(..length)) else {
+    let Some(path) = path_of(fd, &mut buffer) else {
         return session.send(clock::now(), Message::Unmapped { address, length });
     };
     let protection = protection as u64 & 7 | file.st_dev << 8;
@@ -141,7 +143,19 @@ fn report_file(
     session.send_as(session.sender(), clock::now(), message, path);
 }
 
+pub(super) const PATH_BYTES: usize = libc::PATH_MAX as usize;
+
+pub(super) fn path_of(fd: c_int, buffer: &mut [u8; PATH_BYTES]) -> Option<&[u8]> {
+    let mut link = [0u8; 48];
+    let _ = write!(&mut link[..47], "/proc/thread-self/fd/{fd}");
+    // SAFETY: the link ends in NUL, and the kernel writes no more than the buffer's length.
+    let length =
+        unsafe { libc::readlink(link.as_ptr().cast(), buffer.as_mut_ptr().cast(), buffer.len()) };
+    buffer.get(..usize::try_from(length).ok()?)
+}
+
 pub unsafe fn munmap(start: *mut c_void, length: usize) -> c_int {
+    advise::unmapping(start, length);
     touches::before(Ask::Unmapping, start, length);
     let before = Session::current().map(|session| (session, clock::now()));
     // SAFETY: this is the program's own call.
@@ -170,6 +184,7 @@ pub unsafe fn mremap(
     if flags & libc::MREMAP_FIXED != 0 {
         touches::before(Ask::Unmapping, target, length);
     }
+    let rules = advise::moving(old, old_length, flags);
     // A registration would be lost on the way, and one on a part of the range would fail the call.
     let is_followed = touches::before(Ask::Moving, old, old_length);
     let before = Session::current().map(|session| (session, clock::now()));
@@ -190,9 +205,12 @@ pub unsafe fn mremap(
         };
         keeping_errno(|| session.send(now, message));
     }
+    let (start, length) =
+        if result == libc::MAP_FAILED { (old, old_length) } else { (result, length) };
+    if let Some(rules) = rules {
+        advise::moved(start, length, rules);
+    }
     if is_followed {
-        let (start, length) =
-            if result == libc::MAP_FAILED { (old, old_length) } else { (result, length) };
         touches::follow(Ask::Moved, start.addr() as u64, length as u64, old.addr() as u64);
     }
     result
@@ -203,6 +221,14 @@ pub unsafe fn madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int
     // SAFETY: this is the program's own call.
     let result =
         unsafe { syscall(libc::SYS_madvise, address, size, advice as c_ulong, 0, 0, 0) } as c_int;
+    if result == 0 {
+        report_madvise(start, length, advice);
+    }
+    advise::insist(start, length, advice);
+    result
+}
+
+pub(super) fn report_madvise(start: *const c_void, length: usize, advice: c_int) {
     let pattern = Advice::RANDOM.with(Advice::SEQUENTIAL);
     let (set, clear) = match advice {
         libc::MADV_NORMAL => (Advice::NONE, pattern),
@@ -212,12 +238,9 @@ pub unsafe fn madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int
         libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE => (Advice::POPULATE, Advice::NONE),
         libc::MADV_HUGEPAGE => (Advice::HUGEPAGE, Advice::NOHUGEPAGE),
         libc::MADV_NOHUGEPAGE => (Advice::NOHUGEPAGE, Advice::HUGEPAGE),
-        _ => return result,
+        _ => return,
     };
-    if result == 0 {
-        report_advice(start, length, set, clear);
-    }
-    result
+    report_advice(start, length, set, clear);
 }
 
 pub unsafe fn posix_madvise(start: *mut c_void, length: usize, advice: c_int) -> c_int {

@@ -3,6 +3,7 @@
 // It replaces C functions, and runs before `main`.
 #![allow(unsafe_code)]
 
+pub(crate) mod advise;
 mod baseline;
 pub(crate) mod desk;
 mod detach;

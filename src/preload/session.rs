@@ -59,6 +59,7 @@ impl Session {
         let session = Self::current()?;
         session.identify(fresh_pid());
         touches::enrol(session);
+        super::advise::enrol(session);
         Some(session)
     }
 

@@ -10,6 +10,7 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, fchmod};
 
+use super::advise::board::Board;
 use super::desk::Desk;
 use super::ring::{Cursor, Slot};
 use crate::sys::futex;
@@ -17,7 +18,7 @@ use crate::sys::memory::Map;
 use crate::types::{MILLISECOND, Nanos};
 
 /// Changes whenever the layout or a message does. A library of another version stays out.
-const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x01");
+const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x02");
 
 /// A process maps the small part, which ordinary use never outgrows. It maps the whole only for a
 /// burst, since every mapped byte counts against its limits on address space and locked memory.
@@ -38,6 +39,8 @@ pub(crate) mod flag {
     pub const USERFAULT: u32 = 16;
     /// Forked children are recorded too.
     pub const CHILDREN: u32 = 32;
+    /// The board has rules.
+    pub const ADVISE: u32 = 1 << 8;
 }
 
 /// Every field is an atomic that is valid with any bits. Unless a comment says otherwise, none
@@ -67,6 +70,7 @@ pub(crate) struct Header {
     /// Hashes of the mappings whose baseline has been taken in this second.
     pub probed: [AtomicU64; 440],
     pub desk: Desk,
+    pub advice: Board,
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Error;
+use super::{Error, Rules};
 use crate::log::rotation::Limits;
 use crate::types::{Detail, Pid};
 
@@ -14,6 +14,8 @@ use crate::types::{Detail, Pid};
 pub struct Config {
     /// The log's path, in which `%p` stands for the first process's id.
     pub log: Option<PathBuf>,
+    /// Advice for the preloaded library to give.
+    pub advise: Option<Rules>,
     /// A labels file.
     pub labels: Option<PathBuf>,
     /// The length of an interval: a value that [`parse_interval`] accepts.
@@ -57,6 +59,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             log: Some("faultmap.%p.csv".into()),
+            advise: None,
             labels: None,
             interval: Duration::from_secs(1),
             changes_only: false,
@@ -80,6 +83,7 @@ impl Config {
         let default = Self::default();
         Ok(Self {
             log: variable("FAULTMAP_LOG").map(PathBuf::from).or(default.log),
+            advise: parsed("FAULTMAP_ADVISE", str::parse)?,
             labels: variable("FAULTMAP_LABELS").map(PathBuf::from),
             interval: parsed("FAULTMAP_INTERVAL", parse_interval)?.unwrap_or(default.interval),
             changes_only: parsed("FAULTMAP_CHANGES_ONLY", parse_switch)?

@@ -305,7 +305,9 @@ impl Engine {
         );
 
         let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
+        let unmatched: Vec<_> = unmatched.into_iter().chain(self.advice_shortfall()).collect();
         last.notes.extend(unmatched.iter().map(Note::warning));
+        let unmatched = (!unmatched.is_empty()).then(|| unmatched.join("; "));
         if let refused @ 1.. = self.model.refused_tags {
             last.notes.push(Note::warning(format!(
                 "{refused} tags were lost: a process can have {MAX_TAGS} at once"
@@ -329,6 +331,11 @@ impl Engine {
             door.dismiss(written.as_ref().err().or(unmatched.as_ref()).map(String::as_str));
         }
         written.map_err(Error::Incomplete)
+    }
+
+    /// Where the rules of `--advise` were not followed, if anywhere.
+    pub fn advice_shortfall(&self) -> Option<String> {
+        self.intake.door()?.header().advice.shortfall()
     }
 
     fn sweep_once_more(&mut self) {

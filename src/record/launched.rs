@@ -54,6 +54,8 @@ pub struct Outcome {
     pub log: PathBuf,
     /// Whether all of the log was written.
     pub written: Result<(), Error>,
+    /// Where the rules of `--advise` were not followed. The log has it too.
+    pub advice_shortfall: Option<String>,
 }
 
 /// Runs a program to its end. `warn` gets what the user should know before it starts.
@@ -91,6 +93,7 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
         return Ok(Outcome {
             wait_status: Err(error),
             log: log_path,
+            advice_shortfall: None,
             written: engine.finish("exec_failed").map(drop),
         });
     }
@@ -109,10 +112,11 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
     }
     engine.catch_up();
     engine.intake.census.wait_status = Some(ended.wait_status);
+    let advice_shortfall = engine.advice_shortfall();
     let written = engine.finish("exit").map(drop);
     // So that our own parent's `getrusage` includes the program, as it would without us.
     let _ = nix::sys::wait::waitpid(NixPid::from_raw(pid as i32), None);
-    Ok(Outcome { wait_status: Ok(ended.wait_status), log: log_path, written })
+    Ok(Outcome { wait_status: Ok(ended.wait_status), log: log_path, written, advice_shortfall })
 }
 
 /// Ends this process as the program ended.

@@ -32,3 +32,5 @@ pub use config::{
 pub use error::Error;
 #[cfg(feature = "trap")]
 pub(crate) use error::failed_to;
+
+pub use crate::preload::advise::Rules;

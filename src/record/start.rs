@@ -162,6 +162,7 @@ impl Setup {
         let detail = perf.as_ref().map(|perf| perf.detail);
         self.warnings.extend(explain_missing(self.config.detail(), detail));
         let detail = detail.unwrap_or_default();
+        let advice = self.post_advice();
 
         let mut model = Model::new(page_size(), self.config.changes_only);
         if perf.is_none() {
@@ -181,6 +182,7 @@ impl Setup {
             notes::command(line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0))
         });
         let mut notes = Notes::opening(command, schedule.step_millis, perf.as_ref(), misses_before);
+        advice.into_iter().for_each(|note| notes.add(note));
         self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
         if let Some(toucher) = &toucher {
@@ -257,12 +259,25 @@ impl Setup {
         Ok(Some((toucher, flags)))
     }
 
+    /// Returns the note that says which rules are in force.
+    fn post_advice(&mut self) -> Option<Note> {
+        let rules = self.config.advise.as_ref()?;
+        let Some(door) = &self.door else {
+            self.warnings
+                .push("no advice is given, since the library is not in the program".into());
+            return None;
+        };
+        door.header().advice.post(rules, crate::observe::headroom::bytes().unwrap_or(0) / 2);
+        Some(Note::new("advise", rules))
+    }
+
     fn brief_shim(&self, has_perf: bool, namespace: u32, touch_flags: u32) {
         let Some(header) = self.door.as_ref().map(Door::header) else { return };
         let Subject { survivable, pid, .. } = self.subject;
         let flags = [
             (true, touch_flags),
             (self.subject.reach != Reach::ThreadsOnly, flag::CHILDREN),
+            (self.config.advise.is_some(), flag::ADVISE),
             (!has_perf, flag::NO_PERF),
             (survivable.mincore, flag::MINCORE),
             (survivable.cachestat, flag::CACHESTAT),

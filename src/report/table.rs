@@ -98,7 +98,7 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
 }
 
 /// Right-aligned columns, and a last one that takes the rest of the line.
-pub(super) struct Grid {
+pub(crate) struct Grid {
     widths: Vec<usize>,
 }
 

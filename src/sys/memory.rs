@@ -10,6 +10,9 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::checked;
 
+/// One request to read ahead is cut to the device's window, of which this is the usual least.
+pub(crate) const READAHEAD_STEP: u64 = 128 << 10;
+
 pub(crate) fn page_size() -> u64 {
     // SAFETY: reads a value that the kernel passed at exec.
     unsafe { libc::getauxval(libc::AT_PAGESZ) }

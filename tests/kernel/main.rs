@@ -7,7 +7,9 @@
 
 pub mod support;
 
+mod advise;
 mod attach;
+mod cache;
 mod counting;
 mod doctor;
 mod export;
@@ -34,5 +36,6 @@ mod touches;
 mod trace;
 #[cfg(feature = "trap")]
 mod trap;
+mod trial;
 mod without_libc;
 mod without_perf;

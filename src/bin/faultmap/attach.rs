@@ -20,6 +20,10 @@ pub struct Args {
 }
 
 pub fn main(Args { flags, pid, duration }: Args) -> anyhow::Result<ExitCode> {
+    if !flags.advise.is_empty() {
+        say("--advise needs the library in the program, and attach loads none; use faultmap run");
+        return Ok(ExitCode::from(2));
+    }
     let log = attached::attach(&flags.config()?, pid, duration, |log, warning| {
         warning.into_iter().for_each(say);
         if !flags.quiet {

@@ -3,11 +3,14 @@
 mod attach;
 mod diff;
 mod doctor;
+mod evict;
 mod export;
 mod preload_path;
 mod recording;
 mod report;
 mod run;
+mod try_advice;
+mod warm;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -23,6 +26,9 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Export(export::Args),
+    Try(try_advice::Args),
+    Evict(evict::Args),
+    Warm(warm::Args),
     Doctor(doctor::Args),
     PreloadPath(preload_path::Args),
 }
@@ -34,6 +40,9 @@ fn main() -> ExitCode {
         Command::Report(args) => report::main(args),
         Command::Diff(args) => diff::main(args),
         Command::Export(args) => export::main(args),
+        Command::Try(args) => try_advice::main(args),
+        Command::Evict(args) => evict::main(args),
+        Command::Warm(args) => warm::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::PreloadPath(args) => preload_path::main(args),
     };
@@ -46,4 +55,13 @@ fn main() -> ExitCode {
 /// A line on standard error. Unlike `eprintln!`, it does not panic if that is closed or full.
 fn say(text: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("faultmap: {text}\n").as_bytes());
+}
+
+/// Writes a result to standard output. A reader such as `head` may leave early.
+fn print(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> anyhow::Result<()> {
+    let mut text = Vec::new();
+    match write(&mut text).and_then(|()| std::io::stdout().write_all(&text)) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => anyhow::Context::context(result, "cannot write the result"),
+    }
 }

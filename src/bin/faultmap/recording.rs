@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use faultmap::record::{Config, Faults, parse_faults, parse_interval, parse_keep, parse_rotate};
+use faultmap::record::{
+    Config, Faults, Rules, parse_faults, parse_interval, parse_keep, parse_rotate,
+};
 use faultmap::report::{By, Summary, screen, table};
 
 /// A larger log would keep the user waiting for its summary.
@@ -48,6 +50,10 @@ pub struct Flags {
     /// How many full files of the log to keep [default: 10]
     #[arg(long, value_name = "N", value_parser = parse_keep)]
     keep: Option<usize>,
+    /// Give matching files this advice in place of the program's own: random, normal, sequential,
+    /// willneed, populate or hugepage. It can be repeated
+    #[arg(long, value_name = "GLOB=ADVICE", conflicts_with = "no_preload")]
+    pub advise: Vec<Rules>,
     /// Behave as if perf were denied: exact totals, estimated misses per file
     #[arg(long)]
     no_perf: bool,
@@ -63,6 +69,7 @@ impl Flags {
     pub fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::from_environment()?;
         config.log = self.log.clone().or(config.log);
+        config.advise = Rules::join(&self.advise).map_err(anyhow::Error::msg)?.or(config.advise);
         config.labels = self.labels.clone().or(config.labels);
         config.interval = self.interval.unwrap_or(config.interval);
         config.changes_only |= self.changes_only;

@@ -55,6 +55,8 @@ fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
         (Err(error), _) => cannot_start(error),
         (Ok(status), written) => {
             written.map_or_else(say, |()| flags.summarise(&outcome.log));
+            // Otherwise it is among the summary's warnings.
+            outcome.advice_shortfall.filter(|_| flags.quiet).into_iter().for_each(say);
             launched::exit_like(status)
         }
     }
