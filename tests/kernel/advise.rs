@@ -99,7 +99,8 @@ fn populated_pages_are_not_counted_as_touched() {
     every_way(|lab| {
         let file = lab.cold_file("data.db", 1000 * page());
         let launch = lab.record("advised").flag("touches").option("advise", "*.db=populate");
-        let (out, log) = launch.arg(&file).arg("hop").run();
+        // A sweep at an interval's end would see the page tables halfway, and give an upper bound.
+        let (out, log) = launch.option("interval", "24h").arg(&file).arg("hop").run();
         if log.file(&file).with("touch_method", "exact").is_empty() {
             return unsupported("touches are not exact here");
         }

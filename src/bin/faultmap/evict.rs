@@ -18,7 +18,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 pub fn show(outcome: &Outcome) -> anyhow::Result<ExitCode> {
-    crate::print(|out| outcome.write_table(out))?;
+    crate::report::print(|out| outcome.write_table(out))?;
     outcome.remarks().iter().for_each(crate::say);
     Ok(u8::from(outcome.failures > 0).into())
 }

@@ -56,12 +56,3 @@ fn main() -> ExitCode {
 fn say(text: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("faultmap: {text}\n").as_bytes());
 }
-
-/// Writes a result to standard output. A reader such as `head` may leave early.
-fn print(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> anyhow::Result<()> {
-    let mut text = Vec::new();
-    match write(&mut text).and_then(|()| std::io::stdout().write_all(&text)) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => anyhow::Context::context(result, "cannot write the result"),
-    }
-}

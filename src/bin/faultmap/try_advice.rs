@@ -50,7 +50,7 @@ pub fn main(Args { advise, runs, format, command }: Args) -> anyhow::Result<Exit
             say(step)
         }
     })?;
-    crate::print(|out| match format {
+    crate::report::print(|out| match format {
         Format::Table => trial.write_table(out),
         Format::Csv => trial.write_csv(out),
         Format::Json => trial.write_json(out),
