@@ -2,6 +2,7 @@
 
 mod file;
 mod needed;
+mod needs;
 mod outcome;
 mod walk;
 

@@ -3,29 +3,31 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::file::Cached;
 use super::outcome::{Line, Outcome};
-use super::{Room, walk};
-use crate::export::{Error, FileOrder, Order, Trace};
+use super::{Room, needs, walk};
+use crate::export::{Error, Trace};
+use crate::observe::readahead::Readahead;
 use crate::sys::sandbox::Survivable;
-use crate::trace::Header;
-use crate::types::Spans;
 
-/// Loads each page that faulted in a trace.
+/// Loads each page that the recorded run may have used.
 pub fn warm_from(path: &Path) -> Result<Outcome, Error> {
     let mut trace = Trace::open(path)?;
-    let order = Order::of_pages(&mut trace)?;
+    let files = needs::read(&mut trace)?;
+    let (page_size, mut readahead, mut has_guessed) =
+        (trace.header().page_size, Readahead::default(), false);
     let (survivable, mut room, mut outcome) = (Survivable::find(), Room::new(), Outcome::default());
     let began = UNIX_EPOCH + Duration::from_nanos(trace.header().began_ns);
     // Shared memory has the name of a file, but none to load.
     let is_memory = |path: &[u8]| {
         ["/memfd:", "/SYSV", "/dev/zero"].iter().any(|name| path.starts_with(name.as_bytes()))
     };
-    for recorded in order.files.iter().filter(|file| !is_memory(&file.path)) {
-        let path = Path::new(OsStr::from_bytes(&recorded.path));
+    for (path, recorded) in files.iter().filter(|(path, _)| !is_memory(path)) {
+        let path = Path::new(OsStr::from_bytes(path));
         let done = walk::open(path).and_then(|file| {
             let now = file.metadata()?;
             if recorded.size.is_some_and(|size| size != now.len()) || now.modified()? > began {
@@ -33,7 +35,9 @@ pub fn warm_from(path: &Path) -> Result<Outcome, Error> {
                 outcome.remark(path, text);
             }
             let file = Cached::new(file, survivable)?;
-            let (before, needed) = (file.resident(), bytes_of(recorded, order.page_size, file.size));
+            let (needed, is_more) = recorded.bytes(page_size, readahead.bytes(now.dev()), file.size);
+let before = file.resident();
+has_guessed |= is_more;
             room.take(needed.total())?;
             file.load(&needed.iter().collect::<Vec<_>>())?;
             let mut line = Line { needed: Some(needed.total()), ..Line::new(path) };
@@ -61,33 +65,8 @@ pub fn warm_from(path: &Path) -> Result<Outcome, Error> {
             .notes
             .push("the trace lost faults or stops early, so their pages are not loaded".into());
     }
-    outcome.notes.extend(blind_spot(trace.header()).map(|what| {
-        format!("{what}. For every page, evict the files and record with --advise 'GLOB=random'")
-    }));
-    Ok(outcome)
-}
-
-fn bytes_of(recorded: &FileOrder, page_size: u64, size: u64) -> Spans {
-    let mut offsets: Vec<_> = recorded.page_offsets().filter(|offset| *offset < size).collect();
-    offsets.sort_unstable();
-    let mut bytes = Spans::default();
-    offsets.into_iter().for_each(|at| bytes.insert(at..at.saturating_add(page_size).min(size)));
-    bytes
-}
-
-/// Which pages the run may have used without a fault.
-fn blind_spot(header: &Header) -> Option<&'static str> {
-    let has =
-        |name, part| header.notes.iter().any(|(key, value)| key == name && value.contains(part));
-    if has("advise", "=random") {
-        None
-    } else if has("touches", "on") {
-        Some("where the log's touch_method is upper_bound, the trace can lack pages")
-    } else if header.has_minor_faults {
-        Some("one minor fault maps several pages, and the trace names only one of them")
-    } else {
-        Some(
-            "the trace has only misses, so it lacks pages that were cached or read ahead, and those will still miss",
-        )
+    if has_guessed {
+        outcome.notes.push("the pages that the kernel brought in beside each fault are loaded too, since the run may have used them. To load less, evict the files and record with --advise 'GLOB=random'".into());
     }
+    Ok(outcome)
 }

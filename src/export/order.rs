@@ -28,8 +28,6 @@ pub struct Order {
 pub struct FileOrder {
     /// As the program saw it.
     pub path: Arc<[u8]>,
-    /// Its length when it last faulted, as far as the recorder knew.
-    pub size: Option<u64>,
     /// By offset.
     pages: Firsts<u64, ()>,
     functions: Firsts<Option<u64>, Arc<Symbol>>,
@@ -62,37 +60,20 @@ impl<K: Hash + Eq, V> Firsts<K, V> {
     }
 }
 
-impl FileOrder {
-    /// The offset of each page that faulted, in order of first fault.
-    pub fn page_offsets(&self) -> impl Iterator<Item = u64> {
-        self.pages.in_order().map(|(offset, ..)| *offset)
-    }
-}
-
 impl Order {
-    /// Reads the pages only, and so opens no binary.
-    pub fn of_pages(trace: &mut Trace) -> Result<Self, Error> {
-        Self::read(trace, false)
-    }
-
     /// Reads the pages, and the functions that faulted: on their own code or on anything else.
     pub fn of_pages_and_functions(trace: &mut Trace) -> Result<Self, Error> {
-        Self::read(trace, true)
-    }
-
-    fn read(trace: &mut Trace, with_functions: bool) -> Result<Self, Error> {
         let page_size = trace.header().page_size;
         let mut files = Firsts::default();
         while let Some(fault) = trace.next_fault()? {
             let time = fault.time_ns;
             if let Some((area, offset)) = fault.area.as_ref().zip(fault.offset()) {
                 let file = files.add(area.path.clone(), time, FileOrder::default);
-                file.size = area.file.as_ref().and_then(|file| file.size).or(file.size);
+
                 file.pages.add(offset - offset % page_size, time, || ());
             }
             let frame = fault.instruction();
-            if with_functions
-                && let Some(library) = &frame.file
+            if let Some(library) = &frame.file
                 && let Some(symbol) = trace.symbols.function(&frame, &fault)
             {
                 let file = files.add(library.path.clone(), time, FileOrder::default);

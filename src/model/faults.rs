@@ -7,7 +7,9 @@ use super::process::Process;
 use super::regions::{Regions, Source};
 use super::repeats::Recent;
 use super::space::Segment;
-use crate::types::{Backing, Code, Extras, Fault, Mapping, Nanos, Pid, Place, Traced, TracedWhat};
+use crate::types::{
+    Advice, Backing, Code, Extras, Fault, Mapping, Nanos, Pid, Place, Traced, TracedWhat,
+};
 
 /// How many faults at unknown addresses may wait for a scan.
 const MAX_PARKED: usize = 1 << 16;
@@ -76,7 +78,17 @@ impl Model {
         {
             let path = self.regions.path_of(segment.region);
             let file = source.file().map(|key| (self.regions.files[key].id, offset));
-            let place = Some(Place { path, file, protection: segment.protection, tag });
+            let region = &self.regions[segment.region];
+            let is_random = region.advice.with(Advice::RANDOM) == region.advice;
+            let is_armed = region.touches.as_ref().is_some_and(|touches| touches.is_armed());
+            let place = Some(Place {
+                path,
+                file,
+                protection: segment.protection,
+                is_random,
+                is_armed,
+                tag,
+            });
             self.trace(pid, time, TracedWhat::Fault { fault, place });
         }
     }

@@ -9,7 +9,7 @@ pub(crate) mod perf;
 mod perf_record;
 mod perf_stream;
 pub(crate) mod procfs;
-mod readahead;
+pub(crate) mod readahead;
 mod residency;
 pub(crate) mod sampler;
 pub(crate) mod shim;

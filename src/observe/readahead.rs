@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 const DEFAULT_BYTES: u64 = 128 << 10;
 
 #[derive(Default)]
-pub(super) struct Readahead(FxHashMap<u64, u64>);
+pub(crate) struct Readahead(FxHashMap<u64, u64>);
 
 impl Readahead {
     /// `device` is as `stat` gives it.

@@ -70,13 +70,13 @@ impl Tables {
                 modules: required(&self.codes, at.number()?)?,
             })),
             kind::AREA => {
-                let area = Area {
-                    path: required(&self.texts, at.number()?)?,
-                    file: optional(&self.files, at.number()?)?,
-                    base: at.number()?,
-                    protection: at.number()?.try_into().ok()?,
-                    tag: optional(&self.texts, at.number()?)?,
-                };
+                let (path, file) =
+                    (required(&self.texts, at.number()?)?, optional(&self.files, at.number()?)?);
+                let (base, bits, tag) =
+                    (at.number()?, at.number()?, optional(&self.texts, at.number()?)?);
+                let (protection, is_random, is_armed) =
+                    (bits as u8 & 7, bits >> 4 & 1 == 1, bits >> 5 & 1 == 1);
+                let area = Area { path, file, base, protection, is_random, is_armed, tag };
                 self.last_addresses.push(area.base);
                 self.areas.push(area.into());
             }

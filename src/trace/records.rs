@@ -133,6 +133,10 @@ pub struct Area {
     pub base: u64,
     /// `PROT_` bits.
     pub protection: u8,
+    /// It had the advice `random`, so a miss read one page.
+    pub is_random: bool,
+    /// It was armed for touches, so a fault mapped one page.
+    pub is_armed: bool,
     /// The tag or label.
     pub tag: Option<Arc<[u8]>>,
 }

@@ -28,7 +28,7 @@ struct Process {
     threads: FxHashMap<Pid, (Text, u64)>,
 }
 
-/// Its path, file, base, protection and tag.
+/// Its path, file, base, bits and tag.
 type AreaKey = (Text, Option<FileId>, u64, u8, Option<Text>);
 
 pub(super) struct Tables {
@@ -137,7 +137,9 @@ impl Tables {
 
     pub fn area(&mut self, pid: Pid, code: &Code, address: u64, place: Place) -> u64 {
         let base = place.file.map_or(0, |(_, offset)| address.wrapping_sub(offset));
-        let key = (place.path, place.file.map(|(id, _)| id), base, place.protection, place.tag);
+        let bits =
+            place.protection | u8::from(place.is_random) << 4 | u8::from(place.is_armed) << 5;
+        let key = (place.path, place.file.map(|(id, _)| id), base, bits, place.tag);
         if let Some(id) = self.areas.get(&key) {
             return *id;
         }

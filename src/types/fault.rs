@@ -69,6 +69,10 @@ pub(crate) struct Place {
     pub file: Option<(FileId, u64)>,
     /// `PROT_` bits.
     pub protection: u8,
+    /// It has the advice `random`, so a miss reads one page.
+    pub is_random: bool,
+    /// It is armed for touches, so a fault maps one page.
+    pub is_armed: bool,
     pub tag: Option<Text>,
 }
 

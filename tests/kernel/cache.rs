@@ -90,8 +90,15 @@ fn warming_from_a_trace_ends_a_cold_starts_misses_with_a_small_part_of_the_file(
         let file = lab.cold_file("data", 16_000 * page());
         let start = || lab.record("advised").args(["data", "hop"]);
         let cold = start().option("trace", "plain.trace").run().0.value("misses");
-        let out = lab.faultmap(["warm", "--from", "plain.trace"]).success();
-        assert!(out.stderr.contains("only misses"), "{}", out.stderr);
+        evict(&file);
+        start().option("trace", "all.trace").option("faults", "all").run();
+        for trace in ["plain.trace", "all.trace"] {
+            evict(&file);
+            lab.faultmap(["warm", "--from", trace]).success();
+            assert!(trace == "plain.trace" || resident(&file) <= 16_000 * page() / 4);
+            let warmed = start().run().0.value("misses");
+            assert!(warmed * 20 <= cold, "{trace}: {warmed} misses against {cold}");
+        }
 
         for recipe in [start().option("advise", "data=random"), start().flag("touches")] {
             evict(&file);

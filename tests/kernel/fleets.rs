@@ -132,7 +132,8 @@ fn files(lab: &Lab) -> Vec<PathBuf> {
 /// Misses slowly enough to fill several files.
 fn rotating(lab: &Lab, keep: &str) {
     let script = "for i in 1 2 3 4 5 6 7 8; do dd if=cold iflag=nocache count=0 2>/dev/null; bin/touch cold; sleep 0.1; done";
-    (lab.program("touch"), lab.cold_file("cold", 500 * page()));
+    lab.program("touch");
+    lab.cold_file("cold", 500 * page());
     let launch = lab
         .record_command("dash")
         .args(["-c", script])

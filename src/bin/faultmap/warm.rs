@@ -11,7 +11,7 @@ pub struct Args {
     /// Files, or folders with all the files below them
     #[arg(value_name = "PATH", required_unless_present = "from")]
     paths: Vec<PathBuf>,
-    /// Load the pages that faulted in this trace, and no others
+    /// Load only the pages that the run in this trace needed
     #[arg(long, value_name = "TRACE", conflicts_with = "paths")]
     from: Option<PathBuf>,
 }

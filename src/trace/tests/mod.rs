@@ -44,6 +44,8 @@ fn traced(n: u64, code: &Code) -> Traced {
         path: b"/srv/\xffdata"[..].into(),
         file: Some((ID, offset)),
         protection: 3,
+        is_random: false,
+        is_armed: false,
         tag: (n % 4 == 3).then(|| b"index"[..].into()),
     });
     Traced {
