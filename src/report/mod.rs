@@ -9,6 +9,7 @@ mod files;
 mod findings;
 mod glob;
 mod group;
+pub mod html;
 mod parts;
 mod progress;
 pub mod screen;

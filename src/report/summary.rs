@@ -22,7 +22,7 @@ use super::totals::{Totals, combine};
 use crate::log::{Error, Kind, Method, Reader, Row};
 
 /// Assumed of a log that lacks the note `interval=`.
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How logs are read.
 #[derive(Clone, Default)]

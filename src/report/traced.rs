@@ -95,15 +95,7 @@ impl Traced {
         let mut warnings = trace.warnings();
         let logged = summary.warnings();
         warnings.retain(|warning| !logged.contains(warning));
-        // A log begins at the multiple of its interval before the recording does.
-        let began = Duration::from_nanos(header.began_ns);
-        if summary
-            .span
-            .is_some_and(|(start, end)| began + Duration::from_secs(1) < start || end < began)
-        {
-            warnings
-                .push("the trace began outside the log's time; is it of this recording?".into());
-        }
+        warnings.extend(summary.doubt_of_trace(Duration::from_nanos(header.began_ns)));
         Ok(Self {
             path: path.into(),
             header,
@@ -180,6 +172,16 @@ impl Traced {
             "threads": list(&self.threads),
             "libraries": list(&self.libraries),
         })
+    }
+}
+
+impl Summary {
+    /// A warning, if a trace that `began` then cannot be of these logs.
+    pub(super) fn doubt_of_trace(&self, began: Duration) -> Option<String> {
+        let (start, end) = self.span?;
+        // A log begins at the multiple of its interval before the recording does.
+        (began + Duration::from_secs(1) < start || end < began)
+            .then(|| "the trace began outside the log's time; is it of this recording?".into())
     }
 }
 

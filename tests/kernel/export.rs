@@ -27,9 +27,14 @@ fn build(lab: &Lab) -> PathBuf {
 /// Records every fault of `program` on the file `data`, with stalls and stacks. Returns the log.
 /// A busy machine may lose stacks, and then it tries again.
 fn record(lab: &Lab, program: &Path) -> PathBuf {
+    record_on(lab, program, "data")
+}
+
+/// Like [`record`], on a file of another name.
+pub fn record_on(lab: &Lab, program: &Path, name: &str) -> PathBuf {
     let is_whole = (0..5).any(|_| {
         crate::support::evict(program);
-        let data = lab.cold_file("data", 700 * page());
+        let data = lab.cold_file(name, 700 * page());
         let launch = lab.record_command(program).arg(data).log_to("log.csv");
         launch.option("trace", TRACE).option("faults", "all").flag("stalls").flag("stacks").run();
         let folded = export(lab, "--format folded");

@@ -18,6 +18,7 @@ mod findings;
 mod fleets;
 mod harness;
 mod hazards;
+mod html;
 mod labels;
 mod launching;
 mod log_failures;

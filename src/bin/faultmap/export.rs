@@ -1,12 +1,9 @@
 //! `faultmap export`: its arguments, and where its output goes.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
 use faultmap::export::{Error, Order, Profile, Trace, Weight, faults, pprof};
 use faultmap::report::printable;
 
@@ -60,7 +57,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let profile = is_profile.then(|| Profile::read(&mut trace, args.weight.unwrap_or(usual)));
     let profile = profile.transpose()?;
     let mut out = BufWriter::new(match &args.output {
-        Some(path) => Box::new(create(path).with_context(|| format!("cannot write {path:?}"))?),
+        Some(path) => Box::new(crate::output::create(path, "-o")?),
         None => Box::new(io::stdout().lock()) as Box<dyn Write>,
     });
     let written = match (args.format, profile) {
@@ -82,13 +79,4 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         say(format_args!("warning: {}", printable(&warning)));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// An export can be made again, and a recording cannot. It holds addresses, as the trace does.
-fn create(path: &Path) -> anyhow::Result<File> {
-    if path.is_file() {
-        ensure!(Trace::open(path).is_err(), "it is a trace; give -o another name");
-        ensure!(faultmap::log::Reader::open(path).is_err(), "it is a log; give -o another name");
-    }
-    Ok(File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?)
 }

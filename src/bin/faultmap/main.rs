@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod evict;
 mod export;
+mod output;
 mod preload_path;
 mod recording;
 mod report;

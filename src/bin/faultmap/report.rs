@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use faultmap::report::html::Page;
 use faultmap::report::table::Layout;
 use faultmap::report::{By, Glob, Options, Summary, Traced, data, screen};
+
+use crate::output;
 
 /// With the heading and the usual remarks, this fills a screen of 24 lines.
 const TABLE_LINES: usize = 10;
@@ -29,6 +32,9 @@ pub struct Args {
     /// Add the functions, threads and libraries that faulted, from this trace
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Write a web page with charts instead; with --trace it has a heat map and a flame graph
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format"])]
+    html: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -48,6 +54,16 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::from(2));
     }
     let options = Options { by: args.by, groups: args.groups, progress: true };
+    if let Some(path) = &args.html {
+        // Before the logs are read, which can take a while.
+        output::check(path, "--html")?;
+        let page = Page::read(&args.logs, &options, args.trace.as_deref())?;
+        let mut out = BufWriter::new(output::create(path, "--html")?);
+        let written = page.write(&mut out).and_then(|()| out.flush());
+        written.with_context(|| format!("cannot write {path:?}"))?;
+        crate::say(format_args!("wrote {path:?}; open it in a browser"));
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut summary = Summary::read_with(&args.logs, &options, |_| {})?;
     summary.traced = args.trace.map(|trace| Traced::read(&trace, &summary)).transpose()?;
     print(|out| match args.format {
