@@ -91,6 +91,9 @@ pub mod report;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod trial;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod top;
 
 #[cfg(faultmap_exports)]
 export_preload!();

@@ -58,8 +58,13 @@ pub struct Outcome {
     pub advice_shortfall: Option<String>,
 }
 
-/// Runs a program to its end. `warn` gets what the user should know before it starts.
-pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Result<Outcome, Error> {
+/// Runs a program to its end. Just before it starts, `started` gets its id, the log's path, and what
+/// the user should know.
+pub fn run(
+    config: &Config,
+    program: &Program,
+    started: impl FnOnce(u32, &Path, Option<&str>),
+) -> Result<Outcome, Error> {
     let procfs = start::procfs()?;
     let survivable = Survivable::find();
     let mut door = program.library.map(|_| start::door(procfs)).transpose()?;
@@ -87,7 +92,7 @@ pub fn run(config: &Config, program: &Program, warn: impl FnOnce(&str)) -> Resul
         Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
     let log_path = setup.log_path();
     let (mut engine, warning) = setup.start()?;
-    warning.as_deref().map(warn);
+    started(pid, &log_path, warning.as_deref());
 
     if let Err(error) = child.release() {
         return Ok(Outcome {

@@ -33,6 +33,7 @@ mod residency;
 mod stalls;
 mod tags;
 mod timeline;
+mod top;
 mod touches;
 mod trace;
 #[cfg(feature = "trap")]

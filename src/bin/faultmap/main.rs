@@ -12,6 +12,7 @@ mod report;
 mod run;
 mod try_advice;
 mod warm;
+mod top;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ enum Command {
     Attach(attach::Args),
     Report(report::Args),
     Diff(diff::Args),
+    Top(top::Args),
     Export(export::Args),
     Try(try_advice::Args),
     Evict(evict::Args),
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
         Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::main(args),
         Command::Diff(args) => diff::main(args),
+        Command::Top(args) => top::main(args),
         Command::Export(args) => export::main(args),
         Command::Try(args) => try_advice::main(args),
         Command::Evict(args) => evict::main(args),

@@ -16,7 +16,7 @@ const MAX_SUMMARISED: u64 = 64 << 20;
 pub struct Flags {
     /// The log; %p stands for the process's id [default: faultmap.%p.csv]
     #[arg(short = 'o', long = "output", value_name = "LOG")]
-    log: Option<PathBuf>,
+    pub log: Option<PathBuf>,
     /// The length of an interval, from 10ms up [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = parse_interval)]
     interval: Option<Duration>,

@@ -27,13 +27,26 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(run(&args).unwrap_or_else(|error| {
-        say(format_args!("{error:#}"));
-        OWN_FAILURE.into()
-    }))
+    Ok(record(&args.flags, &args.command, |_, _, warning| warning.into_iter().for_each(say)))
 }
 
-fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
+/// `started` gets the program's id, the log's path and a warning, just before the program starts.
+pub fn record(
+    flags: &recording::Flags,
+    command: &[OsString],
+    started: impl FnOnce(u32, &Path, Option<&str>),
+) -> ExitCode {
+    run(flags, command, started).unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        OWN_FAILURE.into()
+    })
+}
+
+fn run(
+    flags: &recording::Flags,
+    command: &[OsString],
+    started: impl FnOnce(u32, &Path, Option<&str>),
+) -> anyhow::Result<ExitCode> {
     let cannot_start = |error: io::Error| {
         say(format_args!("cannot run {:?}: {error}", command[0]));
         Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }.into())
@@ -50,7 +63,7 @@ fn run(Args { flags, command }: &Args) -> anyhow::Result<ExitCode> {
     };
     let library = (!flags.no_preload).then(|| library_for(&path)).flatten();
     let program = Program { path: &path, arguments: command, library: library.as_deref() };
-    let outcome = launched::run(&config, &program, |warning| say(warning))?;
+    let outcome = launched::run(&config, &program, started)?;
     match (outcome.wait_status, outcome.written) {
         (Err(error), _) => cannot_start(error),
         (Ok(status), written) => {

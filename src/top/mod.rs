@@ -1,0 +1,89 @@
+//! `faultmap top`: a log, shown as it grows. `docs/top.md` describes the screen.
+//!
+//! A thread reads the log into a `Board`, and the main thread draws that. A process or a command is
+//! recorded by a child, so nothing that happens to the terminal can hold up the recording.
+
+mod board;
+mod child;
+mod controls;
+mod feed;
+mod keys;
+mod output;
+mod screen;
+mod session;
+mod table;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context;
+use nix::sys::signal::Signal;
+
+pub use child::Link;
+use child::{Child, Start};
+use feed::{Feed, Source};
+use screen::Screen;
+use session::{Session, Signals, Stop};
+
+/// What to watch.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// A log that someone else writes.
+    Log(&'a Path),
+    /// A process that runs already, with the arguments for its recorder.
+    Process(&'a [OsString]),
+    /// A command to start, with the arguments for its recorder.
+    Command(&'a [OsString]),
+}
+
+/// How the command should end.
+pub enum Ending {
+    /// With this exit code.
+    Code(u8),
+    /// By this signal, which it was sent.
+    Signal(i32),
+}
+
+/// Shows the view until the user or a signal ends it. Also returns the log, if it recorded and kept one.
+pub fn show(subject: Subject, remark: Option<String>) -> anyhow::Result<(Ending, Option<PathBuf>)> {
+    let is_command = matches!(subject, Subject::Command(_));
+    let (screen, source, mut child) = match subject {
+        Subject::Log(log) => {
+            let source = Source::open(log)?;
+            (Screen::open(false)?, source, None)
+        }
+        Subject::Process(arguments) | Subject::Command(arguments) => {
+            let screen = Screen::open(is_command)?;
+            match Child::start(arguments, is_command).context("cannot start the recorder")? {
+                Start::Recording(child, source) => (screen, source, Some(child)),
+                Start::Failed(code) => return Ok((Ending::Code(code), None)),
+            }
+        }
+    };
+    // After the child has started, which would inherit the mask, and before any thread has.
+    let signals = Signals::block().context("cannot receive signals")?;
+    let output = child.as_mut().map(Child::collect_output);
+    let stop = Session::new(screen, Feed::start(source), output, is_command, remark).run(&signals);
+
+    let request = match stop {
+        Ok(Stop::Interrupt) => Signal::SIGINT,
+        Ok(Stop::Signal(signal)) => signal,
+        Ok(Stop::Quit) | Err(_) => Signal::SIGTERM,
+    };
+    let log = child.as_ref().and_then(|child| child.log.clone());
+    let code = child.map_or(0, |child| child.end(request, &signals));
+    Ok(match stop? {
+        Stop::Signal(signal) => (Ending::Signal(signal as i32), log),
+        Stop::Quit | Stop::Interrupt => (Ending::Code(code), log),
+    })
+}
+
+/// What a thread that panicked left behind is still good enough to end with.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
