@@ -90,10 +90,10 @@ pub mod record;
 pub mod report;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod trial;
+pub mod top;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod top;
+pub mod trial;
 
 #[cfg(faultmap_exports)]
 export_preload!();

@@ -10,9 +10,9 @@ mod preload_path;
 mod recording;
 mod report;
 mod run;
+mod top;
 mod try_advice;
 mod warm;
-mod top;
 
 use std::io::Write;
 use std::process::ExitCode;
