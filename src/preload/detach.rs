@@ -75,7 +75,9 @@ pub(super) fn start_recorder() -> Option<Answer> {
     let text = String::from_utf8_lossy(&text[..length]);
     Some(match text.split_once(' ')? {
         ("failed", why) => Answer::Failed(why.into()),
-        (invitation, warning) => Answer::Recording(Invitation::parse(invitation)?, warning.into()),
+        (invitation, warning) => {
+            Answer::Recording(Invitation::parse(invitation.as_bytes())?, warning.into())
+        }
     })
 }
 

@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 use std::fmt;
-use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -14,6 +13,7 @@ use nix::sys::stat::{FileStat, Mode, fstat, stat};
 
 use super::shared::{SMALL, Shared, WHOLE};
 use crate::sys::descriptors;
+use crate::types::decimal;
 
 pub(crate) const VARIABLE: &str = "FAULTMAP_RECORDING";
 
@@ -36,8 +36,10 @@ pub(crate) struct Invitation {
 }
 
 impl Invitation {
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut fields = text.split(':').map(|field| field.parse().ok());
+    /// Every program runs this as it starts, and each far piece of code costs it a fault. So this and
+    /// [`Self::accept`] do without the standard library's parsing and formatting.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let mut fields = text.split(|byte| *byte == b':').map(decimal);
         let mut next = || fields.next().flatten();
         Some(Self {
             pid: next()?,
@@ -69,8 +71,16 @@ impl Invitation {
 
     /// This needs nothing of the recorder, which may be busy or stopped.
     fn through_proc(&self) -> Option<OwnedFd> {
-        let mut path = [0; 64];
-        write!(&mut path[..], "/proc/{}/fd/{}", self.pid, self.fd).ok()?;
+        let (mut path, mut length) = ([0; 64], 0);
+        for (name, number) in [(b"/proc/".as_slice(), self.pid), (b"/fd/", self.fd)] {
+            let digits = (0..=number.max(1).ilog10())
+                .rev()
+                .map(|place| b'0' + (number / 10u64.pow(place) % 10) as u8);
+            for byte in name.iter().copied().chain(digits) {
+                *path.get_mut(length)? = byte;
+                length += 1;
+            }
+        }
         let path = CStr::from_bytes_until_nul(&path).ok()?;
         // The pid may be another process's by now, and opening a device can have effects.
         stat(path).ok().filter(|found| self.describes(found))?;

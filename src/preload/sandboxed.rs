@@ -10,7 +10,7 @@ use super::hooks::keeping_errno;
 use super::session::Session;
 use super::touches;
 use crate::record::in_process;
-use crate::sys::sandbox::filter_count;
+use crate::sys::sandbox::filter_count_in;
 use crate::sys::userfault;
 use crate::types::Pid;
 
@@ -24,7 +24,10 @@ pub(super) fn is_sandboxed() -> bool {
 
 /// Looks for filters that were added before the last `exec`. Without `/proc` there may be any.
 pub(super) fn compare_with_recorder(its_filters: u64) {
-    IS_SANDBOXED.fetch_or(filter_count().is_none_or(|filters| filters > its_filters), Relaxed);
+    // Constructors run on the first thread, whose own folder takes the kernel longer to find.
+    if filter_count_in(c"/proc/self/status").is_none_or(|filters| filters > its_filters) {
+        IS_SANDBOXED.store(true, Relaxed);
+    }
 }
 
 /// The calling thread's id, from glibc's note of it, which a raw `clone` leaves stale.

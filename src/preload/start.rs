@@ -22,7 +22,7 @@ pub fn constructor() {
     let _ = keeping_errno(|| {
         ioctl::find_next();
         std::panic::catch_unwind(|| match environment::get(invitation::VARIABLE) {
-            Some(text) => join_after_exec(str::from_utf8(text).ok().and_then(Invitation::parse)),
+            Some(text) => join_after_exec(Invitation::parse(text)),
             None => start_recording(),
         })
     });
@@ -52,6 +52,8 @@ fn join_after_exec(invitation: Option<Invitation>) {
     }
 }
 
+/// Apart from the constructor, so that its large frame costs no other process a page of stack.
+#[inline(never)]
 fn start_recording() {
     // Each descendant would otherwise fail in the same way, or start a recording of its own.
     let mut for_descendants = invitation::NOBODY.to_string();

@@ -43,7 +43,6 @@ pub(super) fn is_on() -> bool {
 
 /// At the start of a program, and of a forked child.
 pub(super) fn enrol(session: &Session) {
-    IS_ENROLLED.store(false, Relaxed);
     if session.header().has(flag::TOUCHES) && !is_sandboxed() {
         IS_ENROLLED.store(greet(session).is_ok(), Relaxed);
     }
@@ -181,7 +180,7 @@ pub(super) fn before_fork() {
 
 /// The kernel has dropped the child's registrations.
 pub(super) fn after_fork(session: &Session) {
-    if IS_ENROLLED.swap(false, Relaxed) && session.header().has(flag::CHILDREN) {
+    if is_on() && IS_ENROLLED.swap(false, Relaxed) && session.header().has(flag::CHILDREN) {
         enrol(session);
         ask(Ask::Forked, 0, 0, FORKED_AT.load(Relaxed));
     }

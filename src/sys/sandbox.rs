@@ -5,6 +5,8 @@ use std::ffi::CStr;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
+use crate::types::decimal;
+
 /// The calls that some filters kill for, and that a recording can do without.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Survivable {
@@ -173,17 +175,30 @@ pub(crate) fn exit_now(code: libc::c_int) -> ! {
 }
 
 /// How many filters the calling thread is under. Before Linux 5.9, any number counts as 1.
-///
-/// It makes only calls that the dynamic loader has made before, and does not allocate.
 pub(crate) fn filter_count() -> Option<u64> {
-    const STATUS: &CStr = c"/proc/thread-self/status";
-    let file = open(STATUS, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
-    let mut text = [0u8; 8192];
-    let length = nix::unistd::read(&file, &mut text).ok()?;
-    let field = |name: &[u8]| {
-        let value =
-            text[..length].split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(name))?;
-        str::from_utf8(value).ok()?.trim().parse::<u64>().ok()
-    };
-    field(b"Seccomp_filters:").or_else(|| field(b"Seccomp:").map(|mode| mode.min(1)))
+    filter_count_in(c"/proc/thread-self/status")
+}
+
+/// The same, from any `status` file. It makes only calls that the dynamic loader has made before, and
+/// does not allocate.
+#[inline(always)]
+pub(crate) fn filter_count_in(status: &CStr) -> Option<u64> {
+    let file = open(status, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+    // Only a line's start is kept: the list of groups can be of any length.
+    let (mut text, mut line, mut length, mut mode) = ([0u8; 1536], [0u8; 40], 0, None);
+    while let count @ 1.. = nix::unistd::read(&file, &mut text).ok()? {
+        for &byte in &text[..count] {
+            if byte != b'\n' {
+                line[length.min(line.len() - 1)] = byte;
+                length += 1;
+                continue;
+            }
+            let line = &line[..std::mem::take(&mut length).min(line.len())];
+            if let Some(count) = line.strip_prefix(b"Seccomp_filters:\t") {
+                return decimal(count);
+            }
+            mode = mode.or(line.strip_prefix(b"Seccomp:\t").and_then(decimal));
+        }
+    }
+    mode.map(|mode| mode.min(1))
 }

@@ -53,3 +53,12 @@ pub(crate) fn add_run(set: &mut Pages, pages: &std::ops::Range<u64>, resident: u
         set.extend(bits.filter(|(_, bit)| resident >> bit & 1 == 1).map(|(page, _)| page));
     }
 }
+
+/// Reads digits, and nothing else.
+#[inline]
+pub(crate) fn decimal(digits: &[u8]) -> Option<u64> {
+    let add = |sum: u64, byte: &u8| {
+        sum.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into())
+    };
+    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+}
