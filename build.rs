@@ -35,6 +35,8 @@ fn main() {
         "--features=metrics,stacks",
     ]);
     cargo.args(["--target", &target]).arg("--target-dir").arg(&target_dir);
+    // The outer build holds the lock of a `build.build-dir` that the user has set.
+    cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir);
     if profile == "release" {
         cargo.arg("--release");
     } else {
@@ -42,6 +44,10 @@ fn main() {
         cargo.env("CARGO_PROFILE_DEV_OPT_LEVEL", "1").env("CARGO_PROFILE_DEV_DEBUG", "0");
     }
     cargo.args(["--", "--cfg=faultmap_exports", "-Clink-arg=-Wl,-e,faultmap_entry,-z,nodelete"]);
+    // From here, the configuration of a project that depends on this one is out of sight.
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        cargo.arg(format!("-Clinker={linker}"));
+    }
     // With the outer build's features this script would call itself without end.
     for (name, _) in
         env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_FEATURE_"))

@@ -25,6 +25,7 @@ mod log_failures;
 mod log_file;
 mod mappings;
 mod neighbours;
+mod old_kernels;
 mod program_failures;
 mod queries;
 mod real_programs;

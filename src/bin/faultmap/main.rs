@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod evict;
 mod export;
+mod manuals;
 mod output;
 mod preload_path;
 mod recording;
@@ -34,6 +35,8 @@ enum Command {
     Warm(warm::Args),
     Doctor(doctor::Args),
     PreloadPath(preload_path::Args),
+    #[command(hide = true)]
+    Manuals(manuals::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Command::Warm(args) => warm::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::PreloadPath(args) => preload_path::main(args),
+        Command::Manuals(args) => manuals::main(args),
     };
     result.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));

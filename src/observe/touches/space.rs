@@ -9,7 +9,7 @@ use crate::sys::pagemap::Pagemap;
 use crate::sys::userfault::WriteWatch;
 use crate::types::{Occasion, Spans, TouchScan};
 
-/// Arming takes 2 MiB of page tables for each GiB, so a process has only this much armed.
+/// Arming takes up to 2 MiB of page tables for each GiB, so a process has only this much armed.
 const MAX_ARMED: u64 = 16 << 30;
 
 /// How far past a file's end a mapping is armed, for the file to grow into.
