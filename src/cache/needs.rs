@@ -25,8 +25,10 @@ pub(super) struct Needs {
     read_around: RoaringTreemap,
 }
 
+type FilePath = Arc<[u8]>;
+
 /// Each file's needs, in order of first fault.
-pub(super) fn read(trace: &mut Trace) -> Result<Vec<(Arc<[u8]>, Needs)>, Error> {
+pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, Needs)>, Error> {
     let (page_size, has_minor_faults) = (trace.header().page_size, trace.header().has_minor_faults);
     let has_touches = trace.header().notes.iter().any(|(key, _)| key == "touches");
     let (mut files, mut places) = (Vec::<(_, Needs)>::new(), FxHashMap::default());
