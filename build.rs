@@ -2,6 +2,7 @@
 //! installs no shared library. It is this same package, built as a `cdylib` with the exports on.
 
 use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -60,4 +61,7 @@ fn main() {
 
     let library = target_dir.join(target).join(profile).join("libfaultmap.so");
     println!("cargo::rustc-env=FAULTMAP_PRELOAD_LIBRARY={}", library.display());
+    let contents = std::fs::read(library).expect("the library was built");
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(contents);
+    println!("cargo::rustc-env=FAULTMAP_PRELOAD_HASH={hash:016x}");
 }

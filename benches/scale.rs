@@ -17,11 +17,15 @@ use std::time::{Duration, Instant, SystemTime};
 use faultmap::log::{Kind, Reader};
 use job::Scratch;
 
-const CASES: [(&str, u64, &str); 5] = [
+const CASES: [(&str, u64, &str); 9] = [
     ("live", 6_000, "6,000 files mapped at once"),
     ("live", 60_000, "60,000 files mapped at once"),
     ("brief", 100_000, "100,000 brief mappings"),
     ("brief", 1_000_000, "1,000,000 brief mappings"),
+    ("threads", 500, "500 threads"),
+    ("threads", 5_000, "5,000 threads"),
+    ("faults", 50_000, "50,000 misses"),
+    ("faults", 500_000, "500,000 misses"),
     ("sparse", 8192, "one sparse mapping of 8 TiB"),
 ];
 
@@ -44,9 +48,9 @@ fn main() {
         return;
     }
     println!(
-        "| case | recorder's memory | recorder's CPU | sampler's share of a core | latest interval | file rows with residency | lost |"
+        "| case | time | recorder's memory | recorder's CPU | sampler's share of a core | latest interval | file rows with residency | lost |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for (name, count, about) in CASES {
         if !names.is_empty() && !names.iter().any(|chosen| chosen == name) {
             continue;
@@ -61,7 +65,8 @@ fn main() {
             lost += row.lost.unwrap_or(0);
         }
         println!(
-            "| {about} | {:.1} MB | {:.2} s | {:.1}% | {} ms | {sampled} of {rows} | {lost} |",
+            "| {about} | {:.2} s | {:.1} MB | {:.3} s | {:.1}% | {} ms | {sampled} of {rows} | {lost} |",
+            figures.elapsed.as_secs_f64(),
             figures.peak_kib as f64 * 1024e-6,
             figures.recorder.as_secs_f64(),
             100.0 * figures.sampler.as_secs_f64() / figures.elapsed.as_secs_f64(),

@@ -1,9 +1,12 @@
-/* scale live|brief|sparse COUNT: maps files in the current folder, at a scale that tries a recorder.
+/* scale CASE COUNT: maps files in the current folder, at a scale that tries a recorder.
  *
  *   live    holds COUNT files mapped for 12 seconds
  *   brief   maps, touches and unmaps one of 1,000 files, COUNT times
+ *   threads has COUNT threads alive at once, which each miss on 20 pages
+ *   faults  misses on COUNT pages of a file that is all hole, so that no disk slows it down
  *   sparse  maps a file with a hole of COUNT GiB, and reads scattered pages for 12 seconds */
 #include "bench.h"
+#include <pthread.h>
 #include <string.h>
 
 enum { SECONDS = 12 };
@@ -22,8 +25,22 @@ static volatile char *map(int file, size_t size) {
     return start;
 }
 
+static pthread_barrier_t all_alive;
+
+static void *miss_twenty(void *start) {
+    pthread_barrier_wait(&all_alive);
+    for (long i = 0; i < 20; i++) (void)((volatile char *)start)[i * getpagesize()];
+    return NULL;
+}
+
+static volatile char *map_hole(size_t size) {
+    volatile char *start = map(open_file(0, size), size);
+    require(madvise((void *)start, size, MADV_RANDOM) == 0, "madvise");
+    return start;
+}
+
 int main(int argc, char **argv) {
-    require(argc == 3, "usage: scale live|brief|sparse COUNT");
+    require(argc == 3, "usage: scale live|brief|threads|faults|sparse COUNT");
     long count = atol(argv[2]);
     size_t page = (size_t)getpagesize();
     if (strcmp(argv[1], "live") == 0) {
@@ -41,10 +58,19 @@ int main(int argc, char **argv) {
             (void)start[0];
             require(munmap((void *)start, page) == 0, "munmap");
         }
+    } else if (strcmp(argv[1], "threads") == 0) {
+        char *start = (char *)map_hole(count * 20 * page);
+        pthread_t threads[count];
+        pthread_barrier_init(&all_alive, NULL, count);
+        for (long i = 0; i < count; i++)
+            require(!pthread_create(&threads[i], NULL, miss_twenty, start + i * 20 * page), "thread");
+        for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    } else if (strcmp(argv[1], "faults") == 0) {
+        volatile char *start = map_hole(count * page);
+        for (long i = 0; i < count; i++) (void)start[i * 7919 % count * page];
     } else {
         size_t size = (size_t)count << 30;
-        volatile char *start = map(open_file(0, size), size);
-        require(madvise((void *)start, size, MADV_RANDOM) == 0, "madvise");
+        volatile char *start = map_hole(size);
         for (int step = 0; step < SECONDS * 100; step++) {
             (void)start[(size_t)random() % (size / page) * page];
             usleep(10000);

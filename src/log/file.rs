@@ -92,19 +92,44 @@ impl LogFile {
         Duration::from_secs(if self.length.is_none() { 3 } else { 60 })
     }
 
-    /// After a failure, a file ends with the last piece that was written whole.
-    pub fn append(&mut self, rows: &[u8]) -> io::Result<()> {
-        if !self.header.is_empty() {
-            self.write(&self.header.clone())?;
-            self.header.clear();
-        }
-        self.write(rows)
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.append_with(|out| out.write_all(bytes))
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Some(length) = &mut self.length else { return self.file.write_all(bytes) };
-        self.file.write_all_at(bytes, *length).inspect_err(|_| drop(self.file.set_len(*length)))?;
-        *length += bytes.len() as u64;
+    /// After a failure, a file ends with the last piece that was written whole.
+    pub fn append_with(
+        &mut self,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if !self.header.is_empty() {
+            let header = self.header.clone();
+            self.write(|out| out.write_all(&header))?;
+            self.header.clear();
+        }
+        self.write(fill)
+    }
+
+    fn write(&mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        let Some(length) = &mut self.length else { return fill(&mut self.file) };
+        let mut tail = Tail { file: &self.file, end: *length };
+        fill(&mut tail).inspect_err(|_| drop(self.file.set_len(*length)))?;
+        *length = tail.end;
+        Ok(())
+    }
+}
+
+/// Writes from a given offset on.
+struct Tail<'a> {
+    file: &'a File,
+    end: u64,
+}
+
+impl Write for Tail<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_at(bytes, self.end).inspect(|count| self.end += *count as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

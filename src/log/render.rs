@@ -1,6 +1,7 @@
 //! An interval as rows of CSV.
 
 use std::fmt::{Display, Write};
+use std::io;
 
 use super::format::{COLUMNS, escape, guard};
 use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
@@ -30,9 +31,18 @@ pub(crate) fn seconds(millis: u64, step: u64) -> String {
     text[..text.len() - (3 - decimals)].trim_end_matches('.').into()
 }
 
-pub(super) fn interval(interval: &Interval, step_millis: u64) -> csv::Result<Vec<u8>> {
+/// An interval is handed to `out` in one piece, unless it is larger than this.
+const BUFFER: usize = 1 << 20;
+
+pub(super) fn interval(
+    interval: &Interval,
+    step_millis: u64,
+    out: &mut dyn io::Write,
+) -> io::Result<()> {
     let mut rows = Rows {
-        out: csv::Writer::from_writer(Vec::new()),
+        out: csv::WriterBuilder::new()
+            .buffer_capacity(1024)
+            .from_writer(Piece { bytes: Vec::new(), out }),
         cells: std::array::from_fn(|_| String::new()),
         time: seconds(interval.unix_millis, step_millis),
         interval,
@@ -43,7 +53,26 @@ pub(super) fn interval(interval: &Interval, step_millis: u64) -> csv::Result<Vec
     interval.rows.iter().try_for_each(|row| rows.region(row))?;
     rows.check()?;
     notes(false).try_for_each(|note| rows.note(note))?;
-    Ok(rows.out.into_inner().map_err(|error| error.into_error())?)
+    rows.out.flush()
+}
+
+/// A buffer that grows only as far as it is needed, since most intervals are a few rows.
+struct Piece<'a> {
+    bytes: Vec<u8>,
+    out: &'a mut dyn io::Write,
+}
+
+impl io::Write for Piece<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.bytes.len() + bytes.len() > BUFFER {
+            self.flush()?;
+        }
+        io::Write::write(&mut self.bytes, bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.write_all(&std::mem::take(&mut self.bytes))
+    }
 }
 
 /// The index of a column. A name that is no column fails the build.
@@ -59,14 +88,14 @@ macro_rules! column {
     };
 }
 
-struct Rows<'a> {
-    out: csv::Writer<Vec<u8>>,
+struct Rows<'a, 'out> {
+    out: csv::Writer<Piece<'out>>,
     cells: [String; COLUMNS.len()],
     time: String,
     interval: &'a Interval,
 }
 
-impl Rows<'_> {
+impl Rows<'_, '_> {
     fn set(&mut self, column: usize, value: impl Display) {
         let _ = write!(self.cells[column], "{value}");
     }

@@ -19,7 +19,7 @@ const MAX_WAIT: u32 = 100;
 /// When a log is rotated.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// A file is closed after the interval that takes it to this size.
+    /// A file that has reached this size is closed with its next interval.
     pub bytes: u64,
     /// How many closed files are kept.
     pub keep: usize,
@@ -95,15 +95,10 @@ impl Rotation {
         )
     }
 
-    /// If the file is full once `more` bytes are added, makes this interval its last. Returns the next
+    /// If the file is full, makes this interval its last. Returns the next
     /// file, and the counts that belong there: the counters are read a moment after an interval's end.
-    pub fn close(
-        &mut self,
-        log: &LogFile,
-        more: usize,
-        interval: &mut Interval,
-    ) -> Option<(LogFile, Check)> {
-        if log.length() + (more as u64) < self.limits.bytes
+    pub fn close(&mut self, log: &LogFile, interval: &mut Interval) -> Option<(LogFile, Check)> {
+        if log.length() < self.limits.bytes
             || interval.notes.iter().any(|note| note.key == "end")
             || !log.is_at(&self.path)
         {

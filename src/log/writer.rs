@@ -62,17 +62,12 @@ impl Sink {
             );
         }
         self.rotation.iter_mut().for_each(|rotation| rotation.prepare(&mut interval));
-        let (mut rows, notes) =
-            (render::interval(&interval, self.step_millis)?, interval.notes.len());
         let check = interval.check;
-        let next = self
-            .rotation
-            .as_mut()
-            .and_then(|rotation| rotation.close(&self.log, rows.len(), &mut interval));
-        if interval.notes.len() > notes {
-            rows = render::interval(&interval, self.step_millis)?;
-        }
-        if let Err(error) = self.log.append(&rows) {
+        let next =
+            self.rotation.as_mut().and_then(|rotation| rotation.close(&self.log, &mut interval));
+        if let Err(error) =
+            self.log.append_with(|out| render::interval(&interval, self.step_millis, out))
+        {
             next.into_iter().for_each(|(next, _)| Rotation::abandon(next, &mut interval));
             self.arrears.owe(Interval { check, ..interval });
             return Err(error);

@@ -1,5 +1,7 @@
 //! The files that are mapped, or were a moment ago.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::file::File;
@@ -14,7 +16,7 @@ const REMEMBERED_FOR: Nanos = 2 * SECOND;
 pub(super) struct Files {
     // Boxed, so that the table's spare slots stay small.
     files: FxHashMap<FileKey, Box<File>>,
-    by_inode: FxHashMap<u64, Vec<FileKey>>,
+    by_inode: BTreeSet<(u64, FileKey)>,
     /// Baselines whose mapping is about to be made, with the time at which they came.
     baselines: FxHashMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
     last_key: u64,
@@ -23,7 +25,9 @@ pub(super) struct Files {
 
 impl Files {
     pub fn find(&self, id: &FileId, path: &Text) -> Option<FileKey> {
-        self.by_inode.get(&id.inode)?.iter().rev().copied().find(|key| self[*key].is(id, path))
+        let same_inode =
+            self.by_inode.range((id.inode, FileKey(0))..=(id.inode, FileKey(u64::MAX)));
+        same_inode.rev().map(|(_, key)| *key).find(|key| self[*key].is(id, path))
     }
 
     /// The file that `pid` has just mapped.
@@ -43,7 +47,7 @@ impl Files {
         self.last_key += 1;
         let key = FileKey(self.last_key);
         self.files.insert(key, Box::new(file));
-        self.by_inode.entry(id.inode).or_insert_with(|| Vec::with_capacity(1)).push(key);
+        self.by_inode.insert((id.inode, key));
         key
     }
 
@@ -79,11 +83,8 @@ impl Files {
             }
             file.last_used = file.last_used.min(now);
             let is_kept = !is_crowded && now < file.last_used + REMEMBERED_FOR;
-            if !is_kept && let Some(keys) = self.by_inode.get_mut(&file.id.inode) {
-                keys.retain(|other| *other != key);
-                if keys.is_empty() {
-                    self.by_inode.remove(&file.id.inode);
-                }
+            if !is_kept {
+                self.by_inode.remove(&(file.id.inode, key));
             }
             is_kept
         });

@@ -15,6 +15,8 @@ const TOGETHER: usize = 32;
 pub(super) struct History {
     /// Those that missed, and those that an earlier sample found.
     seen: Option<Box<Pages>>,
+    /// The same for the first 64 pages, so that tens of thousands of small files need no set.
+    seen_first: u64,
     /// Until then, a miss may be the one that brought a page that the latest sample found.
     settled_at: Nanos,
 }
@@ -22,8 +24,11 @@ pub(super) struct History {
 impl History {
     /// Comes before a sample replaces `resident`. All misses before `applied` have been counted.
     pub fn before_change(&mut self, resident: &Pages, applied: Nanos) {
-        if applied >= self.settled_at && !resident.is_empty() {
-            **self.seen.get_or_insert_default() |= resident;
+        if applied >= self.settled_at {
+            resident.range(..u64::BITS).for_each(|page| self.seen_first |= 1 << page);
+            if resident.max() >= Some(u64::BITS) {
+                **self.seen.get_or_insert_default() |= resident;
+            }
         }
     }
 
@@ -33,8 +38,15 @@ impl History {
 
     /// Returns whether the page has been in memory before.
     pub fn miss(&mut self, page: u32, time: Nanos, resident: &Pages) -> bool {
-        !self.seen.get_or_insert_default().insert(page)
-            || (time >= self.settled_at && resident.contains(page))
+        let was_seen = match 1u64.checked_shl(page) {
+            Some(bit) => {
+                let before = self.seen_first;
+                self.seen_first |= bit;
+                before & bit != 0
+            }
+            None => !self.seen.get_or_insert_default().insert(page),
+        };
+        was_seen || (time >= self.settled_at && resident.contains(page))
     }
 }
 

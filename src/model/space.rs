@@ -66,20 +66,27 @@ impl Space {
 
     /// The parts of segments that lie in `range`, in order.
     pub fn within(&self, range: &Range<u64>) -> Vec<Segment> {
+        self.known_by(range, Nanos::MAX)
+    }
+
+    /// Those of them that are not known to be true after `moment`.
+    fn known_by(&self, range: &Range<u64>, moment: Nanos) -> Vec<Segment> {
         if range.is_empty() {
             return Vec::new();
         }
         let below_end = self.0.range(..range.end).rev().map(|(_, segment)| segment);
-        let mut parts: Vec<_> =
-            below_end.take_while(|s| s.end > range.start).map(|s| s.clipped(range)).collect();
+        let mut parts: Vec<_> = below_end
+            .take_while(|s| s.end > range.start)
+            .filter(|s| s.as_of <= moment)
+            .map(|s| s.clipped(range))
+            .collect();
         parts.reverse();
         parts
     }
 
     /// Removes and returns what lies in `range`, except segments known to be true after `moment`.
     pub fn cut(&mut self, range: &Range<u64>, moment: Nanos) -> Vec<Segment> {
-        let mut parts = self.within(range);
-        parts.retain(|part| part.as_of <= moment);
+        let parts = self.known_by(range, moment);
         for part in &parts {
             let Some(&whole) = self.at(part.start) else { continue };
             self.0.remove(&whole.start);

@@ -3,6 +3,7 @@
 // It replaces C functions, and runs before `main`.
 #![allow(unsafe_code)]
 
+mod advice_hooks;
 pub(crate) mod advise;
 mod baseline;
 pub(crate) mod desk;

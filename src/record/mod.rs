@@ -4,11 +4,13 @@ mod adopt;
 #[cfg(feature = "cli")]
 pub mod attached;
 mod census;
+mod close;
 mod config;
 pub(crate) mod detached;
 pub(crate) mod embedded;
 mod engine;
 mod error;
+mod finish;
 #[cfg(test)]
 mod fuzz;
 pub(crate) mod in_process;

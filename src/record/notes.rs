@@ -1,10 +1,13 @@
 //! The notes that wait for the interval's end.
 
+use nix::errno::Errno;
+
 use crate::log::format::VERSION;
 use crate::log::writer::seconds;
+use crate::observe::denial::Denial;
 use crate::observe::perf::Perf;
 use crate::sys::memory::page_size;
-use crate::types::{Note, Pid, Text, Unseen};
+use crate::types::{Detail, Note, Pid, Text, Unseen};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
@@ -129,4 +132,35 @@ pub(super) fn unmatched_labels(labels: &[Text]) -> Option<String> {
     };
     (!labels.is_empty())
         .then(|| format!("labels that matched no mapping: {}{more}", names.join(", ")))
+}
+
+pub(super) fn explain_denial(error: Errno) -> String {
+    let Denial { cause, .. } = Denial::of(error);
+    format!(
+        "{cause}, so totals are exact but misses per file are estimated; \
+         `faultmap doctor` prints the fix"
+    )
+}
+
+/// Names what was asked for and cannot be recorded. `got` is `None` without perf.
+pub(super) fn explain_missing(wanted: Detail, got: Option<Detail>) -> Option<String> {
+    let why = if got.is_some() {
+        "this user's memory for perf is spent (raise `ulimit -l`)"
+    } else {
+        "there is no perf"
+    };
+    let parts = |detail: Detail| {
+        [
+            ("stalls", detail.stalls),
+            ("minor faults", detail.minor_faults),
+            ("faults in the trace", detail.thread_names),
+            ("stacks", detail.stacks),
+        ]
+    };
+    let missing = parts(wanted)
+        .into_iter()
+        .zip(parts(got.unwrap_or_default()))
+        .filter(|(wanted, got)| wanted.1 && !got.1);
+    let names: Vec<_> = missing.map(|((name, _), _)| name).collect();
+    (!names.is_empty()).then(|| format!("no {} are recorded, since {why}", names.join(" or ")))
 }

@@ -20,7 +20,6 @@ use super::schedule::Schedule;
 use super::touching::{READAHEAD_WARNING, Touching};
 use super::{Config, Error};
 use crate::model::{Ledger, Model};
-use crate::observe::denial::Denial;
 use crate::observe::door::Door;
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
@@ -32,7 +31,7 @@ use crate::preload::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::{self, Survivable};
 use crate::sys::{clock, descriptors, thread};
-use crate::types::{Detail, Labels, Note, Pid};
+use crate::types::{Labels, Note, Pid};
 
 /// Whom to record, and what this host allows.
 #[derive(Clone, Copy)]
@@ -157,10 +156,10 @@ impl Setup {
                 open_perf(&mut census, reach, self.config.detail(), &ours).map_err(Some)
             }
         };
-        self.warnings.extend(perf.as_ref().err().copied().flatten().map(explain_denial));
+        self.warnings.extend(perf.as_ref().err().copied().flatten().map(notes::explain_denial));
         let perf = perf.ok();
         let detail = perf.as_ref().map(|perf| perf.detail);
-        self.warnings.extend(explain_missing(self.config.detail(), detail));
+        self.warnings.extend(notes::explain_missing(self.config.detail(), detail));
         let detail = detail.unwrap_or_default();
         let advice = self.post_advice();
 
@@ -289,35 +288,4 @@ impl Setup {
             header.first.store(message::Sender { pid, namespace }.bits(), Relaxed);
         }
     }
-}
-
-fn explain_denial(error: Errno) -> String {
-    let Denial { cause, .. } = Denial::of(error);
-    format!(
-        "{cause}, so totals are exact but misses per file are estimated; \
-         `faultmap doctor` prints the fix"
-    )
-}
-
-/// Names what was asked for and cannot be recorded. `got` is `None` without perf.
-fn explain_missing(wanted: Detail, got: Option<Detail>) -> Option<String> {
-    let why = if got.is_some() {
-        "this user's memory for perf is spent (raise `ulimit -l`)"
-    } else {
-        "there is no perf"
-    };
-    let parts = |detail: Detail| {
-        [
-            ("stalls", detail.stalls),
-            ("minor faults", detail.minor_faults),
-            ("faults in the trace", detail.thread_names),
-            ("stacks", detail.stacks),
-        ]
-    };
-    let missing = parts(wanted)
-        .into_iter()
-        .zip(parts(got.unwrap_or_default()))
-        .filter(|(wanted, got)| wanted.1 && !got.1);
-    let names: Vec<_> = missing.map(|((name, _), _)| name).collect();
-    (!names.is_empty()).then(|| format!("no {} are recorded, since {why}", names.join(" or ")))
 }

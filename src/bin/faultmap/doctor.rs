@@ -25,8 +25,10 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     }
     let command = std::env::current_exe()
         .context("cannot read /proc, which recording needs; run `mount -t proc proc /proc`")?;
-    let findings =
-        doctor::examine(&command, preload_path::install().map_err(|error| format!("{error:#}")));
+    let findings = doctor::examine(
+        &command,
+        preload_path::install(preload_path::Check::Contents).map_err(|error| format!("{error:#}")),
+    );
     for (name, finding) in &findings {
         let word = match finding.verdict {
             Verdict::Works => "ok",

@@ -1,7 +1,6 @@
 //! `faultmap preload-path`: puts the library that the command carries where programs can load it.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::hash::BuildHasher;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -20,14 +19,22 @@ const NAME: &str = "libfaultmap_preload.so";
 pub struct Args {}
 
 pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    let mut line = install()?.into_os_string();
+    let mut line = install(Check::Contents)?.into_os_string();
     line.push("\n");
     std::io::stdout().write_all(line.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
+/// How a copy from an earlier call is checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Check {
+    Contents,
+    /// Reading it would add milliseconds to every command that is recorded.
+    Length,
+}
+
 /// Returns the library's path, which stays the same for this build and this user.
-pub fn install() -> anyhow::Result<PathBuf> {
+pub fn install(check: Check) -> anyhow::Result<PathBuf> {
     let variable =
         |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let folders = [
@@ -40,7 +47,7 @@ pub fn install() -> anyhow::Result<PathBuf> {
     ];
     let mut failures = Vec::new();
     for folder in folders.into_iter().flatten() {
-        match install_in(&folder) {
+        match install_in(&folder, check) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{folder:?}: {error:#}")),
         }
@@ -51,17 +58,14 @@ pub fn install() -> anyhow::Result<PathBuf> {
     )
 }
 
-fn install_in(folder: &Path) -> anyhow::Result<PathBuf> {
+fn install_in(folder: &Path, check: Check) -> anyhow::Result<PathBuf> {
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
         "LD_PRELOAD cannot hold this path"
     );
     // Each build has its own folder: a running program's children must not get another version.
-    let build = folder.join(format!(
-        "{}-{:016x}",
-        env!("CARGO_PKG_VERSION"),
-        rustc_hash::FxBuildHasher.hash_one(LIBRARY)
-    ));
+    let build =
+        folder.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), env!("FAULTMAP_PRELOAD_HASH")));
     for folder in [folder, &build] {
         if fs::symlink_metadata(folder).is_err() {
             DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
@@ -71,10 +75,17 @@ fn install_in(folder: &Path) -> anyhow::Result<PathBuf> {
     }
     ensure!(!statvfs(&build)?.flags().contains(FsFlags::ST_NOEXEC), "it is mounted noexec");
     let path = build.join(NAME);
-    if !(is_ours_alone(&path) && fs::read(&path).is_ok_and(|found| found == LIBRARY)) {
+    let is_whole = is_ours_alone(&path)
+        && match check {
+            Check::Contents => fs::read(&path).is_ok_and(|found| found == LIBRARY),
+            Check::Length => path.metadata().is_ok_and(|found| found.len() == LIBRARY.len() as u64),
+        };
+    if !is_whole {
         // Writing in place would crash the programs that have it mapped.
         let draft = build.join(format!(".{}", std::process::id()));
         fs::write(&draft, LIBRARY)
+            // So that a crash cannot leave a file of the right length with the wrong contents.
+            .and_then(|()| fs::File::open(&draft)?.sync_data())
             .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(0o755)))
             .and_then(|()| fs::rename(&draft, &path))
             .inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -95,7 +95,7 @@ impl Flags {
             let width =
                 terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
             let _ = screen::write_brief(
-                &mut std::io::stderr().lock(),
+                &mut std::io::BufWriter::new(std::io::stderr().lock()),
                 &summary,
                 table::Layout { width, lines: 5 },
             );

@@ -80,7 +80,7 @@ fn library_for(program: &Path) -> Option<PathBuf> {
         say(format_args!("{why}; recording without the preloaded library"));
         return None;
     }
-    preload_path::install()
+    preload_path::install(preload_path::Check::Length)
         .map_err(|error| say(format_args!("{error:#}; recording without it")))
         .ok()
 }

@@ -19,7 +19,8 @@ use nix::sys::stat::FileStat;
 pub use rules::Rules;
 
 use self::board::{Board, CROWDED, NAMELESS, SANDBOXED};
-use super::hooks::{keeping_errno, report_madvise};
+use super::advice_hooks::report_madvise;
+use super::hooks::keeping_errno;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
 use super::shared::flag;

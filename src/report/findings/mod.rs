@@ -12,7 +12,7 @@ use self::next::Next;
 use self::rules::{Case, Rule};
 pub(super) use self::signs::Signs;
 use super::Summary;
-use super::text::{count, counted, share};
+use super::text::{count, share};
 
 /// Fewer misses than this show no pattern.
 const MIN_MISSES: u64 = 100;
@@ -63,7 +63,7 @@ impl Summary {
             let Some(mut worst) = found.next() else { continue };
             worst.paths.extend(found.flat_map(|other| other.paths));
             if let others @ 1.. = worst.paths.len() as u64 - 1 {
-                worst.evidence += &format!(" Likewise {}.", counted(others, "other", "others"));
+                worst.evidence += &format!(" The same holds for {} more.", count(others));
             }
             findings.push(worst);
         }
