@@ -24,8 +24,8 @@ const CASES: [(&str, u64, &str); 9] = [
     ("brief", 1_000_000, "1,000,000 brief mappings"),
     ("threads", 500, "500 threads"),
     ("threads", 5_000, "5,000 threads"),
-    ("faults", 50_000, "50,000 misses"),
-    ("faults", 500_000, "500,000 misses"),
+    ("faults", 200_000, "200,000 misses"),
+    ("faults", 2_000_000, "2,000,000 misses"),
     ("sparse", 8192, "one sparse mapping of 8 TiB"),
 ];
 

@@ -55,6 +55,7 @@ fn main() -> ExitCode {
     }
 
     nix::sys::prctl::set_child_subreaper(true).expect("become a subreaper");
+    std::sync::LazyLock::force(&mode::LIBRARY);
     let has_perf = Mode::has_perf();
     if !has_perf {
         eprintln!("perf is missing or denied, so there is no `perf record` to compare with");

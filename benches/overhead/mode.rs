@@ -4,12 +4,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use faultmap::log::{Kind, Method, Reader, Row};
 
 use crate::job::Job;
 
 const FAULTMAP: &str = env!("CARGO_BIN_EXE_faultmap");
+
+/// Asked for before any run, so that this command is not taken for a recorder.
+pub static LIBRARY: LazyLock<Vec<u8>> =
+    LazyLock::new(|| output_of(Command::new(FAULTMAP).arg("preload-path")));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -64,8 +69,7 @@ impl Mode {
                 .args((self == Self::PerfWithoutBpf).then_some("--no-bpf-event"))
                 .arg("--"),
             Self::Preloaded => {
-                let library = output_of(Command::new(FAULTMAP).arg("preload-path"));
-                command.env("LD_PRELOAD", OsStr::from_bytes(library.trim_ascii_end()));
+                command.env("LD_PRELOAD", OsStr::from_bytes(LIBRARY.trim_ascii_end()));
                 command.env("FAULTMAP_LOG", log)
             }
             Self::Run => command.args(["run", "-o"]).arg(log).arg("--"),

@@ -71,6 +71,7 @@ pub const ALL: &[Workload] = &[
                 .arg("-c")
                 .arg("i=0; while [ $i -lt 1000 ]; do /bin/true; i=$((i + 1)); done")
         },
+        repeats: 2,
         ..PLAIN
     },
     Workload {

@@ -3,7 +3,7 @@
  *   live    holds COUNT files mapped for 12 seconds
  *   brief   maps, touches and unmaps one of 1,000 files, COUNT times
  *   threads has COUNT threads alive at once, which each miss on 20 pages
- *   faults  misses on COUNT pages of a file that is all hole, so that no disk slows it down
+ *   faults  misses COUNT times in a file that is all hole, so that no disk slows it down
  *   sparse  maps a file with a hole of COUNT GiB, and reads scattered pages for 12 seconds */
 #include "bench.h"
 #include <pthread.h>
@@ -66,8 +66,16 @@ int main(int argc, char **argv) {
             require(!pthread_create(&threads[i], NULL, miss_twenty, start + i * 20 * page), "thread");
         for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
     } else if (strcmp(argv[1], "faults") == 0) {
-        volatile char *start = map_hole(count * page);
-        for (long i = 0; i < count; i++) (void)start[i * 7919 % count * page];
+        enum { PAGES = 20000 };
+        volatile char *start = map_hole(PAGES * page);
+        int file = open_file(0, PAGES * page);
+        for (long i = 0; i < count; i++) {
+            (void)start[i * 7919 % PAGES * page];
+            if (i % PAGES == PAGES - 1) {
+                require(!madvise((void *)start, PAGES * page, MADV_DONTNEED), "madvise");
+                require(!posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED), "evict");
+            }
+        }
     } else {
         size_t size = (size_t)count << 30;
         volatile char *start = map_hole(size);

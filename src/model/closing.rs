@@ -63,13 +63,13 @@ impl Model {
         let shown = regions.iter().filter(|(_, region)| regions.is_shown(region));
         let shown_files: FxHashSet<FileKey> = shown.filter_map(|(_, r)| r.source.file()).collect();
         let mut views = Vec::new();
-        let mut index_of = FxHashMap::default();
+        let mut index_of = vec![u32::MAX; regions.capacity()];
         for (key, region) in regions.iter() {
             if region.source.file().map_or(regions.is_shown(region), |f| shown_files.contains(&f)) {
                 let has_ended = region.ended_in.is_some();
                 let offsets = if has_ended { region.departed.clone() } else { Spans::default() };
                 let addresses = region.departed_address..region.departed_address;
-                index_of.insert(key, views.len() as u32);
+                index_of[key.index()] = views.len() as u32;
                 views.push(View {
                     region: key,
                     source: region.source,
@@ -79,8 +79,9 @@ impl Model {
                 });
             }
         }
+        drop(shown_files);
         for segment in self.processes.values().flat_map(|process| process.space.iter()) {
-            if let Some(view) = index_of.get(&segment.region).map(|at| &mut views[*at as usize]) {
+            if let Some(view) = views.get_mut(index_of[segment.region.index()] as usize) {
                 if view.offsets.start().is_none_or(|lowest| segment.offset < lowest) {
                     view.addresses = segment.addresses();
                 }

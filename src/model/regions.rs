@@ -11,10 +11,17 @@ use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::Tag;
 use super::touches::Touches;
-use crate::types::{Advice, Backing, Extras, FileKey, Pid, Spans, Text};
+use crate::types::{Advice, Backing, Extras, FileKey, Measure, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
+
+impl RegionKey {
+    /// Below [`Regions::capacity`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// What a region's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,7 +46,7 @@ pub(super) struct Region {
     /// A file with several names goes by the one that it was mapped under.
     pub path: Option<Text>,
     /// Given with its first row.
-    pub number: Option<u64>,
+    pub number: Measure,
     pub advice: Advice,
     pub mapped_bytes: u64,
     /// In this interval, with those of its tagged parts.
@@ -120,7 +127,7 @@ impl Regions {
             pid,
             source,
             path,
-            number: None,
+            number: Measure::NONE,
             advice: Advice::NONE,
             mapped_bytes: 0,
             misses: 0,
@@ -152,7 +159,7 @@ impl Regions {
         region.misses > 0
             || region.extras.is_some()
             || region.tagged.as_ref().is_some_and(|tagged| !tagged.tallies.is_empty())
-            || region.number.is_some()
+            || region.number != Measure::NONE
             || ((region.tagged.is_some() || self.is_data(region)) && !is_brief_copy)
     }
 
@@ -180,7 +187,7 @@ impl Regions {
         tag: Option<&Tag>,
         misses: u64,
     ) -> (&mut Extras, Option<Text>) {
-        let region = &mut self.slab[key.0 as usize];
+        let region = &mut self.slab[key.index()];
         region.misses += misses;
         let label =
             self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
@@ -255,6 +262,10 @@ impl Regions {
         region
     }
 
+    pub fn capacity(&self) -> usize {
+        self.slab.capacity()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (RegionKey, &Region)> {
         self.slab.iter().map(|(index, region)| (RegionKey(index as u32), region))
     }
@@ -281,12 +292,12 @@ impl std::ops::Index<RegionKey> for Regions {
     type Output = Region;
 
     fn index(&self, key: RegionKey) -> &Region {
-        &self.slab[key.0 as usize]
+        &self.slab[key.index()]
     }
 }
 
 impl std::ops::IndexMut<RegionKey> for Regions {
     fn index_mut(&mut self, key: RegionKey) -> &mut Region {
-        &mut self.slab[key.0 as usize]
+        &mut self.slab[key.index()]
     }
 }

@@ -92,10 +92,11 @@ impl Model {
     fn numbered(&mut self, key: RegionKey, mut row: RegionRow) -> RegionRow {
         let region = &mut self.regions[key];
         if !region.is_folded {
-            row.region = Measure::from(*region.number.get_or_insert_with(|| {
+            if region.number == Measure::NONE {
                 self.last_region_number += 1;
-                self.last_region_number
-            }));
+                region.number = self.last_region_number.into();
+            }
+            row.region = region.number;
         }
         row
     }

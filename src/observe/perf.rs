@@ -38,6 +38,7 @@ pub(crate) struct Perf {
     stacks: Option<Stream>,
     /// What is recorded. It lacks what there was no locked memory for.
     pub detail: Detail,
+    reach: Reach,
     clock_offset: i64,
 }
 
@@ -94,7 +95,7 @@ impl Perf {
         let stacks =
             detail.stacks.then(|| Stream::new(stacks.collect(), STACK_RINGS).ok()).flatten();
         detail.stacks = stacks.is_some();
-        Ok(Self { misses, minors, stacks, detail, clock_offset: procfs::monotonic_offset() })
+        Ok(Self { misses, minors, stacks, detail, reach, clock_offset: procfs::monotonic_offset() })
     }
 
     /// In the order that they are opened in. The kernel serves the newest event first.
@@ -156,7 +157,7 @@ impl Perf {
     /// The size of a ring, and what it would be with enough locked memory.
     #[cfg(feature = "cli")]
     pub fn ring_sizes(&self) -> (usize, usize) {
-        (self.misses.cpus[0].ring.size(), MISS_RINGS.wanted())
+        (self.misses.cpus[0].ring.size(), MISS_RINGS.wanted(crate::sys::perf::cpu_count()))
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -172,10 +173,14 @@ impl Perf {
         self.misses.events.iter().map(|event| event.read().0).sum()
     }
 
-    /// `None` if some of the repeats cannot be told, because they were lost.
+    /// `None` if some of the repeats cannot be told, because they were lost, or if an old kernel
+    /// counts children that are not recorded.
     pub fn without_repeats(&self, count: u64) -> Option<u64> {
         let repeats = self.misses.repeated_samples;
-        (repeats == 0 || self.misses.lost() == 0).then(|| count.saturating_sub(repeats))
+        let counts_children =
+            self.reach == Reach::ThreadsOnly && self.misses.attrs[0].inherit_thread() == 0;
+        (!counts_children && (repeats == 0 || self.misses.lost() == 0))
+            .then(|| count.saturating_sub(repeats))
     }
 
     /// Lost stacks are not among these: the trace counts the faults that lack one.

@@ -20,8 +20,8 @@ pub(super) struct Sizing {
 }
 
 impl Sizing {
-    pub fn wanted(&self) -> usize {
-        (self.total / cpu_count().next_power_of_two() as usize).clamp(self.each.0, self.each.1)
+    pub fn wanted(&self, cpus: u32) -> usize {
+        (self.total / cpus.next_power_of_two() as usize).clamp(self.each.0, self.each.1)
     }
 }
 
@@ -109,7 +109,8 @@ impl Stream {
 
 /// A user's rings share one allowance of locked memory, so they shrink until they fit.
 fn open_rings(sizing: Sizing) -> nix::Result<Vec<Cpu>> {
-    let (count, mut size) = (cpu_count(), sizing.wanted());
+    let count = cpu_count();
+    let mut size = sizing.wanted(count);
     let smallest = (page_size() as usize).max(4 * sizing.longest_record);
     loop {
         let open = |number| match Ring::new(number, size) {

@@ -59,7 +59,13 @@ impl Procfs {
     }
 
     pub fn read(self, pid: Pid, name: &str) -> io::Result<Vec<u8>> {
-        fs::read(self.path(pid, name))
+        // `fs::read` would ask for a size that such a file does not have, and then read in small steps.
+        let (mut file, mut text, mut buffer) =
+            (fs::File::open(self.path(pid, name))?, Vec::new(), [0; 2048]);
+        while let count @ 1.. = io::Read::read(&mut file, &mut buffer)? {
+            text.extend(&buffer[..count]);
+        }
+        Ok(text)
     }
 
     /// `None` once the process has been reaped.

@@ -15,8 +15,8 @@ use crate::types::{
     What,
 };
 
-/// The thread earns 1/25 of the time that passes, and can save up this much.
-const SHARE: Nanos = 25;
+/// The thread earns 1/30 of the time that passes, and can save up this much.
+const SHARE: Nanos = 30;
 const MAX_CREDIT: Nanos = 40 * MILLISECOND;
 
 /// The last round has no later one to leave work to.

@@ -11,7 +11,9 @@ use crate::model::{Closing, Counters, Ledger, Model};
 use crate::sys::clock;
 use crate::types::{Detail, MILLISECOND, Method, Nanos, Note, SECOND, Text, What};
 
-/// The longest and the shortest sleep. Rings and the shim's bell end one early.
+/// The sleeps of a recording that has long been quiet, that is idle, and that is busy. Rings and the
+/// shim's bell end one early.
+const QUIET_SLEEP: Nanos = SECOND;
 const IDLE_SLEEP: Nanos = 250 * MILLISECOND;
 pub(super) const BUSY_SLEEP: Nanos = 5 * MILLISECOND;
 
@@ -50,6 +52,8 @@ impl Engine {
         let age = now - self.schedule.began;
         let sleep = if self.intake.is_shim_busy {
             BUSY_SLEEP
+        } else if self.intake.perf.is_some() && now > self.intake.last_news + QUIET_SLEEP {
+            QUIET_SLEEP
         } else {
             (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
         };

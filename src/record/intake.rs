@@ -39,6 +39,8 @@ pub(super) struct Intake {
     /// Everything from before this moment has been released.
     pub complete_until: Nanos,
     pub is_shim_busy: bool,
+    /// When there last was any event.
+    pub last_news: Nanos,
     /// Records may have been lost, so there may be processes that we know nothing of.
     was_blind: bool,
 }
@@ -67,6 +69,7 @@ impl Intake {
             samples_waiting: 0,
             complete_until: 0,
             is_shim_busy: false,
+            last_news: clock::now(),
             was_blind: false,
         }
     }
@@ -126,6 +129,9 @@ impl Intake {
             // Its pids are in our own namespace, but it may know of processes that are not recorded.
             touching.drain(|event| self.unsorted.push((event, Some(0))));
         }
+        if !self.unsorted.is_empty() {
+            self.last_news = now;
+        }
         // Stable, and quick on the sorted runs that the rings give.
         self.unsorted.sort_by_key(|(event, _)| event.time);
         let count = self.unsorted.partition_point(|(event, _)| event.time < began);
@@ -156,8 +162,8 @@ impl Intake {
 
     /// Gives back the memory of a burst.
     pub fn shrink(&mut self) {
-        self.unsorted.shrink_to(16_384);
-        self.released.shrink_to(16_384);
+        self.unsorted.shrink_to(4096);
+        self.released.shrink_to(4096);
     }
 
     /// Looks for descendants, where records may not have told of all.
