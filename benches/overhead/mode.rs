@@ -29,6 +29,8 @@ pub enum Mode {
 
 impl Mode {
     pub const USUAL: [Self; 4] = [Self::Bare, Self::Perf, Self::Preloaded, Self::Run];
+    pub const OPT_IN: [Self; 3] =
+        [Self::With("--stalls"), Self::With("--trace trace --stacks"), Self::With("--touches")];
 
     pub fn has_perf() -> bool {
         let probe = Command::new("perf").args(["stat", "-e", "major-faults", "true"]).output();

@@ -27,15 +27,12 @@ const PLAIN: Workload = Workload {
     keeps_perf_ready: true,
 };
 
-const OPT_IN: &[Mode] =
-    &[Mode::With("--stalls"), Mode::With("--trace trace --stacks"), Mode::With("--touches")];
-
 pub const ALL: &[Workload] = &[
     Workload {
         name: "misses",
         about: "100,000 random misses in one cold file",
         prepare: |scratch| misses(scratch, 100_000),
-        modes: OPT_IN,
+        modes: &Mode::OPT_IN,
         ..PLAIN
     },
     Workload { name: "lmdb", about: "60,000 lookups in a cold LMDB store", prepare: lmdb, ..PLAIN },
@@ -43,7 +40,7 @@ pub const ALL: &[Workload] = &[
         name: "warm",
         about: "100 million random reads of a warm file of 256 MiB",
         prepare: |scratch| steady(scratch, "warm").arg(scratch.file("warm.dat", 65_536)),
-        modes: OPT_IN,
+        modes: &Mode::OPT_IN,
         repeats: 2,
         ..PLAIN
     },
@@ -60,7 +57,7 @@ pub const ALL: &[Workload] = &[
         prepare: |scratch| {
             Job::new(scratch.compile("map_loop")).arg(scratch.file("warm.dat", 16)).arg("200000")
         },
-        modes: OPT_IN,
+        modes: &Mode::OPT_IN,
         ..PLAIN
     },
     Workload {

@@ -120,3 +120,17 @@ fn an_endless_row_is_refused() {
     assert!(matches!(reader.next(), Some(Err(Error::RowTooLong { line: 2, .. }))));
     assert!(reader.next().is_none());
 }
+
+/// A real recording, of a program that touched 100 cold pages and wrote 30. It is never to be changed.
+#[test]
+fn the_sample_of_format_1_opens_whole() {
+    let rows: Vec<Row> =
+        open(include_bytes!("format-1.csv")).unwrap().map(Result::unwrap).collect();
+    let sum = |cell: fn(&Row) -> Option<u64>| rows.iter().filter_map(cell).sum::<u64>();
+    assert_eq!((rows.len(), sum(|row| row.misses), sum(|row| row.task_misses)), (58, 100, 100));
+    let bytes = [sum(|row| row.loaded), sum(|row| row.touched), sum(|row| row.written)];
+    assert_eq!(bytes, [100 * 4096, 100 * 4096, 30 * 4096]);
+    assert_eq!(sum(|row| row.misses.filter(|_| row.tag.as_deref() == Some("low"))), 51);
+    assert_eq!(sum(|row| row.stall_us), 10_380);
+    assert_eq!(rows.last().and_then(Row::split_note), Some(("end", "exit")));
+}

@@ -1,0 +1,105 @@
+//! What a running program pays, to about a percent on a machine whose speed drifts by far more.
+//!
+//! One copy of the program runs in each mode, and they take turns of a few milliseconds. A second
+//! bare copy shows what difference is noise.
+//!
+//! ```text
+//! cargo bench --bench turns
+//! ```
+
+#[path = "overhead/job.rs"]
+mod job;
+#[expect(dead_code, reason = "shared with the overhead benchmark")]
+#[path = "overhead/mode.rs"]
+mod mode;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use job::{Job, Scratch};
+use mode::Mode;
+
+const TURNS: usize = 1000;
+
+/// Each with the pages of its file. All copies share that, unless it has to be cold.
+const WORKLOADS: [(&str, usize); 4] =
+    [("misses", 131_072), ("warm", 65_536), ("malloc", 1), ("mmap", 16)];
+
+struct Player {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+    nanos: Vec<f64>,
+}
+
+impl Player {
+    fn take_turn(&mut self) {
+        self.child.stdin.as_mut().expect("a pipe").write_all(b".").expect("start a turn");
+        let mut line = String::new();
+        self.answers.read_line(&mut line).expect("wait for a turn");
+        self.nanos.push(line.trim().trim_start_matches("work_ns=").parse().expect("a turn's time"));
+    }
+}
+
+fn main() {
+    // `cargo test --all-targets` runs this too, but without the flag.
+    if !std::env::args().any(|word| word == "--bench") {
+        return;
+    }
+    let mut modes = [&[Mode::Bare], &Mode::USUAL[..], &Mode::OPT_IN].concat();
+    modes.retain(|mode| *mode != Mode::Perf || Mode::has_perf());
+    let columns = WORKLOADS.map(|(name, pages)| compare(name, pages, &modes));
+    println!("Median ratio to the bare copy's turn (quartiles), of {TURNS} turns.\n");
+    println!("| mode | {} |\n|---|---|---|---|---|", WORKLOADS.map(|(name, _)| name).join(" | "));
+    for (index, mode) in modes.iter().enumerate().skip(1) {
+        println!(
+            "| {} | {} |",
+            mode.name(),
+            columns.each_ref().map(|column| &*column[index]).join(" | ")
+        );
+    }
+}
+
+fn compare(name: &str, pages: usize, modes: &[Mode]) -> Vec<String> {
+    let scratch = Scratch::new();
+    let program = scratch.compile("turns");
+    let shared = (name != "misses").then(|| scratch.file("warm.dat", pages));
+    let start = |(index, mode): (usize, &Mode)| {
+        let file = shared.clone().unwrap_or_else(|| scratch.file(&format!("{index}.dat"), pages));
+        let job = Job::new(&program).arg(name).arg(&file);
+        let job = if shared.is_none() { job.cold(file) } else { job };
+        job.evict();
+        let mut command = mode.command(&job, &scratch.path(&format!("{index}.log")));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("start a copy");
+        Player {
+            answers: BufReader::new(child.stdout.take().expect("a pipe")),
+            child,
+            nanos: Vec::new(),
+        }
+    };
+    let mut players: Vec<_> = modes.iter().enumerate().map(start).collect();
+    let mut order: Vec<_> = (0..players.len()).collect();
+    for turn in 0..TURNS {
+        // So that no copy always follows the same one, whose recorder may still be at work.
+        order.sort_by_key(|index| {
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((turn, *index))
+        });
+        order.iter().for_each(|index| players[*index].take_turn());
+    }
+    for player in &mut players {
+        assert!(player.child.wait().expect("wait for a copy").success());
+    }
+    let cell = |player: &Player| {
+        let mut ratios: Vec<_> =
+            player.nanos.iter().zip(&players[0].nanos).map(|(own, bare)| own / bare).collect();
+        ratios.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarter| ratios[TURNS * quarter / 4]);
+        format!("{median:.3} ({low:.2}-{high:.2})")
+    };
+    players.iter().map(cell).collect()
+}
