@@ -32,9 +32,12 @@ impl Files {
 
     /// The file that `pid` has just mapped.
     pub fn mapped(&mut self, pid: Pid, id: &FileId, path: &Text) -> FileKey {
-        let key = self.find(id, path).unwrap_or_else(|| self.add(id, path));
+        let known = self.find(id, path);
+        let key = known.unwrap_or_else(|| self.add(id, path));
         let baselines = self.baselines.remove(&(pid, id.inode));
         let file = &mut self[key];
+        // An interval can end before the loader maps a library's code. Only the shim takes baselines.
+        file.is_background |= known.is_none() && baselines.is_none() && is_named_like_library(path);
         file.id.generation = file.id.generation.max(id.generation);
         if let Some((time, runs)) = baselines {
             file.take_baseline(time, &runs);
@@ -105,4 +108,11 @@ impl std::ops::IndexMut<FileKey> for Files {
     fn index_mut(&mut self, key: FileKey) -> &mut File {
         self.get_mut(key).expect("a region's file is in the table")
     }
+}
+
+fn is_named_like_library(path: &[u8]) -> bool {
+    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let mut parts =
+        name.rsplit(|byte| *byte == b'.').skip_while(|part| part.iter().all(u8::is_ascii_digit));
+    parts.next() == Some(b"so") && parts.next().is_some()
 }

@@ -102,6 +102,7 @@ impl Model {
             What::Blind { until } => {
                 self.trusted_from = self.trusted_from.max(until);
                 self.is_in_doubt = true;
+                self.processes.values_mut().for_each(|process| process.is_execing = false);
                 self.unpark_all();
                 self.wanted_scans.extend(self.processes.keys());
             }
@@ -183,6 +184,8 @@ impl Model {
             What::Untagged(id) => process.untag(id, regions),
             What::Execed => {
                 process.clear(time, regions);
+                // Without perf this is told only once the executable has been mapped.
+                process.is_execing = self.estimator.is_none();
                 self.unpark(pid, &(0..u64::MAX));
             }
             What::Named(name) => process.name = name,
@@ -194,7 +197,12 @@ impl Model {
     fn map(&mut self, pid: Pid, mapping: &Mapping, time: Nanos) {
         self.unpark(pid, &mapping.addresses);
         let Some(process) = self.processes.get_mut(&pid) else { return };
-        if process.learn(mapping, time, Witness::Record, &mut self.regions).is_some() {
+        if let Some(region) = process.learn(mapping, time, Witness::Record, &mut self.regions) {
+            if let Some(file) = self.regions[region].source.file()
+                && std::mem::take(&mut process.is_execing)
+            {
+                self.regions.files[file].is_background = true;
+            }
             process.size_when_scanned = None;
             self.watch(pid, mapping);
         }

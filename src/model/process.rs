@@ -34,6 +34,8 @@ pub(super) struct Process {
     pub threads: FxHashSet<Pid>,
     pub space: Space,
     pub tags: Tags,
+    /// The next file that it maps is its executable.
+    pub is_execing: bool,
     /// Made when the trace first needs it. What has been unmapped since can stay: nothing runs there.
     pub code: Option<Code>,
     /// `None` if it has gained a region since.
@@ -56,6 +58,7 @@ impl Process {
             space: Space::default(),
             tags: Tags::default(),
             code: None,
+            is_execing: false,
             size_when_scanned: None,
             image_since: 0,
             moving: <_>::default(),

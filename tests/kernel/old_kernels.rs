@@ -44,8 +44,11 @@ fn a_recorder_inside_the_program_keeps_its_childrens_misses_off_its_rows() {
         let warm = lab.warm_file("warm", 95 * page());
         let (_, log) = on(lab, "5.12", "workers").args([&cold, &warm]).arg("90").run();
         assert_eq!(log.file(&cold).misses(), 5, "{log:#?}");
-        assert!(log.checks().misses() >= 90, "{log:#?}");
-        assert_eq!(log.note("total"), Some("partial"));
+        assert!(log.checks().misses() < 90, "{log:#?}");
+        assert_eq!(
+            (log.note("total"), log.checks().latest("counter_misses")),
+            (Some("exact"), None)
+        );
     });
 }
 

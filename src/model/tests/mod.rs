@@ -306,3 +306,21 @@ fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
         assert_eq!(bench.close(&[]).len(), 1);
     }
 }
+
+#[test]
+fn code_has_no_row_even_if_an_interval_ends_before_it_is_known_as_code() {
+    let mut bench = Bench::new();
+    bench.send(1, What::Execed);
+    for (inode, path) in (1..).zip(["/bin/db", "/lib/libm.so.6", "/data/so", "/data/a.sock"]) {
+        let backing = Backing::named(path.as_bytes(), FileId { device: 1, inode, generation: 0 });
+        bench.send(
+            1,
+            What::Area(Mapping { backing, ..mapping(&(inode..inode + 1), inode, 0) }.into()),
+        );
+    }
+    let rows = bench.close(&[]);
+    assert_eq!(
+        rows.iter().map(|row| &*row.path).collect::<Vec<_>>(),
+        [b"/data/so".as_slice(), b"/data/a.sock"]
+    );
+}
