@@ -4,7 +4,7 @@ use std::fs::File;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Launcher, Log, Recorder, every_way, page, wait_until};
+use crate::support::{Launcher, Log, Recorder, Row, every_way, page, wait_until};
 
 #[test]
 fn a_killed_recorder_leaves_the_program_running_and_the_log_readable() {
@@ -62,7 +62,14 @@ fn overflow(ring: &str) {
         program.resume();
         program.wait_for("flooded");
         recorder.resume();
-        program.wait_for_log("a fresh look", |log| log.file(&old).sum("ended") == 1);
+        // The look that ends the old file may have begun before the loss was over, and then another follows.
+        program.wait_for_log("a fresh look", |log| {
+            let ended = log.file(&old).with("ended", 1);
+            let since = |end: &Row| {
+                log.checks().filter(|check| check.time() > end.time()).numbers("task_misses").len()
+            };
+            ended.first().is_some_and(|end| since(end) >= 10)
+        });
 
         let (out, log) = program.finish();
         assert_eq!(log.misses() + log.misses_before(), out.value("total"));
