@@ -12,13 +12,16 @@ fn main() {
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;
     }
-    let modules = [
-        "labels", "log", "metrics", "model", "observe", "preload", "record", "sys", "trace",
-        "types",
-    ];
-    for input in modules.iter().chain(&["lib.rs", "recorder.rs", "summary.rs", "tag.rs"]) {
-        if PathBuf::from("src").join(input).exists() {
-            println!("cargo::rerun-if-changed=src/{input}");
+    // A library that was built already saves a second build where none is run, as for a check.
+    println!("cargo::rerun-if-env-changed=FAULTMAP_PREBUILT_LIBRARY");
+    if let Ok(library) = env::var("FAULTMAP_PREBUILT_LIBRARY") {
+        println!("cargo::rustc-env=FAULTMAP_PRELOAD_LIBRARY={library}");
+        println!("cargo::rustc-env=FAULTMAP_PRELOAD_HASH=prebuilt");
+        return;
+    }
+    for entry in std::fs::read_dir("src").expect("the package has sources").flatten() {
+        if entry.file_name() != "cli" {
+            println!("cargo::rerun-if-changed={}", entry.path().display());
         }
     }
     println!("cargo::rerun-if-changed=Cargo.toml");

@@ -50,50 +50,36 @@
 //! `trap` adds the module `trap`, which gives the first touch of each page of some memory. Building it
 //! needs libclang.
 
+// Some of what the lower folders offer serves only the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod analysis;
+mod api;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod engine;
+mod hosts;
 mod labels;
 pub mod log;
-#[cfg(feature = "metrics")]
-mod metrics;
 mod model;
 mod observe;
-mod recorder;
-mod summary;
-mod sys;
-mod tag;
-#[doc(hidden)]
-pub mod trace;
-#[cfg(feature = "trap")]
-pub mod trap;
-mod types;
-
-pub use record::{Error, Faults};
-pub use recorder::{Builder, Recorder};
-pub use summary::{Summary, Totals};
-pub use tag::{Tag, tag};
-
-// These serve the command and the preloaded library, and are no part of the API.
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cache;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod doctor;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod export;
+mod output;
 #[doc(hidden)]
 pub mod preload;
+mod protocol;
+mod sys;
 #[doc(hidden)]
-pub mod record;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod report;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod top;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod trial;
+pub mod trace;
+mod types;
+
+pub use analysis::{Summary, Totals};
+pub use api::recorder::{Builder, Recorder};
+pub use api::tag::{Tag, tag};
+#[cfg(feature = "trap")]
+pub use api::trap;
+pub use engine::Faults;
+pub use types::Error;
 
 #[cfg(faultmap_exports)]
 export_preload!();

@@ -23,7 +23,6 @@ const MAX_RANGES: usize = 4_000_000;
 const MAX_ROW_BYTES: usize = 1 << 20;
 
 /// Matches the files that one `path` cell would name, or says why it can name none.
-#[cfg(feature = "cli")]
 pub(crate) fn matcher(path: &str) -> Result<impl crate::types::Matcher + use<>, String> {
     let mut paths = Paths::default();
     paths.add(path, 0).map_err(|problem| problem.to_string())?;

@@ -73,7 +73,6 @@ pub(crate) fn escaped(bytes: &[u8]) -> impl Iterator<Item = char> {
 }
 
 /// Undoes [`escape`] for a path.
-#[cfg(feature = "cli")]
 pub(crate) fn unescape(text: &str) -> std::path::PathBuf {
     let mut parts = text.split("\\x");
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();

@@ -11,7 +11,7 @@ pub(crate) fn new() -> Histogram<u64> {
 }
 
 /// Takes how many stalls took each time.
-pub(super) fn encode(stalls: impl Iterator<Item = (u64, u64)>) -> Option<String> {
+pub(crate) fn encode(stalls: impl Iterator<Item = (u64, u64)>) -> Option<String> {
     let (mut histogram, mut bytes) = (new(), Vec::new());
     for (time, count) in stalls {
         histogram.record_n(time, count).ok()?;
@@ -21,7 +21,6 @@ pub(super) fn encode(stalls: impl Iterator<Item = (u64, u64)>) -> Option<String>
 }
 
 /// `None` if the cell is damaged.
-#[cfg(feature = "cli")]
 pub(crate) fn decode(cell: &str) -> Option<Histogram<u64>> {
     use std::io::Read;
     // The header sets how much is allocated, so it is checked first. It follows the outer one's 8 bytes.

@@ -6,10 +6,8 @@ pub(crate) mod file;
 pub(crate) mod format;
 pub(crate) mod histogram;
 mod reader;
-mod render;
-pub(crate) mod rotation;
+pub(crate) mod render;
 mod row;
-pub(crate) mod writer;
 
 pub use error::Error;
 pub use reader::Reader;

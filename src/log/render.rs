@@ -7,7 +7,7 @@ use super::format::{COLUMNS, escape, guard};
 use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
 
 /// Notes that describe the recording come before an interval's rows, and all others after them.
-pub(super) const OPENING: &[&str] = &[
+pub(crate) const OPENING: &[&str] = &[
     "format",
     "version",
     "command",
@@ -34,7 +34,7 @@ pub(crate) fn seconds(millis: u64, step: u64) -> String {
 /// An interval is handed to `out` in one piece, unless it is larger than this.
 const BUFFER: usize = 1 << 20;
 
-pub(super) fn interval(
+pub(crate) fn interval(
     interval: &Interval,
     step_millis: u64,
     out: &mut dyn io::Write,

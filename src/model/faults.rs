@@ -8,7 +8,7 @@ use super::regions::{Regions, Source};
 use super::repeats::Recent;
 use super::space::Segment;
 use crate::types::{
-    Advice, Backing, Code, Extras, Fault, Mapping, Nanos, Pid, Place, Traced, TracedWhat,
+    Advice, Backing, Code, Extras, Fault, Mapping, Nanos, Pid, Place, TraceEvent, TraceEventKind,
 };
 
 /// How many faults at unknown addresses may wait for a scan.
@@ -22,7 +22,7 @@ pub(super) struct Faults {
     strays: Extras,
     recent: Recent,
     /// `None` without a trace.
-    traced: Option<Vec<Traced>>,
+    traced: Option<Vec<TraceEvent>>,
     /// Whether the trace takes minor faults.
     traces_minor: bool,
     /// Minor faults are reported only to show touches, and are not counted.
@@ -89,7 +89,7 @@ impl Model {
                 is_armed,
                 tag,
             });
-            self.trace(pid, time, TracedWhat::Fault { fault, place });
+            self.trace(pid, time, TraceEventKind::Fault { fault, place });
         }
     }
 
@@ -100,7 +100,7 @@ impl Model {
         self.is_in_doubt |= !fault.is_minor;
         self.faults.strays.count(&fault, false);
         if fault.is_minor && self.faults.traces_minor {
-            self.trace(pid, time, TracedWhat::Fault { fault, place: None });
+            self.trace(pid, time, TraceEventKind::Fault { fault, place: None });
         }
     }
 
@@ -149,14 +149,14 @@ impl Model {
         (self.faults.traced, self.faults.traces_minor) = (Some(Vec::new()), with_minor_faults);
     }
 
-    pub fn take_traced(&mut self) -> Vec<Traced> {
+    pub fn take_traced(&mut self) -> Vec<TraceEvent> {
         self.faults.traced.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    pub fn trace(&mut self, pid: Pid, time: Nanos, what: TracedWhat) {
+    pub fn trace(&mut self, pid: Pid, time: Nanos, what: TraceEventKind) {
         let Some(traced) = &mut self.faults.traced else { return };
         let code = self.processes.get_mut(&pid).map(|process| process.code(&self.regions));
-        traced.push(Traced { time, pid, code: code.unwrap_or_default(), what });
+        traced.push(TraceEvent { time, pid, code: code.unwrap_or_default(), what });
     }
 }
 

@@ -37,8 +37,8 @@ pub(crate) use tags::MAX_TAGS;
 pub(crate) use tasks::Tasks;
 
 use crate::types::{
-    Event, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency, Scan, Spans,
-    Text, TracedWhat, Unseen, What,
+    Event, EventKind, FileKey, FileTarget, LARGE_MAPPING, Labels, Mapping, Nanos, Pid, Residency,
+    Scan, Spans, Text, TraceEventKind, Unseen,
 };
 
 /// Every process's mappings, and the misses that they have had in this interval.
@@ -99,14 +99,14 @@ impl Model {
     /// Events must come in time order, except that a late unmapping does no harm.
     pub fn apply(&mut self, Event { time, pid, what }: Event) {
         match what {
-            What::Blind { until } => {
+            EventKind::RecordsLost { until } => {
                 self.trusted_from = self.trusted_from.max(until);
                 self.is_in_doubt = true;
                 self.processes.values_mut().for_each(|process| process.is_execing = false);
                 self.unpark_all();
                 self.wanted_scans.extend(self.processes.keys());
             }
-            What::Forked { parent } => {
+            EventKind::Forked { parent } => {
                 self.end_process(pid, time);
                 if let Some(parent) = self.processes.get(&parent) {
                     let child = parent.fork(pid, time, &mut self.regions);
@@ -116,61 +116,63 @@ impl Model {
                     self.processes.insert(pid, child);
                 }
             }
-            What::Touched(scan) => self.take_touches(pid, &scan),
-            What::Stack(stack) => self.trace(pid, time, TracedWhat::Stack(stack)),
-            What::ThreadNamed { tid, name } => {
-                self.trace(pid, time, TracedWhat::Named { tid, name })
+            EventKind::Touched(scan) => self.take_touches(pid, &scan),
+            EventKind::Stack(stack) => self.trace(pid, time, TraceEventKind::Stack(stack)),
+            EventKind::ThreadNamed { tid, name } => {
+                self.trace(pid, time, TraceEventKind::Named { tid, name })
             }
-            What::NameTaken { tid, from } => self.trace(pid, time, TracedWhat::Born { tid, from }),
-            What::ThreadEnded { tid, .. } => {
-                self.trace(pid, time, TracedWhat::Ended { tid });
+            EventKind::NameTaken { tid, from } => {
+                self.trace(pid, time, TraceEventKind::Born { tid, from })
+            }
+            EventKind::ThreadEnded { tid, .. } => {
+                self.trace(pid, time, TraceEventKind::Ended { tid });
                 let process = self.processes.get_mut(&pid);
                 if process.is_some_and(|p| p.threads.remove(&tid) && p.threads.is_empty()) {
                     self.end_process(pid, time);
                 }
             }
-            What::Gone => self.end_process(pid, time),
-            What::Scanned(scan) => self.reconcile(pid, &scan),
-            What::Leaving(farewell) if farewell.totals.is_some_and(|t| t.misses > 0) => {
+            EventKind::Gone => self.end_process(pid, time),
+            EventKind::Scanned(scan) => self.reconcile(pid, &scan),
+            EventKind::Exiting(report) if report.totals.is_some_and(|t| t.misses > 0) => {
                 self.keep_regions(pid)
             }
-            What::Leaving(_) => {}
+            EventKind::Exiting(_) => {}
             what => self.apply_to_running(time, pid, what),
         }
     }
 
-    fn apply_to_running(&mut self, time: Nanos, pid: Pid, what: What) {
+    fn apply_to_running(&mut self, time: Nanos, pid: Pid, what: EventKind) {
         let regions = &mut self.regions;
         let process = self.processes.entry(pid).or_insert_with(|| {
             self.wanted_scans.insert(pid);
             Process::new(pid, Text::default())
         });
         match what {
-            What::Fault(fault) => self.fault(pid, time, fault),
-            What::Area(area) => {
+            EventKind::Fault(fault) => self.fault(pid, time, fault),
+            EventKind::Area(area) => {
                 if process.is_mapped_anew(&area, regions) {
                     process.unmap(&area.addresses, time, regions);
                 }
                 self.map(pid, &area, time);
             }
-            What::Mapped(mapping) => {
+            EventKind::Mapped(mapping) => {
                 process.unmap(&mapping.addresses, Nanos::MAX, regions);
                 self.map(pid, &mapping, time);
             }
-            What::Unmapped(range) => {
+            EventKind::Unmapped(range) => {
                 process.unmap(&range, time, regions);
                 self.unpark(pid, &range);
             }
-            What::MovedFrom { range, stays } => process.pick_up(&range, stays, time, regions),
-            What::MovedTo { range, from_address } => {
+            EventKind::MovedFrom { range, stays } => process.pick_up(&range, stays, time, regions),
+            EventKind::MovedTo { range, from_address } => {
                 if !process.put_down(from_address, &range, time, self.trusted_from, regions) {
                     self.wanted_scans.insert(pid);
                 }
                 self.unpark(pid, &range);
             }
-            What::Advised { range, set, clear } => process.advise(&range, set, clear, regions),
-            What::Baseline(baseline) => regions.files.expect_mapping(pid, time, *baseline),
-            What::Tagged(tag) => {
+            EventKind::Advised { range, set, clear } => process.advise(&range, set, clear, regions),
+            EventKind::Baseline(baseline) => regions.files.expect_mapping(pid, time, *baseline),
+            EventKind::Tagged(tag) => {
                 if process.space.at(tag.addresses.start).is_none() {
                     self.wanted_scans.insert(pid);
                 }
@@ -181,15 +183,15 @@ impl Model {
                     process.tags.keep_mapped(tag.id, &process.space);
                 }
             }
-            What::Untagged(id) => process.untag(id, regions),
-            What::Execed => {
+            EventKind::Untagged(id) => process.untag(id, regions),
+            EventKind::Execed => {
                 process.clear(time, regions);
                 // Without perf this is told only once the executable has been mapped.
                 process.is_execing = self.estimator.is_none();
                 self.unpark(pid, &(0..u64::MAX));
             }
-            What::Named(name) => process.name = name,
-            What::ThreadStarted(tid) => drop(process.threads.insert(tid)),
+            EventKind::Named(name) => process.name = name,
+            EventKind::ThreadStarted(tid) => drop(process.threads.insert(tid)),
             _ => {}
         }
     }

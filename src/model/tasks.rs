@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::types::{Event, Nanos, Pid, TaskReading, What};
+use crate::types::{Event, EventKind, Nanos, Pid, TaskReading};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Totals {
@@ -16,7 +16,7 @@ pub(crate) struct Totals {
 
 impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
-        // A farewell comes through memory that the program can scribble on.
+        // A report comes through memory that the program can scribble on.
         self.misses = self.misses.saturating_add(other.misses);
         self.read_bytes = self.read_bytes.saturating_add(other.read_bytes);
     }
@@ -122,15 +122,15 @@ impl Tasks {
     pub fn observe(&mut self, event: &Event) {
         let pid = event.pid;
         match event.what {
-            What::Forked { parent } | What::Found { parent } => {
-                let is_reused = matches!(event.what, What::Forked { .. })
+            EventKind::Forked { parent } | EventKind::Found { parent } => {
+                let is_reused = matches!(event.what, EventKind::Forked { .. })
                     && self.tasks.get(&pid).is_some_and(|task| task.has_ended && task.is_announced);
                 if is_reused {
                     self.remove(pid);
                 }
                 self.add(pid, parent).is_announced |= event.time > 0;
             }
-            What::ThreadEnded { tid, parent } => {
+            EventKind::ThreadEnded { tid, parent } => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
                     // For a setuid or unreadable program, perf reports an exit in the middle of `exec`.
                     if task.execing_since.take().is_some_and(|since| since > self.blind_until) {
@@ -147,19 +147,20 @@ impl Tasks {
                     }
                 }
             }
-            What::Leaving(ref farewell) => {
-                if let Some(reading) = farewell.totals {
+            EventKind::Exiting(ref report) => {
+                if let Some(reading) = report.totals {
                     self.update(pid, reading);
                 }
             }
-            What::Fault(_) | What::Area(_) | What::Execed => {
+            EventKind::Fault(_) | EventKind::Area(_) | EventKind::Execed => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
                     task.sampled += u64::from(event.what.is_miss());
-                    task.execing_since = matches!(event.what, What::Execed).then_some(event.time);
+                    task.execing_since =
+                        matches!(event.what, EventKind::Execed).then_some(event.time);
                 }
             }
             // The records of a new program's mappings may be among those lost.
-            What::Blind { until } => self.blind_until = self.blind_until.max(until),
+            EventKind::RecordsLost { until } => self.blind_until = self.blind_until.max(until),
             _ => {}
         }
     }

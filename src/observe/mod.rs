@@ -1,9 +1,11 @@
 //! The observers. Each looks through one kernel interface, and yields events or samples.
 
 pub(crate) mod denial;
-pub(crate) mod door;
 pub(crate) mod headroom;
+pub(crate) mod hook_reader;
+pub(crate) mod hook_server;
 pub(crate) mod locate;
+pub(crate) mod mailbox;
 pub(crate) mod maps;
 pub(crate) mod perf;
 mod perf_record;
@@ -12,6 +14,5 @@ pub(crate) mod procfs;
 pub(crate) mod readahead;
 mod residency;
 pub(crate) mod sampler;
-pub(crate) mod shim;
 pub(crate) mod stalls;
 pub(crate) mod touches;

@@ -11,7 +11,7 @@ use super::perf_stream::{Sizing, Stream};
 use super::procfs;
 use crate::sys::clock;
 use crate::sys::perf::{PerfEvent, abi, software};
-use crate::types::{Detail, Event, Pid, What};
+use crate::types::{Detail, Event, EventKind, Pid};
 
 const MISS_RINGS: Sizing =
     Sizing { total: 4 << 20, each: (128 << 10, 512 << 10), longest_record: perf_record::LONGEST };
@@ -155,7 +155,6 @@ impl Perf {
     }
 
     /// The size of a ring, and what it would be with enough locked memory.
-    #[cfg(feature = "cli")]
     pub fn ring_sizes(&self) -> (usize, usize) {
         (self.misses.cpus[0].ring.size(), MISS_RINGS.wanted(crate::sys::perf::cpu_count()))
     }
@@ -201,11 +200,11 @@ impl Perf {
                 record.minor_event(time).into_iter().for_each(&mut emit)
             })
         {
-            emit(Event { time, pid: 0, what: What::Unpaired });
+            emit(Event { time, pid: 0, what: EventKind::Unpaired });
         }
         let take = |record: Record, time| record.events(time, names, &mut emit);
         if let Some(time) = self.misses.drain(offset, take) {
-            emit(Event { time, pid: 0, what: What::Blind { until: clock::now() } });
+            emit(Event { time, pid: 0, what: EventKind::RecordsLost { until: clock::now() } });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Turning perf's records into events.
 
 use crate::sys::perf::abi;
-use crate::types::{Backing, Event, Fault, FileId, Mapping, Nanos, Pid, StackCopy, What};
+use crate::types::{Backing, Event, EventKind, Fault, FileId, Mapping, Nanos, Pid, StackCopy};
 
 /// What each sample holds, in the kernel's order. Other records end in the thread, time and id.
 pub(super) const SAMPLE_TYPE: u64 = (abi::PERF_SAMPLE_IP
@@ -84,25 +84,27 @@ impl<'a> Record<'a> {
         self.u32(if self.is_sample() { 16 } else { 8 })
     }
 
-    fn fault(self, is_minor: bool) -> What {
+    fn fault(self, is_minor: bool) -> EventKind {
         let is_in_kernel =
             self.misc() & abi::PERF_RECORD_MISC_CPUMODE_MASK == abi::PERF_RECORD_MISC_KERNEL;
         let (ip, tid, address) = (self.u64(8), self.u32(20), self.u64(32));
-        What::Fault(Fault { address, ip, tid, is_minor, is_in_kernel, ..Fault::default() })
+        EventKind::Fault(Fault { address, ip, tid, is_minor, is_in_kernel, ..Fault::default() })
     }
 
     /// For a record from the rings of minor faults.
     pub fn minor_event(self, time: Nanos) -> Option<Event> {
         let what = match self.u32(0) {
             abi::PERF_RECORD_SAMPLE if self.0.len() == SAMPLE_LENGTH => self.fault(true),
-            abi::PERF_RECORD_SAMPLE => What::Entered { tid: self.u32(20), address: self.u64(32) },
+            abi::PERF_RECORD_SAMPLE => {
+                EventKind::Entered { tid: self.u32(20), address: self.u64(32) }
+            }
             abi::PERF_RECORD_SWITCH
                 if self.misc()
                     & (abi::PERF_RECORD_MISC_SWITCH_OUT
                         | abi::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
                     == abi::PERF_RECORD_MISC_SWITCH_OUT =>
             {
-                What::Slept(self.u32(12))
+                EventKind::Slept(self.u32(12))
             }
             _ => return None,
         };
@@ -127,7 +129,7 @@ impl<'a> Record<'a> {
             link_register: if count == 4 { word(1) } else { 0 },
             bytes: copy[..filled.min(copy.len())].into(),
         };
-        Some(Event { time, pid: self.pid(), what: What::Stack(stack.into()) })
+        Some(Event { time, pid: self.pid(), what: EventKind::Stack(stack.into()) })
     }
 
     /// For a record from the rings of misses.
@@ -136,31 +138,31 @@ impl<'a> Record<'a> {
         let mut emit = |what| emit(Event { time, pid, what });
         match self.u32(0) {
             abi::PERF_RECORD_SAMPLE => emit(self.fault(false)),
-            abi::PERF_RECORD_MMAP2 => emit(What::Area(self.mapping().into())),
+            abi::PERF_RECORD_MMAP2 => emit(EventKind::Area(self.mapping().into())),
             abi::PERF_RECORD_COMM => {
                 if self.misc() & abi::PERF_RECORD_MISC_COMM_EXEC != 0 {
-                    emit(What::Execed);
+                    emit(EventKind::Execed);
                 }
                 if self.u32(12) == pid {
-                    emit(What::Named(self.text(16).into()));
+                    emit(EventKind::Named(self.text(16).into()));
                 }
                 if names_threads {
-                    emit(What::ThreadNamed { tid: self.u32(12), name: self.text(16).into() });
+                    emit(EventKind::ThreadNamed { tid: self.u32(12), name: self.text(16).into() });
                 }
             }
             abi::PERF_RECORD_FORK => {
                 let tid = self.u32(16);
                 emit(if tid == pid {
-                    What::Forked { parent: self.u32(12) }
+                    EventKind::Forked { parent: self.u32(12) }
                 } else {
-                    What::ThreadStarted(tid)
+                    EventKind::ThreadStarted(tid)
                 });
                 if names_threads {
-                    emit(What::NameTaken { tid, from: self.u32(20) });
+                    emit(EventKind::NameTaken { tid, from: self.u32(20) });
                 }
             }
             abi::PERF_RECORD_EXIT => {
-                emit(What::ThreadEnded { tid: self.u32(16), parent: self.u32(12) })
+                emit(EventKind::ThreadEnded { tid: self.u32(16), parent: self.u32(12) })
             }
             _ => {}
         }

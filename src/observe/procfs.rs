@@ -84,7 +84,6 @@ impl Procfs {
     }
 
     /// The process that a thread belongs to.
-    #[cfg(feature = "cli")]
     pub fn process_of(self, tid: Pid) -> Option<Pid> {
         self.inner(*numbers(&self.read(tid, "status").ok()?, "Tgid:").first()?)
     }

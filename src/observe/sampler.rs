@@ -11,8 +11,8 @@ use super::{maps, residency};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan, Unseen,
-    What,
+    Event, EventKind, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan,
+    Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -125,7 +125,7 @@ impl Worker {
                         self.reply(Reply::Scanned(Event {
                             time: clock::now(),
                             pid,
-                            what: What::Scanned(scan.into()),
+                            what: EventKind::Scanned(scan.into()),
                         }));
                     }
                 }

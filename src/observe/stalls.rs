@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::types::{Event, Nanos, Pid, What};
+use crate::types::{Event, EventKind, Nanos, Pid};
 
 struct Entry {
     pid: Pid,
@@ -21,19 +21,19 @@ impl Stalls {
     pub fn pair(&mut self, Event { time, pid, what }: &mut Event) -> bool {
         match what {
             // A signal can send a thread that has waited back to the instruction, to fault again.
-            What::Entered { tid, address }
+            EventKind::Entered { tid, address }
                 if self.0.get(tid).is_some_and(|old| old.has_slept && old.address == *address) => {}
-            What::Entered { tid, address } => {
+            EventKind::Entered { tid, address } => {
                 self.0.insert(
                     *tid,
                     Entry { pid: *pid, time: *time, address: *address, has_slept: false },
                 );
             }
-            What::Slept(tid) => {
+            EventKind::Slept(tid) => {
                 self.0.get_mut(tid).into_iter().for_each(|entry| entry.has_slept = true)
             }
-            What::Unpaired => self.0.clear(),
-            What::Fault(fault) => {
+            EventKind::Unpaired => self.0.clear(),
+            EventKind::Fault(fault) => {
                 if let Some(entry) =
                     self.0.remove(&fault.tid).filter(|entry| entry.address == fault.address)
                 {
@@ -43,13 +43,13 @@ impl Stalls {
                 return true;
             }
             // A fault that ended in `SIGSEGV` has no completion, and its handler's time is no stall.
-            What::Area(area) if area.backing != crate::types::Backing::Stack => {
+            EventKind::Area(area) if area.backing != crate::types::Backing::Stack => {
                 self.0.retain(|_, entry| {
                     entry.pid != *pid || !area.addresses.contains(&entry.address)
                 });
                 return true;
             }
-            What::ThreadEnded { tid, .. } => {
+            EventKind::ThreadEnded { tid, .. } => {
                 self.0.remove(tid);
                 return true;
             }
@@ -64,15 +64,16 @@ mod tests {
     use super::*;
     use crate::types::{Backing, Fault, Mapping};
 
-    fn stall_after(before: Vec<What>) -> Option<Nanos> {
-        let minor = What::Fault(Fault { address: 8, tid: 1, is_minor: true, ..Fault::default() });
+    fn stall_after(before: Vec<EventKind>) -> Option<Nanos> {
+        let minor =
+            EventKind::Fault(Fault { address: 8, tid: 1, is_minor: true, ..Fault::default() });
         let mut stalls = Stalls::default();
         let mut events: Vec<_> = (0..)
             .zip(before.into_iter().chain([minor]))
             .map(|(time, what)| Event { time, pid: 1, what })
             .collect();
         events.retain_mut(|event| stalls.pair(event));
-        let Some(What::Fault(fault)) = events.pop().map(|event| event.what) else {
+        let Some(EventKind::Fault(fault)) = events.pop().map(|event| event.what) else {
             panic!("the fault was dropped")
         };
         fault.stall()
@@ -80,16 +81,21 @@ mod tests {
 
     #[test]
     fn a_minor_fault_is_a_stall_only_if_its_own_thread_slept_in_it() {
-        let entered = |address| What::Entered { tid: 1, address };
+        let entered = |address| EventKind::Entered { tid: 1, address };
         let area =
             Mapping { addresses: 0..4096, offset: 0, protection: 1, backing: Backing::Anonymous };
-        assert_eq!(stall_after(vec![entered(8), What::Slept(1)]), Some(2));
-        assert_eq!(stall_after(vec![entered(8), What::Slept(1), entered(8)]), Some(3));
-        assert_eq!(stall_after(vec![entered(8), What::Slept(2)]), None);
-        assert_eq!(stall_after(vec![entered(0), What::Slept(1), entered(8)]), None);
-        assert_eq!(stall_after(vec![entered(8), What::Slept(1), What::Unpaired]), None);
+        assert_eq!(stall_after(vec![entered(8), EventKind::Slept(1)]), Some(2));
+        assert_eq!(stall_after(vec![entered(8), EventKind::Slept(1), entered(8)]), Some(3));
+        assert_eq!(stall_after(vec![entered(8), EventKind::Slept(2)]), None);
+        assert_eq!(stall_after(vec![entered(0), EventKind::Slept(1), entered(8)]), None);
+        assert_eq!(stall_after(vec![entered(8), EventKind::Slept(1), EventKind::Unpaired]), None);
         assert_eq!(
-            stall_after(vec![entered(8), What::Slept(1), What::Area(area.into()), entered(8)]),
+            stall_after(vec![
+                entered(8),
+                EventKind::Slept(1),
+                EventKind::Area(area.into()),
+                entered(8)
+            ]),
             None
         );
     }

@@ -7,12 +7,12 @@ use libc::{c_int, c_long, c_ulong, c_void};
 use nix::errno::Errno;
 
 use super::advise::{self};
-use super::desk::Ask;
 use super::hooks::keeping_errno;
-use super::message::Message;
 use super::sandboxed::syscall;
 use super::session::Session;
 use super::touches::{self};
+use crate::protocol::message::Message;
+use crate::protocol::touch_requests::Ask;
 use crate::sys::clock;
 use crate::types::Advice;
 

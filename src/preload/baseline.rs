@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use nix::sys::stat::FileStat;
 
-use super::message::Message;
 use super::session::Session;
-use super::shared::flag;
+use crate::protocol::message::Message;
+use crate::protocol::shared::flag;
 use crate::sys::clock;
 use crate::sys::memory::page_size;
 use crate::sys::residency::{Probe, Run};

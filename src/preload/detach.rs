@@ -17,8 +17,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::stat::{lstat, stat};
 
-use super::invitation::{self, Invitation};
-use crate::record::detached::{self, Answer};
+use crate::hosts::detached::{self, Answer};
+use crate::protocol::address::{self, RecorderAddress};
 use crate::sys::descriptors;
 use crate::sys::sandbox::{exit_now, fork_unseen, reap_unseen};
 
@@ -52,7 +52,7 @@ pub(super) fn start_recorder() -> Option<Answer> {
         .map(|(name, value)| [name.into_vec(), value.into_vec()].join(&b'='))
         .filter(|entry| entry.starts_with(b"FAULTMAP_") || entry.starts_with(b"LD_LIBRARY_PATH="));
     let own = format!("{VARIABLE}={}:{}", std::process::id(), answer_to.as_raw_fd());
-    let not_itself = format!("{}={}", invitation::VARIABLE, invitation::NOBODY);
+    let not_itself = format!("{}={}", address::VARIABLE, address::NOBODY);
     let environment: Vec<_> = [own.into_bytes(), not_itself.into_bytes()]
         .into_iter()
         .chain(inherited)
@@ -76,7 +76,7 @@ pub(super) fn start_recorder() -> Option<Answer> {
     Some(match text.split_once(' ')? {
         ("failed", why) => Answer::Failed(why.into()),
         (invitation, warning) => {
-            Answer::Recording(Invitation::parse(invitation.as_bytes())?, warning.into())
+            Answer::Recording(RecorderAddress::parse(invitation.as_bytes())?, warning.into())
         }
     })
 }

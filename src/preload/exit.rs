@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use libc::{c_int, c_void};
 use nix::sys::resource::{UsageWho, getrusage};
 
-use super::desk::Ask;
 use super::hooks::keeping_errno;
-use super::message::{Message, Sender};
 use super::sandboxed::is_sandboxed;
 use super::session::{Session, parent};
 use super::start::complain;
 use super::touches;
+use crate::protocol::message::{Message, Sender};
+use crate::protocol::touch_requests::Ask;
 use crate::sys::sandbox::exit_now;
 use crate::sys::{clock, futex};
 use crate::types::{MILLISECOND, SECOND};

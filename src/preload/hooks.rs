@@ -17,11 +17,11 @@ use nix::sys::stat::{FileStat, fstat};
 use super::advice_hooks::report_advice;
 use super::advise::{self, Source};
 use super::baseline;
-use super::desk::Ask;
-use super::message::Message;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
 use super::touches::{self, Fresh};
+use crate::protocol::message::Message;
+use crate::protocol::touch_requests::Ask;
 use crate::sys::clock;
 use crate::types::{Advice, LARGE_MAPPING};
 

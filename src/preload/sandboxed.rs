@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use super::hooks::keeping_errno;
 use super::session::Session;
 use super::touches;
-use crate::record::in_process;
+use crate::hosts::in_process;
 use crate::sys::sandbox::filter_count_in;
 use crate::sys::userfault;
 use crate::types::Pid;

@@ -6,11 +6,11 @@ use std::sync::atomic::{
     Ordering::{Relaxed, SeqCst},
 };
 
-use super::message::{Message, Sender};
-use super::ring::{self, Slot};
 use super::sandboxed::{self, is_sandboxed};
-use super::shared::{Header, Shared, flag};
 use super::touches;
+use crate::protocol::message::{Message, Sender};
+use crate::protocol::ring::{self, Slot};
+use crate::protocol::shared::{Header, Shared, flag};
 use crate::sys::memory::{Map, is_address_space_limited};
 use crate::sys::{clock, futex};
 use crate::types::{Nanos, Pid};

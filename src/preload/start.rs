@@ -7,22 +7,23 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::stat::Mode;
 
 use super::hooks::keeping_errno;
-use super::invitation::{self, Invitation};
-use super::message::Message;
 use super::sandboxed::{self, is_sandboxed};
 use super::session::{Session, parent};
-use super::shared::SMALL;
 use super::{detach, environment, exit, ioctl};
-use crate::record::detached::Answer;
-use crate::record::{Config, in_process};
+use crate::engine::Config;
+use crate::hosts::detached::Answer;
+use crate::hosts::in_process;
+use crate::protocol::address::{self, RecorderAddress};
+use crate::protocol::message::Message;
+use crate::protocol::shared::SMALL;
 use crate::sys::{clock, memory, sandbox};
 
 /// Joins the recording that this process was born into, or starts one.
 pub fn constructor() {
     let _ = keeping_errno(|| {
         ioctl::find_next();
-        std::panic::catch_unwind(|| match environment::get(invitation::VARIABLE) {
-            Some(text) => join_after_exec(Invitation::parse(text)),
+        std::panic::catch_unwind(|| match environment::get(address::VARIABLE) {
+            Some(text) => join_after_exec(RecorderAddress::parse(text)),
             None => start_recording(),
         })
     });
@@ -33,13 +34,13 @@ pub extern "C" fn recorder_main() -> ! {
     detach::run_recorder()
 }
 
-fn join(invitation: &Invitation) -> Option<&'static Session> {
+fn join(invitation: &RecorderAddress) -> Option<&'static Session> {
     sandboxed::compare_with_recorder(invitation.filters);
     let (shared, whole_length) = invitation.accept(is_sandboxed())?;
     Session::begin(shared, whole_length).inspect(|session| exit::register(session))
 }
 
-fn join_after_exec(invitation: Option<Invitation>) {
+fn join_after_exec(invitation: Option<RecorderAddress>) {
     if let Some(session) = invitation.as_ref().and_then(join).filter(|session| !session.has_perf())
     {
         // Only the calls that the dynamic loader has made: `std::fs::read` makes more.
@@ -56,7 +57,7 @@ fn join_after_exec(invitation: Option<Invitation>) {
 #[inline(never)]
 fn start_recording() {
     // Each descendant would otherwise fail in the same way, or start a recording of its own.
-    let mut for_descendants = invitation::NOBODY.to_string();
+    let mut for_descendants = address::NOBODY.to_string();
     let config = Config::from_environment().map_err(|error| error.to_string());
     let problem = match config.and_then(|config| check_host().map(|()| config)) {
         Err(error) => format!("{error}; not recording"),
@@ -70,7 +71,7 @@ fn start_recording() {
             None => start_in_process(config),
         },
     };
-    environment::set(invitation::VARIABLE, &for_descendants);
+    environment::set(address::VARIABLE, &for_descendants);
     if !problem.is_empty() {
         complain(problem.as_bytes());
     }

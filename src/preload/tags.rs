@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{c_char, c_int, c_void};
 
-use super::desk::Ask;
 use super::hooks::keeping_errno;
-use super::message::Message;
 use super::session::Session;
 use super::touches;
+use crate::protocol::message::Message;
+use crate::protocol::touch_requests::Ask;
 use crate::sys::clock;
 use crate::types::MAX_NAME;
 

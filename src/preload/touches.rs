@@ -9,11 +9,11 @@ use libc::{c_int, c_long, c_void};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use nix::sys::stat::FileStat;
 
-use super::desk::{Ask, Request};
 use super::hooks::keeping_errno;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
-use super::shared::flag;
+use crate::protocol::shared::flag;
+use crate::protocol::touch_requests::{Ask, Request};
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{clock, descriptors};
 

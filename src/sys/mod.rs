@@ -7,10 +7,8 @@
 
 pub(crate) mod clock;
 pub(crate) mod descriptors;
-#[cfg(feature = "cli")]
 pub(crate) mod exercise;
 pub(crate) mod futex;
-#[cfg(feature = "cli")]
 pub(crate) mod launch;
 pub(crate) mod memory;
 pub(crate) mod pagemap;

@@ -21,20 +21,20 @@ const MAX_NOTE_BYTES: u64 = 4096;
 const MAX_BUILD_ID: usize = 64;
 
 /// Without readahead, which would spare the program misses that it would have had.
-pub(super) fn open(procfs: Procfs, mapped: &Mapped) -> Option<File> {
+pub(crate) fn open(procfs: Procfs, mapped: &Mapped) -> Option<File> {
     let file = locate::open(procfs, mapped).ok()?;
     let _ = posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM);
     Some(file)
 }
 
-pub(super) fn read(file: &File, offset: u64, length: u64) -> Option<Vec<u8>> {
+pub(crate) fn read(file: &File, offset: u64, length: u64) -> Option<Vec<u8>> {
     let mut bytes = vec![0; length.try_into().ok()?];
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }
 
 /// Only what the loader reads too, so that reading it brings no further page into memory.
 #[derive(Default)]
-pub(super) struct Binary {
+pub(crate) struct Binary {
     pub build_id: Vec<u8>,
     loads: Vec<ProgramHeader>,
 }

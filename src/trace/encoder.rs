@@ -11,7 +11,7 @@ use super::stacks::Calls;
 use super::tables::Tables;
 use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
-use crate::types::{Detail, Nanos, Note, Pid, Text, Traced, TracedWhat};
+use crate::types::{Detail, Nanos, Note, Pid, Text, TraceEvent, TraceEventKind};
 
 /// A block ends at either of these.
 const BLOCK_FAULTS: u64 = 1 << 16;
@@ -92,15 +92,15 @@ impl Encoder {
         };
     }
 
-    pub fn add(&mut self, Traced { time, pid, code, what }: Traced, calls: Option<&Calls>) {
+    pub fn add(&mut self, TraceEvent { time, pid, code, what }: TraceEvent, calls: Option<&Calls>) {
         let (fault, place) = match what {
-            TracedWhat::Fault { fault, place } => (fault, place),
-            TracedWhat::Named { tid, name } => return self.name(tid, Some(name)),
-            TracedWhat::Born { tid, from } => {
+            TraceEventKind::Fault { fault, place } => (fault, place),
+            TraceEventKind::Named { tid, name } => return self.name(tid, Some(name)),
+            TraceEventKind::Born { tid, from } => {
                 return self.name(tid, self.names.get(&from).cloned());
             }
-            TracedWhat::Ended { tid } => return self.name(tid, None),
-            TracedWhat::Stack(_) => return,
+            TraceEventKind::Ended { tid } => return self.name(tid, None),
+            TraceEventKind::Stack(_) => return,
         };
         let (tables, block) = (&mut self.tables, &mut self.block);
         let [flags, times, threads, areas, addresses, ips, durations, stacks] = &mut block.columns;

@@ -1,16 +1,12 @@
 //! The per-fault trace.
 
-#[cfg(feature = "cli")]
-pub(crate) mod access;
-mod binary;
+pub(crate) mod binary;
 mod decoder;
 mod encoder;
 mod format;
 mod reader;
 mod records;
 mod stacks;
-#[cfg(feature = "cli")]
-pub(crate) mod symbols;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rustc_hash::FxHashMap;
 
 use crate::observe::procfs::Procfs;
-use crate::types::{Code, Fault, MILLISECOND, Nanos, Pid, StackCopy, Traced, TracedWhat};
+use crate::types::{Code, Fault, MILLISECOND, Nanos, Pid, StackCopy, TraceEvent, TraceEventKind};
 
 /// What may wait for the unwinder, and what each copy counts for beside its bytes.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -112,7 +112,7 @@ impl Answers {
 /// Holds the latest items back, in order, until their stacks can no longer come.
 #[derive(Default)]
 pub(super) struct Pairing {
-    held: VecDeque<(Traced, Option<Calls>)>,
+    held: VecDeque<(TraceEvent, Option<Calls>)>,
     /// Each thread's stack that came before its fault.
     early: FxHashMap<Pid, (Nanos, StackCopy, Calls)>,
 }
@@ -124,9 +124,9 @@ fn belong_together((time, fault): (Nanos, &Fault), (other, copy): (Nanos, &Stack
 }
 
 impl Pairing {
-    pub fn add(&mut self, traced: Traced) {
+    pub fn add(&mut self, traced: TraceEvent) {
         let calls = match &traced.what {
-            TracedWhat::Fault { fault, .. } => self
+            TraceEventKind::Fault { fault, .. } => self
                 .early
                 .remove(&fault.tid)
                 .filter(|(time, copy, _)| belong_together((traced.time, fault), (*time, copy)))
@@ -138,7 +138,7 @@ impl Pairing {
 
     pub fn add_stack(&mut self, time: Nanos, copy: StackCopy, calls: Calls) {
         let latest = self.held.iter_mut().rev().find_map(|(traced, calls)| match &traced.what {
-            TracedWhat::Fault { fault, .. } if fault.tid == copy.tid => {
+            TraceEventKind::Fault { fault, .. } if fault.tid == copy.tid => {
                 Some((belong_together((traced.time, fault), (time, &copy)), calls))
             }
             _ => None,
@@ -154,7 +154,7 @@ impl Pairing {
     }
 
     /// The oldest item, if it need wait no longer once everything up to `now` has been added.
-    pub fn release(&mut self, now: Nanos) -> Option<(Traced, Option<Calls>)> {
+    pub fn release(&mut self, now: Nanos) -> Option<(TraceEvent, Option<Calls>)> {
         let (oldest, calls) = self.held.front()?;
         let is_due = calls.is_some()
             || self.held.len() > PAIR_ITEMS

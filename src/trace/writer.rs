@@ -16,7 +16,7 @@ use super::stacks::{self, Answers, Calls, Pairing, Questions};
 use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
 use crate::sys::{clock, thread};
-use crate::types::{Detail, MILLISECOND, Nanos, Note, Pid, SECOND, Traced, TracedWhat};
+use crate::types::{Detail, MILLISECOND, Nanos, Note, Pid, SECOND, TraceEvent, TraceEventKind};
 
 /// How many items may wait for the writer before each of these gives way.
 const ROOM_FOR_STACKS: usize = 1 << 16;
@@ -38,7 +38,7 @@ impl TraceFile {
 enum Message {
     Begin(Opening),
     Batch {
-        items: Vec<Traced>,
+        items: Vec<TraceEvent>,
         weight: usize,
         /// Whether a change of some thread's name was dropped before these.
         names_are_stale: bool,
@@ -97,19 +97,19 @@ impl Tracer {
     }
 
     /// Never waits. `lost` is how many records the recording's rings have dropped so far.
-    pub fn send(&mut self, mut items: Vec<Traced>, lost: u64) {
+    pub fn send(&mut self, mut items: Vec<TraceEvent>, lost: u64) {
         self.shared.lost_records.store(lost, Relaxed);
         let (queued, names_are_stale) = (self.shared.queued.load(Relaxed), self.names_are_stale);
         let (mut weight, mut dropped, mut has_lost_name) = (0, 0, false);
         let (mut codes, mut last_code) = (FxHashSet::default(), std::ptr::null());
-        items.retain_mut(|Traced { pid, code, what, .. }| {
+        items.retain_mut(|TraceEvent { pid, code, what, .. }| {
             let has_room = |room| queued + weight < room;
             let is_kept = match what {
-                TracedWhat::Stack(copy) => {
+                TraceEventKind::Stack(copy) => {
                     has_room(ROOM_FOR_STACKS)
                         && self.questions.as_ref().is_some_and(|to| to.ask(*pid, code, copy))
                 }
-                TracedWhat::Fault { .. } => {
+                TraceEventKind::Fault { .. } => {
                     dropped += u64::from(!has_room(ROOM_FOR_FAULTS));
                     has_room(ROOM_FOR_FAULTS)
                 }
@@ -200,10 +200,10 @@ impl Scribe {
         self.failure.map_or(Ok(self.encoder.losses), Err)
     }
 
-    fn pair(&mut self, traced: Traced, pairing: &mut Pairing, answers: &mut Answers) {
+    fn pair(&mut self, traced: TraceEvent, pairing: &mut Pairing, answers: &mut Answers) {
         let time = traced.time;
         match traced.what {
-            TracedWhat::Stack(copy) => {
+            TraceEventKind::Stack(copy) => {
                 if let Some(calls) = answers.next(|| self.can_wait()) {
                     pairing.add_stack(time, *copy, calls);
                 }
@@ -227,7 +227,7 @@ impl Scribe {
         }
     }
 
-    fn add(&mut self, traced: Traced, calls: Option<&Calls>) {
+    fn add(&mut self, traced: TraceEvent, calls: Option<&Calls>) {
         self.encoder.add(traced, calls);
         if self.encoder.is_full() {
             self.flush(false);

@@ -9,12 +9,12 @@ use super::{Advice, Fault, Nanos, Pid, StackCopy, Text, TouchScan};
 pub(crate) struct Event {
     pub time: Nanos,
     pub pid: Pid,
-    pub what: What,
+    pub what: EventKind,
 }
 
 /// Ranges here are addresses, in whole pages unless they are a tag's.
 #[derive(Clone, Debug)]
-pub(crate) enum What {
+pub(crate) enum EventKind {
     Fault(Fault),
     /// A fault has begun.
     Entered {
@@ -38,7 +38,7 @@ pub(crate) enum What {
     /// The kernel's report of an area. It may be a new mapping, one merged with its neighbours, or
     /// an old one after `mprotect`.
     Area(Box<Mapping>),
-    /// The shim's report of one successful `mmap`, made only where perf gives no [`What::Area`].
+    /// The shim's report of one successful `mmap`, made only where perf gives no [`EventKind::Area`].
     Mapped(Box<Mapping>),
     /// Stamped before the call: afterwards another thread may already have reused the addresses.
     Unmapped(Range<u64>),
@@ -78,16 +78,16 @@ pub(crate) enum What {
         tid: Pid,
         parent: Pid,
     },
-    Leaving(Box<Farewell>),
+    Exiting(Box<ExitReport>),
     /// The process no longer runs.
     Gone,
     /// Records of any process may be missing from this moment on, up to `until`.
-    Blind {
+    RecordsLost {
         until: Nanos,
     },
 }
 
-impl What {
+impl EventKind {
     pub fn is_miss(&self) -> bool {
         matches!(self, Self::Fault(fault) if !fault.is_minor)
     }
@@ -165,7 +165,7 @@ pub(crate) struct Scan {
 
 /// What a process says as it exits.
 #[derive(Clone, Debug)]
-pub(crate) struct Farewell {
+pub(crate) struct ExitReport {
     pub exit_code: u8,
     /// Missing when a sandbox might have killed the process for asking.
     pub totals: Option<super::TaskReading>,

@@ -78,15 +78,15 @@ pub(crate) struct Place {
 
 /// What the trace is told. It comes in time order, but for faults that had to wait for a scan.
 #[derive(Clone, Debug)]
-pub(crate) struct Traced {
+pub(crate) struct TraceEvent {
     pub time: Nanos,
     pub pid: Pid,
     pub code: Code,
-    pub what: TracedWhat,
+    pub what: TraceEventKind,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum TracedWhat {
+pub(crate) enum TraceEventKind {
     /// Only a minor fault can lack a place: the log's unplaced misses are not in the trace.
     Fault {
         fault: Fault,

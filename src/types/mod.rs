@@ -1,6 +1,7 @@
 //! Plain data that the observers, the model and the writer pass to each other.
 
 mod advice;
+mod error;
 mod event;
 mod fault;
 mod interval;
@@ -11,8 +12,10 @@ mod tally;
 mod touch;
 
 pub(crate) use advice::Advice;
-pub(crate) use event::{Backing, Baseline, Event, Farewell, FileId, Mapping, Scan, What};
-pub(crate) use fault::{Code, Detail, Fault, Place, StackCopy, Traced, TracedWhat};
+pub use error::Error;
+pub(crate) use error::failed_to;
+pub(crate) use event::{Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, Scan};
+pub(crate) use fault::{Code, Detail, Fault, Place, StackCopy, TraceEvent, TraceEventKind};
 pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow};
 pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
 pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};

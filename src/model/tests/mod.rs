@@ -10,8 +10,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{Model, Tasks};
 use crate::types::{
-    Backing, Event, Fault, FileId, Mapping, Pages, Pid, RegionRow, Residency, Scan, Spans,
-    TaskReading, What,
+    Backing, Event, EventKind, Fault, FileId, Mapping, Pages, Pid, RegionRow, Residency, Scan,
+    Spans, TaskReading,
 };
 
 const PAGE: u64 = 4096;
@@ -52,13 +52,13 @@ impl Bench {
         Self { model: Model::new(PAGE, false), time: 0 }
     }
 
-    pub fn send(&mut self, pid: Pid, what: What) {
+    pub fn send(&mut self, pid: Pid, what: EventKind) {
         self.time += 10;
         self.model.apply(Event { time: self.time, pid, what });
     }
 
     pub fn miss(&mut self, pid: Pid, page: u64) {
-        self.send(pid, What::Fault(Fault::miss(page * PAGE + 7)));
+        self.send(pid, EventKind::Fault(Fault::miss(page * PAGE + 7)));
     }
 
     /// Ends the interval with these pages of every file in memory.
@@ -131,16 +131,16 @@ proptest! {
             let table = tables.entry(pid).or_default();
             match step {
                 Step::Map { pages, file, first_page } => {
-                    bench.send(pid, What::Area(mapping(&pages, file, first_page).into()));
+                    bench.send(pid, EventKind::Area(mapping(&pages, file, first_page).into()));
                     table.extend(pages.zip((first_page..).map(|page| (file, page))));
                 }
                 Step::Unmap(pages) => {
-                    bench.send(pid, What::Unmapped(bytes(&pages)));
+                    bench.send(pid, EventKind::Unmapped(bytes(&pages)));
                     table.retain(|page, _| !pages.contains(page));
                 }
                 Step::Move { from, to, length } if (from..from + length).all(|page| table.contains_key(&page)) => {
-                    bench.send(pid, What::MovedFrom { range: bytes(&(from..from + length)), stays: false });
-                    bench.send(pid, What::MovedTo { range: bytes(&(to..to + length)), from_address: from * PAGE });
+                    bench.send(pid, EventKind::MovedFrom { range: bytes(&(from..from + length)), stays: false });
+                    bench.send(pid, EventKind::MovedTo { range: bytes(&(to..to + length)), from_address: from * PAGE });
                     let moved: Vec<_> = (from..from + length).filter_map(|page| table.remove(&page)).collect();
                     table.extend((to..).zip(moved));
                 }
@@ -150,15 +150,15 @@ proptest! {
                 }
                 Step::Scan => {
                     let mappings = table.iter().map(|(page, (file, at))| mapping(&(*page..page + 1), *file, *at)).collect();
-                    bench.send(pid, What::Scanned(Scan { began: bench.time + 1, mappings }.into()));
+                    bench.send(pid, EventKind::Scanned(Scan { began: bench.time + 1, mappings }.into()));
                 }
                 Step::Fork => {
-                    bench.send(3 - pid, What::Forked { parent: pid });
+                    bench.send(3 - pid, EventKind::Forked { parent: pid });
                     let copy = table.clone();
                     tables.insert(3 - pid, copy);
                 }
                 Step::Exec => {
-                    bench.send(pid, What::Execed);
+                    bench.send(pid, EventKind::Execed);
                     table.clear();
                 }
                 Step::Close => {
@@ -184,10 +184,10 @@ proptest! {
 #[test]
 fn merged_areas_and_mprotect_make_no_new_region() {
     let mut bench = Bench::new();
-    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
     // The neighbour that continues the file is reported together with the first.
-    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
-    bench.send(1, What::Area(Mapping { protection: 3, ..mapping(&(1..2), 1, 1) }.into()));
+    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
+    bench.send(1, EventKind::Area(Mapping { protection: 3, ..mapping(&(1..2), 1, 1) }.into()));
     let rows = bench.close(&[]);
     let shapes: Vec<_> =
         rows.iter().map(|row| (row.offset.get(), row.size.get(), row.ended)).collect();
@@ -197,10 +197,10 @@ fn merged_areas_and_mprotect_make_no_new_region() {
 #[test]
 fn a_late_munmap_spares_the_mapping_that_took_its_place() {
     let mut bench = Bench::new();
-    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
     let called_at = bench.time + 1;
-    bench.send(1, What::Area(mapping(&(0..4), 2, 0).into()));
-    bench.model.apply(Event { time: called_at, pid: 1, what: What::Unmapped(bytes(&(0..4))) });
+    bench.send(1, EventKind::Area(mapping(&(0..4), 2, 0).into()));
+    bench.model.apply(Event { time: called_at, pid: 1, what: EventKind::Unmapped(bytes(&(0..4))) });
     bench.miss(1, 0);
     assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
 }
@@ -208,13 +208,15 @@ fn a_late_munmap_spares_the_mapping_that_took_its_place() {
 #[test]
 fn after_lost_records_no_miss_is_placed_until_a_scan_confirms_its_mapping() {
     let mut bench = Bench::new();
-    bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
-    bench.send(0, What::Blind { until: bench.time + 15 });
+    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
+    bench.send(0, EventKind::RecordsLost { until: bench.time + 15 });
     bench.miss(1, 0);
     assert_eq!(bench.model.take_wanted_scans(), [1]);
     bench.send(
         1,
-        What::Scanned(Scan { began: bench.time, mappings: vec![mapping(&(0..4), 2, 0)] }.into()),
+        EventKind::Scanned(
+            Scan { began: bench.time, mappings: vec![mapping(&(0..4), 2, 0)] }.into(),
+        ),
     );
     bench.miss(1, 0);
     assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
@@ -223,8 +225,8 @@ fn after_lost_records_no_miss_is_placed_until_a_scan_confirms_its_mapping() {
 #[test]
 fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
     let mut bench = Bench::new();
-    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
-    bench.send(2, What::Forked { parent: 1 });
+    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
+    bench.send(2, EventKind::Forked { parent: 1 });
     bench.close(&[0, 1]);
     let rows = bench.close(&[1, 2, 3, 4]);
     let sum = |cell: fn(&RegionRow) -> Option<u64>| rows.iter().map(cell).sum::<Option<u64>>();
@@ -238,7 +240,7 @@ fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
 #[test]
 fn pages_found_resident_without_a_baseline_are_not_called_loaded() {
     let mut bench = Bench::new();
-    bench.send(1, What::Area(mapping(&(0..8), 1, 0).into()));
+    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
     let rows = bench.close(&[0, 1]);
     assert_eq!((rows[0].loaded.get(), rows[0].resident.get()), (None, Some(2 * PAGE)));
 }
@@ -248,7 +250,8 @@ fn a_child_that_is_read_as_a_zombie_before_its_birth_is_reported_counts_once() {
     let mut tasks = Tasks::default();
     tasks.adopt(1, TaskReading::default());
     let last = TaskReading { parent: 1, misses: 20, is_final: true, ..TaskReading::default() };
-    for (time, what) in [(0, What::Found { parent: 1 }), (5, What::Forked { parent: 1 })] {
+    for (time, what) in [(0, EventKind::Found { parent: 1 }), (5, EventKind::Forked { parent: 1 })]
+    {
         tasks.observe(&Event { time, pid: 2, what });
         tasks.update(2, last);
     }
@@ -259,7 +262,7 @@ fn a_child_that_is_read_as_a_zombie_before_its_birth_is_reported_counts_once() {
 fn children_from_before_the_recording_do_not_hide_one_that_is_not_waited_for() {
     let mut tasks = Tasks::default();
     tasks.adopt(1, TaskReading { reaped_misses: 500, ..TaskReading::default() });
-    tasks.observe(&Event { time: 5, pid: 2, what: What::Forked { parent: 1 } });
+    tasks.observe(&Event { time: 5, pid: 2, what: EventKind::Forked { parent: 1 } });
     tasks.update(2, TaskReading { parent: 1, misses: 20, is_final: true, ..<_>::default() });
     tasks.remove(2);
     assert_eq!((tasks.totals().0, tasks.is_complete()), (20, true));
@@ -270,7 +273,7 @@ fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
     for (reaped_misses, total, is_complete) in [(30, 35, true), (0, 25, false)] {
         let mut tasks = Tasks::default();
         tasks.adopt(1, TaskReading { misses: 100, ..TaskReading::default() });
-        tasks.observe(&Event { time: 0, pid: 2, what: What::Forked { parent: 1 } });
+        tasks.observe(&Event { time: 0, pid: 2, what: EventKind::Forked { parent: 1 } });
         tasks.update(2, TaskReading { parent: 1, misses: 20, ..TaskReading::default() });
         tasks.remove(2);
         let reading = TaskReading {
@@ -286,21 +289,21 @@ fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
 
 #[test]
 fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
-    let moved_from = || What::MovedFrom { range: bytes(&(0..4)), stays: false };
-    let moved_to = || What::MovedTo { range: bytes(&(8..12)), from_address: 0 };
+    let moved_from = || EventKind::MovedFrom { range: bytes(&(0..4)), stays: false };
+    let moved_to = || EventKind::MovedTo { range: bytes(&(8..12)), from_address: 0 };
     let cases = [
-        (vec![What::Unmapped(bytes(&(0..4)))], None),
+        (vec![EventKind::Unmapped(bytes(&(0..4)))], None),
         (vec![moved_from(), moved_to()], None),
         (vec![moved_from()], Some(moved_to())),
     ];
     for (during, after) in cases {
         let mut bench = Bench::new();
-        bench.send(1, What::Area(mapping(&(0..4), 1, 0).into()));
+        bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
         bench.close(&[]);
         let scan = Scan { began: bench.time + 1, mappings: vec![mapping(&(0..4), 1, 0)] };
         during
             .into_iter()
-            .chain([What::Scanned(scan.into())])
+            .chain([EventKind::Scanned(scan.into())])
             .chain(after)
             .for_each(|what| bench.send(1, what));
         assert_eq!(bench.close(&[]).len(), 1);
@@ -310,12 +313,12 @@ fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
 #[test]
 fn code_has_no_row_even_if_an_interval_ends_before_it_is_known_as_code() {
     let mut bench = Bench::new();
-    bench.send(1, What::Execed);
+    bench.send(1, EventKind::Execed);
     for (inode, path) in (1..).zip(["/bin/db", "/lib/libm.so.6", "/data/so", "/data/a.sock"]) {
         let backing = Backing::named(path.as_bytes(), FileId { device: 1, inode, generation: 0 });
         bench.send(
             1,
-            What::Area(Mapping { backing, ..mapping(&(inode..inode + 1), inode, 0) }.into()),
+            EventKind::Area(Mapping { backing, ..mapping(&(inode..inode + 1), inode, 0) }.into()),
         );
     }
     let rows = bench.close(&[]);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::{Bench, PAGE, bytes, mapping, seeded};
-use crate::types::{Fault, LabelRange, Labels, Matcher, RegionRow, Text, What};
+use crate::types::{EventKind, Fault, LabelRange, Labels, Matcher, RegionRow, Text};
 
 /// Ranges begin and end at multiples of this, so some cover a page's first byte and some do not.
 const UNIT: u64 = PAGE / 2;
@@ -67,13 +67,13 @@ proptest! {
             groups[line as usize % 2].push(LabelRange { offsets, name, line });
         }
         bench.model.use_labels(Labels { names: (0..4).map(name).collect(), groups, matcher: Box::new(EveryFile) });
-        bench.send(1, What::Area(mapping(&(100..112), 1, 2).into()));
+        bench.send(1, EventKind::Area(mapping(&(100..112), 1, 2).into()));
         for ((offsets, number), id) in tags.iter().zip(1..) {
-            bench.send(1, What::tagged(id, address(offsets.start)..address(offsets.end), name(*number)));
+            bench.send(1, EventKind::tagged(id, address(offsets.start)..address(offsets.end), name(*number)));
         }
         bench.close(&[]);
         for offset in &misses {
-            bench.send(1, What::Fault(Fault::miss(address(*offset))));
+            bench.send(1, EventKind::Fault(Fault::miss(address(*offset))));
         }
         let rows = bench.close(&Vec::from_iter(resident.iter().copied()));
 
@@ -106,15 +106,15 @@ fn tagged_misses(bench: &mut Bench) -> Vec<(Option<Text>, u64)> {
 fn a_tag_moves_with_its_memory_and_ends_with_it() {
     for file in [0, 1] {
         let mut bench = Bench::new();
-        bench.send(1, What::Area(mapping(&(0..4), file, 0).into()));
-        bench.send(1, What::tagged(1, bytes(&(1..3)), name(0)));
-        bench.send(1, What::MovedFrom { range: bytes(&(0..4)), stays: false });
-        bench.send(1, What::MovedTo { range: bytes(&(10..14)), from_address: 0 });
+        bench.send(1, EventKind::Area(mapping(&(0..4), file, 0).into()));
+        bench.send(1, EventKind::tagged(1, bytes(&(1..3)), name(0)));
+        bench.send(1, EventKind::MovedFrom { range: bytes(&(0..4)), stays: false });
+        bench.send(1, EventKind::MovedTo { range: bytes(&(10..14)), from_address: 0 });
         bench.miss(1, 11);
         assert_eq!(tagged_misses(&mut bench), [(Some(name(0)), 1)]);
 
-        bench.send(1, What::Unmapped(bytes(&(11..12))));
-        bench.send(1, What::Area(mapping(&(11..12), file, 1).into()));
+        bench.send(1, EventKind::Unmapped(bytes(&(11..12))));
+        bench.send(1, EventKind::Area(mapping(&(11..12), file, 1).into()));
         (11..13).for_each(|page| bench.miss(1, page));
         let mut misses = tagged_misses(&mut bench);
         misses.sort();

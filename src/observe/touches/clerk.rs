@@ -16,13 +16,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::space::{Layout, Looker, MAX_FILES, Space};
 use super::{Reply, Sweep};
 use crate::observe::procfs::Procfs;
-use crate::preload::desk::{Ask, Request};
-use crate::preload::shared::Shared;
+use crate::protocol::shared::Shared;
+use crate::protocol::touch_requests::{Ask, Request};
 use crate::sys::clock;
 use crate::sys::descriptors::{self, Received};
 use crate::sys::memory::page_size;
 use crate::sys::pagemap::Pagemap;
-use crate::types::{Event, Nanos, Occasion, Pid, SECOND, What};
+use crate::types::{Event, EventKind, Nanos, Occasion, Pid, SECOND};
 
 const EVERYTHING: Range<u64> = 0..1 << 60;
 
@@ -135,7 +135,7 @@ impl Clerk {
             space.pagemap = Some(pagemap.clone());
         }
         let mut emit = |scan| {
-            let event = Event { time: clock::now(), pid, what: What::Touched(Box::new(scan)) };
+            let event = Event { time: clock::now(), pid, what: EventKind::Touched(Box::new(scan)) };
             let _ = self.outbox.send(Reply::Scan(event));
         };
         work(

@@ -13,9 +13,9 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use nix::sys::eventfd::EventFd;
 use nix::sys::socket::{setsockopt, sockopt};
 
-use super::door::random_words;
+use super::hook_server::random_words;
 use super::procfs::Procfs;
-use crate::preload::shared::Shared;
+use crate::protocol::shared::Shared;
 use crate::sys::{futex, sandbox, thread};
 use crate::types::{Event, Pid, SECOND, Spans};
 use clerk::Clerk;
@@ -29,7 +29,7 @@ pub(crate) enum Reply {
     Warning(String),
 }
 
-pub(crate) struct Toucher {
+pub(crate) struct TouchScanner {
     /// `None` while it is dropped.
     sweeps: Option<Sender<Sweep>>,
     pub replies: Receiver<Reply>,
@@ -38,7 +38,7 @@ pub(crate) struct Toucher {
     pub tid: Pid,
 }
 
-impl Toucher {
+impl TouchScanner {
     /// `wake` is raised after each sweep. The thread ends when this is dropped.
     pub fn start(
         procfs: Procfs,
@@ -80,7 +80,7 @@ impl Toucher {
     }
 }
 
-impl Drop for Toucher {
+impl Drop for TouchScanner {
     fn drop(&mut self) {
         self.sweeps = None;
         self.shared.iter().for_each(|shared| shared.header().desk.ring_bell());

@@ -3,27 +3,25 @@
 //! No call of the program's is suppressed, so it sees its own results. Where its advice would replace
 //! ours, ours is given again straight after.
 
-pub(crate) mod board;
 mod load;
 mod path;
 mod ranges;
-mod rules;
 
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::protocol::rules::Rules;
 use libc::{c_int, c_long, c_void};
 use nix::sys::stat::FileStat;
-pub use rules::Rules;
 
-use self::board::{Board, CROWDED, NAMELESS, SANDBOXED};
 use super::advice_hooks::report_madvise;
 use super::hooks::keeping_errno;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
-use super::shared::flag;
+use crate::protocol::advice::{Board, CROWDED, NAMELESS, SANDBOXED};
+use crate::protocol::shared::flag;
 use crate::sys::memory::page_size;
 
 /// Set if there are rules. It holds none in a process that began in a sandbox.

@@ -13,7 +13,9 @@ use super::format::{BLOCK_HEAD, SIGNATURE, VERSION, seal};
 use super::stacks::Calls;
 use super::{Error, Reader};
 use crate::observe::procfs::Procfs;
-use crate::types::{Backing, Code, Fault, FileId, Mapping, Note, Place, Traced, TracedWhat};
+use crate::types::{
+    Backing, Code, Fault, FileId, Mapping, Note, Place, TraceEvent, TraceEventKind,
+};
 
 /// Three blocks of [`traced`], as format 1 has them. It is never to be written again.
 const SAMPLE: &[u8] = include_bytes!("format-1.trace");
@@ -29,7 +31,7 @@ fn code() -> Code {
 }
 
 /// The fault with this number. The numbers go round all the cases.
-fn traced(n: u64, code: &Code) -> Traced {
+fn traced(n: u64, code: &Code) -> TraceEvent {
     let offset = n * 7919 % 1000 * 4097;
     let fault = Fault {
         address: (1 << 46) + offset,
@@ -48,11 +50,11 @@ fn traced(n: u64, code: &Code) -> Traced {
         is_armed: false,
         tag: (n % 4 == 3).then(|| b"index"[..].into()),
     });
-    Traced {
+    TraceEvent {
         time: 50 + (n ^ 1),
         pid: 10,
         code: code.clone(),
-        what: TracedWhat::Fault { fault, place },
+        what: TraceEventKind::Fault { fault, place },
     }
 }
 
@@ -70,8 +72,8 @@ fn encoder() -> Encoder {
 /// Writing the block with the number `failing` fails.
 fn written(failing: Option<u64>) -> Vec<u8> {
     let (mut encoder, code, mut bytes) = (encoder(), code(), [SIGNATURE, &[VERSION]].concat());
-    let what = TracedWhat::Named { tid: 11, name: b"worker"[..].into() };
-    encoder.add(Traced { what, ..traced(0, &code) }, None);
+    let what = TraceEventKind::Named { tid: 11, name: b"worker"[..].into() };
+    encoder.add(TraceEvent { what, ..traced(0, &code) }, None);
     for block in 0..3 {
         (100 * block..100 * (block + 1))
             .for_each(|n| encoder.add(traced(n, &code), calls(n).as_ref()));
@@ -85,7 +87,9 @@ fn written(failing: Option<u64>) -> Vec<u8> {
 
 fn assert_faults(reader: &mut Reader<&[u8]>, numbers: impl Iterator<Item = u64>) {
     for n in numbers {
-        let TracedWhat::Fault { fault, place } = traced(n, &code()).what else { unreachable!() };
+        let TraceEventKind::Fault { fault, place } = traced(n, &code()).what else {
+            unreachable!()
+        };
         let read = reader.next().unwrap().unwrap();
         assert_eq!(
             (read.time_ns, read.address, read.ip),

@@ -7,7 +7,7 @@ use super::{BEGAN, code, traced};
 use crate::observe::procfs::Procfs;
 use crate::trace::Reader;
 use crate::trace::writer::{TraceFile, Tracer};
-use crate::types::{Detail, StackCopy, Traced, TracedWhat};
+use crate::types::{Detail, StackCopy, TraceEvent, TraceEventKind};
 
 /// Lets `send` have a tracer whose pipe nobody reads until afterwards. Returns the trace.
 fn through_a_pipe(stacks: bool, send: impl FnOnce(&mut Tracer)) -> (Vec<u8>, Vec<String>) {
@@ -33,11 +33,11 @@ fn a_stuck_disk_costs_stacks_and_then_faults_and_both_are_counted() {
     let code = code();
     let with_stack = |n| {
         let item = traced(n, &code);
-        let TracedWhat::Fault { fault, .. } = item.what else { unreachable!() };
+        let TraceEventKind::Fault { fault, .. } = item.what else { unreachable!() };
         let (tid, address, ip) = (fault.tid, fault.address, fault.ip);
         let (sp, frame_pointer, link_register, bytes) = <_>::default();
         let copy = StackCopy { tid, address, ip, sp, frame_pointer, link_register, bytes };
-        let stack = Traced { what: TracedWhat::Stack(copy.into()), ..item.clone() };
+        let stack = TraceEvent { what: TraceEventKind::Stack(copy.into()), ..item.clone() };
         if n % 3 == 1 { [stack, item] } else { [item, stack] }
     };
     let (bytes, warnings) = through_a_pipe(true, |tracer| {
@@ -61,7 +61,7 @@ fn tags_without_end_renew_the_tables() {
     let code = code();
     let tagged = |n| {
         let mut item = traced(0, &code);
-        if let TracedWhat::Fault { place: Some(place), .. } = &mut item.what {
+        if let TraceEventKind::Fault { place: Some(place), .. } = &mut item.what {
             place.tag = Some(name(n).into());
         }
         item

@@ -1,0 +1,5 @@
+//! The one fold over rows.
+
+mod summary;
+
+pub use summary::{Summary, Totals};

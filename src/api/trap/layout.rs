@@ -1,0 +1,57 @@
+//! What kind of memory a trap is given, and which of its pages cannot fault.
+
+use std::io;
+use std::ops::Range;
+
+use crate::Error;
+use crate::observe::mailbox::journal::Journal;
+use crate::sys::pagemap::Pagemap;
+use crate::sys::trap::forget_shared_pages;
+use crate::types::Spans;
+use crate::types::failed_to;
+
+pub(super) fn refuse(addresses: &Range<u64>, why: impl Into<String>) -> Error {
+    Error::Setting {
+        name: "memory",
+        value: format!("{:#x}..{:#x}", addresses.start, addresses.end),
+        why: why.into(),
+    }
+}
+
+pub(super) const WRONG_KIND: &str = "only private anonymous memory, or a shared mapping of shared \
+    memory (memfd, tmpfs), can be trapped, and no hugetlb pages; for a file use --touches";
+
+/// Whether the memory is shared. If not, it is private and anonymous.
+pub(super) fn is_shared(addresses: &Range<u64>) -> Result<bool, Error> {
+    let maps = std::fs::read("/proc/thread-self/maps").map_err(failed_to("read /proc"))?;
+    let maps = String::from_utf8_lossy(&maps);
+    let mut kinds = maps.lines().filter_map(|line| {
+        let mut fields = line.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).ok());
+        let (is_shared, has_file) = (fields.next()?.ends_with('s'), fields.nth(2)? != "0");
+        (start? < addresses.end && addresses.start < end?).then_some((is_shared, has_file))
+    });
+    let first = kinds.next().filter(|(is_shared, has_file)| *is_shared || !has_file);
+    let (is_shared, _) = first.ok_or_else(|| refuse(addresses, WRONG_KIND))?;
+    if kinds.any(|(other, has_file)| other != is_shared || has_file && !other) {
+        return Err(refuse(addresses, "it spans mappings of different kinds; trap each apart"));
+    }
+    Ok(is_shared)
+}
+
+/// Makes as many of the registered pages fault as it safely can, and returns the rest.
+pub(super) fn expose(journal: &Journal, is_shared: bool) -> Result<Spans, Error> {
+    if is_shared {
+        // It fails for locked pages, which are then among the rest.
+        let _ = forget_shared_pages(&journal.addresses);
+    }
+    let mut rest = Spans::default();
+    Pagemap::open("/proc/thread-self/pagemap")
+        .and_then(|pagemap| pagemap.present_or_swapped(&journal.addresses, |run| rest.insert(run)))
+        .ok_or_else(|| io::Error::other("the process must be dumpable, and before Linux 6.7 the memory at most 4,194,304 pages"))
+        .map_err(failed_to("read /proc/thread-self/pagemap"))?;
+    // Another thread may have touched some since they were registered.
+    journal.after(0).for_each(|entry| rest.remove(&entry.page));
+    Ok(rest)
+}

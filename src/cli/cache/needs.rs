@@ -1,0 +1,82 @@
+//! Which pages of each file a recorded run may have used.
+//!
+//! A fault names one page, but the kernel may have brought in its neighbours too, and the program then
+//! used those without a fault.
+
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+use rustc_hash::FxHashMap;
+
+use crate::cli::export::{Error, Trace};
+use crate::types::Spans;
+
+/// The kernel's default. The window is aligned by address.
+const FAULT_AROUND: u64 = 64 << 10;
+
+/// Pages go by their index.
+#[derive(Default)]
+pub(super) struct Needs {
+    /// The file's length when it last faulted, as far as the recorder knew.
+    pub size: Option<u64>,
+    faulted: RoaringTreemap,
+    mapped_around: RoaringTreemap,
+    /// Misses that may have read a window around them.
+    read_around: RoaringTreemap,
+}
+
+type FilePath = Arc<[u8]>;
+
+/// Each file's needs, in order of first fault.
+pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, Needs)>, Error> {
+    let (page_size, has_minor_faults) = (trace.header().page_size, trace.header().has_minor_faults);
+    let has_touches = trace.header().notes.iter().any(|(key, _)| key == "touches");
+    let (mut files, mut places) = (Vec::<(_, Needs)>::new(), FxHashMap::default());
+    while let Some(fault) = trace.next_fault()? {
+        let Some((area, offset)) = fault.area.as_ref().zip(fault.offset()) else { continue };
+        let place = *places.entry(area.path.clone()).or_insert_with(|| {
+            files.push((area.path.clone(), Needs::default()));
+            files.len() - 1
+        });
+        let needs = &mut files[place].1;
+        needs.size = area.file.as_ref().and_then(|file| file.size).or(needs.size);
+        needs.faulted.insert(offset / page_size);
+        // A miss maps its neighbours too, if readahead has brought them.
+        let is_windowed = fault.is_major && !area.is_random;
+        let sees_minor = has_minor_faults || has_touches;
+        if (!fault.is_major || (is_windowed && sees_minor)) && !area.is_armed {
+            let start = offset.saturating_sub(fault.address % FAULT_AROUND);
+            needs.mapped_around.insert_range(
+                start / page_size..start.saturating_add(FAULT_AROUND).div_ceil(page_size),
+            );
+        } else if is_windowed && !sees_minor {
+            needs.read_around.insert(offset / page_size);
+        }
+    }
+    Ok(files)
+}
+
+impl Needs {
+    /// The bytes to load of a file of this size, and whether they are more than the pages that faulted.
+    pub fn bytes(&self, page_size: u64, readahead_bytes: u64, size: u64) -> (Spans, bool) {
+        let mut pages = &self.faulted | &self.mapped_around;
+        let half = readahead_bytes / page_size / 2;
+        // Misses that lie within each other's windows show that none was read.
+        let pairs = self.read_around.iter().zip(self.read_around.iter().skip(1));
+        if pairs.filter(|(page, next)| next - page < half).count() as u64 * 20
+            <= self.read_around.len()
+        {
+            self.read_around
+                .iter()
+                .for_each(|page| _ = pages.insert_range(page.saturating_sub(half)..page + half));
+        }
+        let offsets = pages
+            .iter()
+            .map(|page| page.saturating_mul(page_size))
+            .take_while(|offset| *offset < size);
+        (
+            offsets.map(|at| at..at.saturating_add(page_size).min(size)).collect(),
+            pages.len() > self.faulted.len(),
+        )
+    }
+}

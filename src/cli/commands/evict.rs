@@ -1,0 +1,24 @@
+//! `faultmap evict`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::cli::cache::{self, Outcome};
+
+/// Drop files from the page cache, so that the next run is cold
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files, or folders with all the files below them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    show(&cache::evict(&args.paths))
+}
+
+pub fn show(outcome: &Outcome) -> anyhow::Result<ExitCode> {
+    super::report::print(|out| outcome.write_table(out))?;
+    outcome.remarks().iter().for_each(super::say);
+    Ok(u8::from(outcome.failures > 0).into())
+}

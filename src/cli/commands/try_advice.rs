@@ -1,0 +1,60 @@
+//! `faultmap try`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use crate::cli::trial::Trial;
+use crate::engine::Rules;
+
+use super::say;
+
+/// Run a command cold, several times with and without advice, and say which is faster
+#[derive(clap::Args)]
+pub struct Args {
+    /// A candidate: random, normal, sequential, willneed, populate or hugepage for the matching
+    /// files. Repeat it for more candidates; join rules with commas to try them together
+    #[arg(long, value_name = "GLOB=ADVICE", required = true)]
+    advise: Vec<Rules>,
+    /// How often each candidate runs, up to 50
+    #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..=50))]
+    runs: u8,
+    /// How to write the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The program and its arguments. It gets no input, and its output is discarded
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// For reading
+    #[default]
+    Table,
+    /// A row for each candidate
+    Csv,
+    /// Also each run, the evicted files and the warnings
+    Json,
+}
+
+pub fn main(Args { advise, runs, format, command }: Args) -> anyhow::Result<ExitCode> {
+    let runs = usize::from(runs);
+    say(format_args!(
+        "this will run the command {} times, and evict the matching files before all but the first",
+        1 + runs * (advise.len() + 1)
+    ));
+    let is_watched = std::io::stderr().is_terminal();
+    let trial = Trial::run(&advise, runs, &command, |step| {
+        if is_watched {
+            say(step)
+        }
+    })?;
+    super::report::print(|out| match format {
+        Format::Table => trial.write_table(out),
+        Format::Csv => trial.write_csv(out),
+        Format::Json => trial.write_json(out),
+    })?;
+    trial.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok(ExitCode::SUCCESS)
+}

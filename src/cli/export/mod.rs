@@ -1,0 +1,12 @@
+//! A trace in, and the forms that other tools read out. `docs/trace.md` describes them.
+
+pub mod faults;
+mod order;
+pub mod pprof;
+mod profile;
+mod source;
+
+pub use order::Order;
+pub(crate) use profile::Function;
+pub use profile::{Profile, Weight};
+pub use source::{Error, Trace};

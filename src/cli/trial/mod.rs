@@ -1,0 +1,104 @@
+//! `faultmap try`: cold runs with and without advice, in turn. `docs/advice.md` describes it.
+
+mod output;
+mod runner;
+mod verdict;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+use anyhow::{Context, ensure};
+
+use self::runner::Sample;
+use crate::cli::cache;
+use crate::cli::report::printable;
+use crate::log::format::unescape;
+use crate::protocol::rules::Rules;
+
+/// What the runs measured.
+pub struct Trial {
+    /// The first has no advice.
+    candidates: Vec<Candidate>,
+    /// Spelled as in the log.
+    files: BTreeSet<String>,
+    /// What makes the figures less sure. Each is safe for a terminal.
+    pub warnings: Vec<String>,
+}
+
+struct Candidate {
+    name: String,
+    samples: Vec<Sample>,
+}
+
+impl Trial {
+    /// Runs `command` once to find its files, and then `runs` times for each candidate and for none.
+    pub fn run(
+        advice: &[Rules],
+        runs: usize,
+        command: &[OsString],
+        mut progress: impl FnMut(String),
+    ) -> anyhow::Result<Self> {
+        let choices: Vec<_> = [None].into_iter().chain(advice.iter().map(Some)).collect();
+        let candidate = |rules: &Option<&Rules>| Candidate {
+            name: rules.map_or("none".into(), Rules::to_string),
+            samples: Vec::new(),
+        };
+        let candidates = choices.iter().map(candidate).collect();
+        let mut trial = Self { candidates, files: BTreeSet::new(), warnings: Vec::new() };
+
+        let first = runner::run(None, command).context("the first run, without advice")?;
+        for rules in advice {
+            let matched = first.files.iter().fold(0, |bits, path| bits | rules.naming(path));
+            if let Some((_, rule, _)) = rules.among(!matched).next() {
+                anyhow::bail!(
+                    "{rule:?} matches no file that the command mapped; `faultmap run` lists them"
+                );
+            }
+        }
+        let mut mapped = first.files;
+        for round in 0..runs {
+            progress(format!("round {} of {runs}", round + 1));
+            // Each round starts one further on, so that no candidate always has the same place.
+            for at in (0..choices.len()).map(|place| (place + round) % choices.len()) {
+                let is_named = |path: &String| advice.iter().any(|rules| rules.naming(path) != 0);
+                trial.files.extend(mapped.into_iter().filter(is_named));
+                trial.evict()?;
+                let name = &trial.candidates[at].name;
+                let run = runner::run(choices[at], command)
+                    .with_context(|| format!("round {}, with advice {name:?}", round + 1))?;
+                ensure!(
+                    choices[at].is_none() || run.is_advised,
+                    "advice {name:?} never reached the program: {}",
+                    printable(&run.warnings.join("; "))
+                );
+                run.warnings.iter().for_each(|warning| trial.warn(printable(warning)));
+                trial.candidates[at].samples.push(run.sample);
+                mapped = run.files;
+            }
+        }
+        if !verdict::can_tell(runs, advice.len()) {
+            trial.warn(format!("--runs {runs} is too few to tell any difference from chance"));
+        }
+        Ok(trial)
+    }
+
+    fn evict(&mut self) -> anyhow::Result<()> {
+        let paths = self.files.iter().map(|path| unescape(path));
+        let paths: Vec<_> = paths.filter(|path| path.is_file()).collect();
+        ensure!(
+            !paths.is_empty(),
+            "the matching files are gone once the command ends, so no run can start cold"
+        );
+        for remark in cache::evict(&paths).remarks() {
+            self.warn(format!("runs may not have been cold: {remark}"));
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, text: String) {
+        const MAX_WARNINGS: usize = 20;
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&text) {
+            self.warnings.push(text);
+        }
+    }
+}

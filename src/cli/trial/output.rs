@@ -1,0 +1,147 @@
+//! A trial's figures and its winner, as a table, CSV or JSON.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::runner::Sample;
+use super::verdict::{Spread, Verdict, compare, ratio};
+use super::{Candidate, Trial};
+use crate::cli::report::data::plain;
+use crate::cli::report::printable;
+use crate::cli::report::table::Grid;
+use crate::cli::report::text::{bytes, count, counted, nanos};
+use crate::log::format::guard;
+
+const FIGURES: [&str; 3] = ["misses", "read_bytes", "time_ns"];
+
+impl Candidate {
+    fn times(&self) -> Vec<u64> {
+        self.samples.iter().map(|sample| sample.time_ns).collect()
+    }
+
+    /// In the order of [`FIGURES`].
+    fn spreads(&self) -> [Option<Spread>; 3] {
+        let figures: [fn(&Sample) -> Option<u64>; 3] =
+            [|run| Some(run.misses), |run| run.read_bytes, |run| Some(run.time_ns)];
+        figures
+            .map(|figure| Spread::of(&self.samples.iter().map(figure).collect::<Option<Vec<_>>>()?))
+    }
+}
+
+impl Trial {
+    fn compare(&self, one: &Candidate, other: &Candidate) -> Verdict {
+        compare(&one.times(), &other.times(), self.candidates.len() - 1)
+    }
+
+    fn verdict(&self, at: usize) -> &'static str {
+        match self.compare(&self.candidates[at], &self.candidates[0]) {
+            _ if at == 0 => "baseline",
+            Verdict::Faster => "faster",
+            Verdict::Slower => "slower",
+            Verdict::Unclear => "unclear",
+        }
+    }
+
+    /// The candidates that have this verdict against no advice.
+    fn those(&self, verdict: Verdict) -> impl Iterator<Item = &Candidate> {
+        self.candidates.iter().filter(move |one| self.compare(one, &self.candidates[0]) == verdict)
+    }
+
+    fn winner(&self) -> Option<&Candidate> {
+        let quickest = self
+            .those(Verdict::Faster)
+            .min_by_key(|one| Spread::of(&one.times()).map(|time| time.median));
+        let all_lose = self.those(Verdict::Slower).count() == self.candidates.len() - 1;
+        quickest.or(self.candidates.first().filter(|_| all_lose))
+    }
+
+    fn conclusion(&self) -> String {
+        let Some(winner) = self.winner() else {
+            return "Result: no clear difference in favour of any advice. More --runs, or a quieter machine, may show one.".into();
+        };
+        if std::ptr::eq(winner, &self.candidates[0]) {
+            return "Winner: none. The program is faster as it is.".into();
+        }
+        let gain = ratio(&self.candidates[0].times(), &winner.times());
+        let mut text = format!("Winner: {}, {gain:.2} times as fast as no advice.", winner.name);
+        for other in self.those(Verdict::Faster).filter(|other| !std::ptr::eq(*other, winner)) {
+            if self.compare(winner, other) != Verdict::Faster {
+                text += &format!(" There is no clear difference between it and {}.", other.name);
+            }
+        }
+        printable(&text)
+    }
+
+    /// For people.
+    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+        let runs = counted(self.candidates[0].samples.len() as u64, "run", "runs");
+        let files = counted(self.files.len() as u64, "file", "files");
+        writeln!(
+            out,
+            "Median (least-most) of {runs} each, with {files} evicted before each run\n"
+        )?;
+        let cells = |at: usize| {
+            let spell = self.candidates[at].spreads().into_iter().zip([count, bytes, nanos]);
+            let spelled = spell.map(|(spread, unit)| match spread {
+                Some(Spread { median, min, max }) if unit(min) == unit(max) => unit(median),
+                Some(Spread { median, min, max }) => {
+                    format!("{} ({}-{})", unit(median), unit(min), unit(max))
+                }
+                None => "-".into(),
+            });
+            spelled.chain([self.verdict(at).into()]).collect::<Vec<_>>()
+        };
+        let titles = ["misses", "read", "time", "verdict"];
+        let mut grid = Grid::new(&titles);
+        (0..self.candidates.len()).for_each(|at| grid.fit(&cells(at)));
+        grid.write(out, &titles, "advice")?;
+        for (at, candidate) in self.candidates.iter().enumerate() {
+            grid.write(out, &cells(at), &printable(&candidate.name))?;
+        }
+        writeln!(out, "\n{}", self.conclusion())
+    }
+
+    /// A row for each candidate.
+    pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        let mut titles = vec!["advice".to_string(), "runs".into()];
+        titles.extend(
+            FIGURES.iter().flat_map(|name| ["", "_min", "_max"].map(|end| format!("{name}{end}"))),
+        );
+        titles.extend(["verdict".into(), "winner".into()]);
+        csv.write_record(titles).map_err(plain)?;
+        for (at, one) in self.candidates.iter().enumerate() {
+            let mut cells =
+                vec![guard((&one.name).into()).into_owned(), one.samples.len().to_string()];
+            for spread in one.spreads() {
+                let numbers = spread.map(|it| [it.median, it.min, it.max].map(|n| n.to_string()));
+                cells.extend(numbers.unwrap_or_default());
+            }
+            let has_won = self.winner().is_some_and(|winner| std::ptr::eq(winner, one));
+            cells.extend([self.verdict(at).into(), u8::from(has_won).to_string()]);
+            csv.write_record(cells).map_err(plain)?;
+        }
+        csv.flush()
+    }
+
+    /// Everything, with each run's figures.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let candidates = self.candidates.iter().enumerate().map(|(at, one)| {
+            let mut object =
+                json!({"advice": one.name, "verdict": self.verdict(at), "runs": one.samples});
+            FIGURES
+                .iter()
+                .zip(one.spreads())
+                .for_each(|(name, spread)| object[name] = json!(spread));
+            object
+        });
+        let all = json!({
+            "candidates": candidates.collect::<Vec<_>>(),
+            "winner": self.winner().map(|winner| &winner.name),
+            "files": self.files,
+            "warnings": self.warnings,
+        });
+        writeln!(out, "{all:#}")
+    }
+}

@@ -1,0 +1,5 @@
+//! The `faultmap` command.
+
+fn main() -> std::process::ExitCode {
+    faultmap::cli::main()
+}

@@ -1,0 +1,170 @@
+//! The shim's records, as events. The program can write anything there, so nothing is trusted.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::protocol::message::Message;
+use crate::protocol::ring::{Cursor, Reader, Slot};
+use crate::types::{
+    Advice, Backing, Baseline, Event, EventKind, ExitReport, FileId, MAX_NAME, Mapping, Nanos, Pid,
+    TaskReading,
+};
+
+pub(crate) struct HookReader {
+    reader: Reader,
+    page_size: u64,
+    has_perf: bool,
+    drained_at: Nanos,
+    dropped: u32,
+    pub lost: u64,
+}
+
+impl HookReader {
+    pub fn new(page_size: u64, has_perf: bool, now: Nanos) -> Self {
+        Self {
+            reader: Reader::default(),
+            page_size,
+            has_perf,
+            drained_at: now,
+            dropped: 0,
+            lost: 0,
+        }
+    }
+
+    /// Emits each event with its sender's pid namespace, in which its pids are numbered. Returns how
+    /// many records there were.
+    pub fn drain(
+        &mut self,
+        cursor: &Cursor,
+        slots: &[Slot],
+        now: impl Fn() -> Nanos,
+        mut emit: impl FnMut(Event, u32),
+    ) -> usize {
+        let (began, mut count) = (now(), 0);
+        let Self { page_size, has_perf, .. } = *self;
+        self.reader.drain(cursor, slots, |kind, words, text| {
+            let Some((sender, time, message)) = Message::decode(kind, words) else { return };
+            count += 1;
+            // A record from the future would wait in the queue for ever.
+            let time = if time > began { time.min(now()) } else { time };
+            let emit = |time, what| emit(Event { time, pid: sender.pid, what }, sender.namespace);
+            Translation { page_size, has_perf, time, emit }.of(message, text);
+        });
+        let dropped = (cursor.dropped.load(Relaxed) as u32).wrapping_add(self.reader.damaged);
+        if dropped != self.dropped {
+            self.lost +=
+                u64::from(dropped.wrapping_sub(std::mem::replace(&mut self.dropped, dropped)));
+            emit(
+                Event {
+                    time: self.drained_at,
+                    pid: 0,
+                    what: EventKind::RecordsLost { until: now() },
+                },
+                0,
+            );
+        }
+        self.drained_at = began;
+        count
+    }
+}
+
+struct Translation<F> {
+    page_size: u64,
+    has_perf: bool,
+    time: Nanos,
+    emit: F,
+}
+
+impl<F: FnMut(Nanos, EventKind)> Translation<F> {
+    fn now(&mut self, what: EventKind) {
+        (self.emit)(self.time, what);
+    }
+
+    /// The whole pages that the kernel takes a call's arguments to mean.
+    fn pages(&self, address: u64, length: u64) -> Range<u64> {
+        const LIMIT: u64 = 1 << 60;
+        let start = address.min(LIMIT);
+        start - start % self.page_size..(start + length.min(LIMIT)).next_multiple_of(self.page_size)
+    }
+
+    fn of(mut self, message: Message, text: &[u8]) {
+        match message {
+            Message::Unmapped { address, length } => {
+                self.now(EventKind::Unmapped(self.pages(address, length)))
+            }
+            Message::Remapped { old_address, old_length, address, length, took } => {
+                let (old, new) =
+                    (self.pages(old_address, old_length & !1), self.pages(address, length));
+                self.remapped(old, new, old_length & 1 == 1, self.time.saturating_sub(took));
+            }
+            Message::Advised { address, length, set, clear } => {
+                let (set, clear) = (Advice::from_bits(set), Advice::from_bits(clear));
+                self.now(EventKind::Advised { range: self.pages(address, length), set, clear });
+            }
+            Message::Baseline { inode, first_page, pages, low_bits, high_bits } => {
+                let resident = u128::from(low_bits) | u128::from(high_bits) << 64;
+                let pages = first_page..first_page.saturating_add(pages);
+                self.now(EventKind::Baseline(Baseline { inode, pages, resident }.into()));
+            }
+            Message::Leaving { status, misses, reaped_misses, reaped_minor_faults, read_bytes } => {
+                let (parent, read_bytes) = ((status >> 8) as Pid, Some(read_bytes));
+                let totals = TaskReading {
+                    parent,
+                    misses,
+                    reaped_misses,
+                    reaped_minor_faults,
+                    read_bytes,
+                    ignores_children: false,
+                    is_final: true,
+                };
+                let is_credible = [misses, reaped_misses].iter().all(|count| *count < 1 << 48);
+                self.now(EventKind::Exiting(
+                    ExitReport { exit_code: status as u8, totals: is_credible.then_some(totals) }
+                        .into(),
+                ));
+                if !self.has_perf {
+                    self.now(EventKind::Gone);
+                }
+            }
+            Message::Tagged { id, address, length } if (1..=MAX_NAME).contains(&text.len()) => {
+                self.now(EventKind::tagged(
+                    id,
+                    address..address.saturating_add(length),
+                    text.into(),
+                ));
+            }
+            Message::Tagged { .. } => {}
+            Message::Untagged { id } => self.now(EventKind::Untagged(id)),
+            // The kernel's own records say the rest.
+            _ if self.has_perf => {}
+            Message::Mapped { address, length, offset, protection, inode } => {
+                let id = FileId { device: protection >> 8, inode, generation: 0 };
+                let (addresses, backing) = (self.pages(address, length), Backing::named(text, id));
+                let mapping = Mapping {
+                    addresses,
+                    offset: self.pages(offset, 0).start,
+                    protection: protection as u8 & 7,
+                    backing,
+                };
+                self.now(EventKind::Mapped(mapping.into()));
+            }
+            Message::Forked { parent } => self.now(EventKind::Forked { parent: parent as Pid }),
+            Message::Execed { parent } => {
+                self.now(EventKind::Found { parent: parent as Pid });
+                self.now(EventKind::Execed);
+                self.now(EventKind::Named(text[..text.len().min(16)].into()));
+            }
+        }
+    }
+
+    fn remapped(&mut self, old: Range<u64>, new: Range<u64>, stays: bool, began: Nanos) {
+        if old.start == new.start && new.end <= old.end {
+            return (self.emit)(began, EventKind::Unmapped(new.end..old.end));
+        }
+        // A mapping that grows in place is there for other threads throughout.
+        let left_at = if old.start == new.start { self.time } else { began };
+        let from_address = old.start;
+        (self.emit)(left_at, EventKind::MovedFrom { range: old, stays });
+        self.now(EventKind::MovedTo { range: new, from_address });
+    }
+}
