@@ -1,12 +1,74 @@
-//! The `faultmap` command.
+//! The `faultmap` command: a module for each subcommand, and the modules that they share.
+//!
+//! A subcommand is one file, or a folder whose `command.rs` has its arguments and its `main`.
 
-mod cache;
-mod commands;
+// The subcommands. `diff` is under `report`, and `trial` is `try`.
+mod attach;
 mod doctor;
+mod evict;
 mod export;
+mod manuals;
+mod preload_path;
 mod report;
-mod symbols;
+mod run;
 mod top;
 mod trial;
+mod warm;
 
-pub use commands::main;
+// What several of them use.
+mod cache;
+mod console;
+mod output_file;
+mod preloadable;
+mod recording;
+mod shell;
+mod symbols;
+mod table;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use console::say;
+
+/// Which mapped file made a program wait for the disk, when, and how often
+#[derive(Parser)]
+#[command(name = "faultmap", version)]
+enum Command {
+    Run(run::Args),
+    Attach(attach::Args),
+    Report(report::command::Args),
+    Diff(report::diff::command::Args),
+    Top(top::command::Args),
+    Export(export::command::Args),
+    Try(trial::command::Args),
+    Evict(evict::Args),
+    Warm(warm::Args),
+    Doctor(doctor::command::Args),
+    PreloadPath(preload_path::Args),
+    #[command(hide = true)]
+    Manuals(manuals::Args),
+}
+
+/// Runs the command with this process's arguments.
+pub fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(args) => run::main(args),
+        Command::Attach(args) => attach::main(args),
+        Command::Report(args) => report::command::main(args),
+        Command::Diff(args) => report::diff::command::main(args),
+        Command::Top(args) => top::command::main(args),
+        Command::Export(args) => export::command::main(args),
+        Command::Try(args) => trial::command::main(args),
+        Command::Evict(args) => evict::main(args),
+        Command::Warm(args) => warm::main(args),
+        Command::Doctor(args) => doctor::command::main(args),
+        Command::PreloadPath(args) => preload_path::main(args),
+        Command::Manuals(args) => manuals::main(args, &Command::command()),
+    };
+    result.unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -14,7 +14,7 @@ pub use outcome::Outcome;
 
 use self::file::Cached;
 use self::outcome::Line;
-use crate::cli::report::text::bytes;
+use crate::cli::text::bytes;
 use crate::observe::headroom;
 use crate::sys::sandbox::Survivable;
 

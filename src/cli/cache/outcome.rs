@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::cli::report::printable;
-use crate::cli::report::table::Grid;
-use crate::cli::report::text::{bytes, count, counted, share};
+use crate::cli::table::Grid;
+use crate::cli::text::printable;
+use crate::cli::text::{bytes, count, counted, share};
 use crate::log::format::escape;
 
 /// A folder can have the same thing wrong with each of a million files.

@@ -1,6 +1,7 @@
 //! Tries each facility that a recording uses. To add a probe, write a function and list it in
 //! `PROBES`.
 
+pub mod command;
 mod facilities;
 mod proof;
 mod workbench;

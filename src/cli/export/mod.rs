@@ -1,5 +1,6 @@
 //! A trace in, and the forms that other tools read out. `docs/trace.md` describes them.
 
+pub mod command;
 pub mod faults;
 mod order;
 pub mod pprof;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Error, Trace};
-use crate::cli::report::printable;
 use crate::cli::symbols::Symbols;
+use crate::cli::text::printable;
 use crate::log::format::escape;
 use crate::trace::{Fault, Frame};
 

@@ -4,8 +4,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::cli::report::printable;
 use crate::cli::symbols::Symbols;
+use crate::cli::text::printable;
 use crate::trace::{self, Fault, Header, Reader};
 
 /// Why an export failed.
@@ -25,7 +25,7 @@ pub enum Error {
 
 impl From<csv::Error> for Error {
     fn from(error: csv::Error) -> Self {
-        Self::Write(crate::cli::report::data::plain(error))
+        Self::Write(crate::cli::table::csv_error(error))
     }
 }
 

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::facts::Facts;
-use super::text::count;
 use super::totals::add_cell;
+use crate::cli::text::count;
 
 /// Three counts of the same misses.
 #[derive(Clone, Copy, Default)]

@@ -1,8 +1,8 @@
 //! The sums that a table shows, and the marks that say how far each can be trusted.
 
 use super::stalls::Stalls;
-use super::text::{bytes, count, nanos};
 use super::totals::{Amount, Totals};
+use crate::cli::text::{bytes, count, nanos};
 use crate::log::Method;
 
 pub(super) const NOT_MEASURED: &str = "-";

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::group::{By, Group, Key, UNPLACED};
 use super::stalls::Stalls;
-use super::text::seconds;
 use super::totals::Totals;
 use super::{Finding, Summary};
+use crate::cli::table::csv_error;
+use crate::cli::text::seconds;
 use crate::log::Method;
 use crate::log::format::guard;
 
@@ -138,25 +139,17 @@ fn for_each_line(
     write(sums(Cell::Text(UNPLACED), totals), totals, stalls)
 }
 
-/// The crate's own conversion hides the kind of error, and with it a closed pipe.
-pub(crate) fn plain(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
-
 /// Writes a header and one line per key. The lines add up to the logs' total.
 pub fn write_csv(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(header(summary)).map_err(plain)?;
+    csv.write_record(header(summary)).map_err(csv_error)?;
     for_each_line(summary, |line| {
         let written = line.iter().try_for_each(|cell| match cell {
             Cell::Empty => csv.write_field(""),
             Cell::Number(digits) => csv.write_field(digits),
             Cell::Text(text) => csv.write_field(&*guard((*text).into())),
         });
-        written.and_then(|()| csv.write_record(None::<&str>)).map_err(plain)
+        written.and_then(|()| csv.write_record(None::<&str>)).map_err(csv_error)
     })?;
     csv.flush()
 }

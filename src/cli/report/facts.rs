@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::audit::Counts;
-use super::text::{count, counted, duration};
 use super::totals::add_cell;
+use crate::cli::text::{count, counted, duration};
 use crate::log::{Kind, Row, dialect};
 
 /// Distinct warnings that are kept of one log.

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::table::{self, Layout};
-use super::text::{counted, printable};
 use super::{By, Finding, Summary};
+use crate::cli::text::{counted, printable};
 
 /// Leaves one of a terminal's 24 lines for the prompt.
 const SCREEN_LINES: usize = 23;

@@ -17,8 +17,8 @@ use super::glob::Glob;
 use super::group::{By, Group, Groups};
 use super::progress;
 use super::series::Axis;
-use super::text::{counted, decimals, printable};
 use super::totals::{Totals, combine};
+use crate::cli::text::{counted, decimals, printable};
 use crate::log::{Error, Kind, Method, Reader, Row};
 
 /// Assumed of a log that lacks the note `interval=`.

@@ -7,11 +7,11 @@ use unicode_width::UnicodeWidthStr;
 use super::Summary;
 use super::columns::{Columns, NOT_MEASURED, size};
 use super::group::{By, Group, Groups, Key, UNPLACED};
-use super::text::{self, bytes, count, counted, keep_end, keep_start, printable};
 use super::totals::Totals;
+use crate::cli::table::Grid;
+use crate::cli::text::{self, bytes, count, counted, keep_end, keep_start, printable};
 use crate::log::Method;
 
-const GUTTER: &str = "  ";
 /// A path is not shortened to less than this.
 pub(super) const MIN_NAME_WIDTH: usize = 16;
 const MAX_WARNINGS: usize = 3;
@@ -97,43 +97,6 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
     writeln!(out)
 }
 
-/// Right-aligned columns, and a last one that takes the rest of the line.
-pub(crate) struct Grid {
-    widths: Vec<usize>,
-}
-
-impl Grid {
-    pub fn new(titles: &[&str]) -> Self {
-        Self { widths: titles.iter().map(|title| title.width()).collect() }
-    }
-
-    pub fn fit(&mut self, cells: &[String]) {
-        for (width, cell) in self.widths.iter_mut().zip(cells) {
-            *width = cell.width().max(*width);
-        }
-    }
-
-    /// Cells before the last column.
-    pub fn width(&self) -> usize {
-        self.widths.iter().map(|width| width + GUTTER.len()).sum()
-    }
-
-    pub fn write(
-        &self,
-        out: &mut impl Write,
-        cells: &[impl AsRef<str>],
-        last: &str,
-    ) -> io::Result<()> {
-        let mut line = String::new();
-        for (width, cell) in self.widths.iter().zip(cells) {
-            let cell = cell.as_ref();
-            line.extend([&" ".repeat(width - cell.width()), cell, GUTTER]);
-        }
-        line += last;
-        writeln!(out, "{}", line.trim_end())
-    }
-}
-
 fn write_intervals(
     out: &mut impl Write,
     summary: &Summary,
@@ -216,7 +179,7 @@ fn write_groups(
     lines.iter().for_each(|(cells, _)| grid.fit(cells));
     // On a narrow terminal the name matters more than the chart.
     if layout.width.is_some_and(|width| width < grid.width() + MIN_NAME_WIDTH) {
-        grid.widths.pop();
+        grid.remove_column();
     }
     let room = layout.width.unwrap_or(usize::MAX).saturating_sub(grid.width()).max(MIN_NAME_WIDTH);
     grid.write(out, &titles, name_title)?;

@@ -10,9 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
 use super::Summary;
-use super::table::{Grid, Layout};
-use super::text::{count, keep_end, keep_start, nanos, printable, share};
+use super::table::Layout;
 use crate::cli::export::{Error, Function, Trace};
+use crate::cli::table::Grid;
+use crate::cli::text::{count, keep_end, keep_start, nanos, printable, share};
 use crate::log::format::escape;
 use crate::trace::{Fault, Header};
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::tally::{Entry, Tally, Window};
-use crate::cli::report::text;
+use crate::cli::text;
 use crate::log::{Kind, Method, Row, dialect};
 
 const MAX_WARNINGS: usize = 100;

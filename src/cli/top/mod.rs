@@ -5,6 +5,7 @@
 
 mod board;
 mod child;
+pub mod command;
 mod controls;
 mod feed;
 mod keys;

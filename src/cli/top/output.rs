@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::lock;
-use crate::cli::report::text;
+use crate::cli::text;
 
 /// How much is held. It is also the most that a pipe holds, unless root enlarges it.
 const LIMIT: usize = 1 << 20;

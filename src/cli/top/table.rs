@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::board::Board;
 use super::controls::{Controls, Sort};
 use super::tally::{Counts, Entry, HISTORY, Window};
-use crate::cli::report::text::{self, printable};
+use crate::cli::text::{self, printable};
 use crate::log::Method;
 
 const GUTTER: usize = 2;

@@ -11,7 +11,7 @@ use super::board::Board;
 use super::controls::{Controls, Page};
 use super::output::Output;
 use super::table::{self, marked, micros, rate};
-use crate::cli::report::text::{self, keep_end, keep_start, printable};
+use crate::cli::text::{self, keep_end, keep_start, printable};
 use crate::log::Method;
 
 const HELP: &str = "\

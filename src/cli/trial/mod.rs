@@ -1,5 +1,6 @@
 //! `faultmap try`: cold runs with and without advice, in turn. `docs/advice.md` describes it.
 
+pub mod command;
 mod output;
 mod runner;
 mod verdict;
@@ -11,7 +12,7 @@ use anyhow::{Context, ensure};
 
 use self::runner::Sample;
 use crate::cli::cache;
-use crate::cli::report::printable;
+use crate::cli::text::printable;
 use crate::log::format::unescape;
 use crate::protocol::rules::Rules;
 

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::runner::Sample;
 use super::verdict::{Spread, Verdict, compare, ratio};
 use super::{Candidate, Trial};
-use crate::cli::report::data::plain;
-use crate::cli::report::printable;
-use crate::cli::report::table::Grid;
-use crate::cli::report::text::{bytes, count, counted, nanos};
+use crate::cli::table::Grid;
+use crate::cli::table::csv_error;
+use crate::cli::text::printable;
+use crate::cli::text::{bytes, count, counted, nanos};
 use crate::log::format::guard;
 
 const FIGURES: [&str; 3] = ["misses", "read_bytes", "time_ns"];
@@ -110,7 +110,7 @@ impl Trial {
             FIGURES.iter().flat_map(|name| ["", "_min", "_max"].map(|end| format!("{name}{end}"))),
         );
         titles.extend(["verdict".into(), "winner".into()]);
-        csv.write_record(titles).map_err(plain)?;
+        csv.write_record(titles).map_err(csv_error)?;
         for (at, one) in self.candidates.iter().enumerate() {
             let mut cells =
                 vec![guard((&one.name).into()).into_owned(), one.samples.len().to_string()];
@@ -120,7 +120,7 @@ impl Trial {
             }
             let has_won = self.winner().is_some_and(|winner| std::ptr::eq(winner, one));
             cells.extend([self.verdict(at).into(), u8::from(has_won).to_string()]);
-            csv.write_record(cells).map_err(plain)?;
+            csv.write_record(cells).map_err(csv_error)?;
         }
         csv.flush()
     }

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
-use crate::cli::report::printable;
+use crate::cli::text::printable;
 use crate::log::{Kind, Reader};
 use crate::protocol::advice::UNMATCHED;
 use crate::protocol::rules::Rules;

@@ -4,7 +4,7 @@ use super::{Diff, Line, SIDES};
 use crate::cli::report::Summary;
 use crate::cli::report::audit;
 use crate::cli::report::table::UNTAGGED;
-use crate::cli::report::text::{count, counted};
+use crate::cli::text::{count, counted};
 use crate::log::Method;
 
 /// How much misses may rise, in total and on each line that both logs have.

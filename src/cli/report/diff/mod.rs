@@ -1,5 +1,6 @@
 //! Two summaries side by side. `docs/diff.md` describes the output.
 
+pub mod command;
 mod gate;
 mod render;
 

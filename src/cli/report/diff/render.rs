@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use super::{Diff, Line, SIDES};
 use crate::cli::report::By;
 use crate::cli::report::columns::{Columns, NOT_MEASURED};
-use crate::cli::report::data::plain;
-use crate::cli::report::table::{Grid, Layout, MIN_NAME_WIDTH, UNTAGGED, title};
-use crate::cli::report::text::{count, keep_end, printable};
+use crate::cli::report::table::{Layout, MIN_NAME_WIDTH, UNTAGGED, title};
 use crate::cli::report::totals::Totals;
+use crate::cli::table::Grid;
+use crate::cli::table::csv_error;
+use crate::cli::text::{count, keep_end, printable};
 use crate::log::Method;
 use crate::log::format::guard;
 
@@ -68,14 +69,15 @@ impl Diff<'_> {
     /// Writes a header and every line. They add up to the totals.
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(fields(self.key(), &self.total).map(|(name, _)| name)).map_err(plain)?;
+        csv.write_record(fields(self.key(), &self.total).map(|(name, _)| name))
+            .map_err(csv_error)?;
         for line in self.lines.iter().chain([&self.unplaced]) {
             let cells = fields(self.key(), line).map(|(_, value)| match value {
                 Value::Null => String::new(),
                 Value::String(text) => guard(text.into()).into_owned(),
                 number => number.to_string(),
             });
-            csv.write_record(cells).map_err(plain)?;
+            csv.write_record(cells).map_err(csv_error)?;
         }
         csv.flush()
     }

@@ -12,7 +12,7 @@ use self::next::Next;
 use self::rules::{Case, Rule};
 pub(super) use self::signs::Signs;
 use super::Summary;
-use super::text::{count, share};
+use crate::cli::text::{count, share};
 
 /// Fewer misses than this show no pattern.
 const MIN_MISSES: u64 = 100;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::cli::report::Summary;
 use crate::cli::report::files::Subject;
-use crate::cli::report::shell::{command, operand, quote, unescape};
+use crate::cli::shell::{command, operand, quote, unescape};
 
 pub(super) struct Next<'a> {
     summary: &'a Summary,

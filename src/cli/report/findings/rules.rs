@@ -4,8 +4,8 @@ use super::next::Next;
 use super::{Finding, MIN_MISSES, Signs};
 use crate::cli::report::Summary;
 use crate::cli::report::files::Subject;
-use crate::cli::report::text::{bytes, count, counted, keep_end, share};
 use crate::cli::report::totals::{Totals, combine};
+use crate::cli::text::{bytes, count, counted, keep_end, share};
 use crate::log::Method;
 
 /// Less than this is read in a moment.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use crate::cli::report::text::{keep_start, printable};
+use crate::cli::text::{keep_start, printable};
 
 const MAX_FRAMES: usize = 10_000;
 const MAX_DEPTH: usize = 256;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::timeline::Timeline;
 use crate::cli::export::{Error, Trace};
-use crate::cli::report::printable;
+use crate::cli::text::printable;
 use crate::log::format::escape;
 use crate::trace::Fault;
 

@@ -7,7 +7,7 @@ use super::track::{Track, Tracks};
 use crate::cli::report::Summary;
 use crate::cli::report::columns::{Columns, NOT_MEASURED};
 use crate::cli::report::group::{Group, Groups, UNPLACED};
-use crate::cli::report::text::{bytes, count, printable, share};
+use crate::cli::text::{bytes, count, printable, share};
 
 /// The rest share one line.
 const MAX_LINES: usize = 2000;

@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 
 use self::timeline::Timeline;
 use super::columns::Columns;
-use super::text::{bytes, count, counted, duration, nanos, printable};
 use super::{By, Options, Summary};
 use crate::cli::export::{Profile, Trace, Weight};
+use crate::cli::text::{bytes, count, counted, duration, nanos, printable};
 use crate::log::Method;
 
 /// Of many logs' warnings, so many are shown.

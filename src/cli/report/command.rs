@@ -1,15 +1,16 @@
 //! `faultmap report`: its arguments, and where its output goes.
 
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::report::html::Page;
-use crate::cli::report::table::Layout;
-use crate::cli::report::{By, Glob, Options, Summary, Traced, data, screen};
 use anyhow::Context;
 
-use super::output;
+use super::html::Page;
+use super::table::Layout;
+use super::{By, Glob, Options, Summary, Traced, data, screen};
+use crate::cli::console::{print, say, width};
+use crate::cli::output_file;
 
 /// With the heading and the usual remarks, this fills a screen of 24 lines.
 const TABLE_LINES: usize = 10;
@@ -50,18 +51,18 @@ pub enum Format {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     if args.trace.is_some() && args.format == Format::Csv {
-        super::say("--trace needs --format table or json; for a trace as CSV, use faultmap export");
+        say("--trace needs --format table or json; for a trace as CSV, use faultmap export");
         return Ok(ExitCode::from(2));
     }
     let options = Options { by: args.by, groups: args.groups, progress: true };
     if let Some(path) = &args.html {
         // Before the logs are read, which can take a while.
-        output::check(path, "--html")?;
+        output_file::check(path, "--html")?;
         let page = Page::read(&args.logs, &options, args.trace.as_deref())?;
-        let mut out = BufWriter::new(output::create(path, "--html")?);
+        let mut out = BufWriter::new(output_file::create(path, "--html")?);
         let written = page.write(&mut out).and_then(|()| out.flush());
         written.with_context(|| format!("cannot write {path:?}"))?;
-        super::say(format_args!("wrote {path:?}; open it in a browser"));
+        say(format_args!("wrote {path:?}; open it in a browser"));
         return Ok(ExitCode::SUCCESS);
     }
     let mut summary = Summary::read_with(&args.logs, &options, |_| {})?;
@@ -79,26 +80,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Lets `write` write to standard output.
-pub fn print(
-    write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>,
-) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        // `report | head` has had all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write the report"),
-    }
-}
-
 /// The room on standard output.
 pub fn layout() -> Layout {
     Layout { width: width(), lines: TABLE_LINES }
-}
-
-/// The width that `COLUMNS` asks for, or else that of a terminal on standard output.
-fn width() -> Option<usize> {
-    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let actual = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-    asked.filter(|&columns| columns > 0).or_else(actual)
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::cli::report::{By, Summary, screen, table};
+use super::console::say;
+use super::report::{By, Summary, screen, table};
 use crate::engine::{
     Config, Faults, Rules, parse_faults, parse_interval, parse_keep, parse_rotate,
 };
@@ -100,9 +101,6 @@ impl Flags {
                 table::Layout { width, lines: 5 },
             );
         }
-        super::say(format_args!(
-            "next: faultmap report {}",
-            log.display().to_string().escape_debug()
-        ));
+        say(format_args!("next: faultmap report {}", log.display().to_string().escape_debug()));
     }
 }

@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::export::{Error, Order, Profile, Trace, Weight, faults, pprof};
-use crate::cli::report::printable;
-
-use super::say;
+use super::{Error, Order, Profile, Trace, Weight, faults, pprof};
+use crate::cli::console::say;
+use crate::cli::output_file;
+use crate::cli::text::printable;
 
 /// Turn a trace into CSV, a flame graph's input or a pprof profile
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let profile = is_profile.then(|| Profile::read(&mut trace, args.weight.unwrap_or(usual)));
     let profile = profile.transpose()?;
     let mut out = BufWriter::new(match &args.output {
-        Some(path) => Box::new(super::output::create(path, "-o")?),
+        Some(path) => Box::new(output_file::create(path, "-o")?),
         None => Box::new(io::stdout().lock()) as Box<dyn Write>,
     });
     let written = match (args.format, profile) {

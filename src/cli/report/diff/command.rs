@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::report::diff::{Diff, Gate, Verdict};
-use crate::cli::report::{By, Glob, Options, Summary, printable};
-
-use super::report::{Format, layout, print};
+use super::{Diff, Gate, Verdict};
+use crate::cli::console::{print, say};
+use crate::cli::report::command::{Format, layout};
+use crate::cli::report::{By, Glob, Options, Summary};
+use crate::cli::text::printable;
 
 /// Compare two logs, and fail if misses rose
 #[derive(clap::Args)]
@@ -65,8 +66,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     let refusal = diff.judgement.as_ref().filter(|judgement| judgement.verdict != Verdict::Pass);
     match (args.format, refusal) {
-        (Format::Csv, _) => diff.remarks().iter().for_each(super::say),
-        (Format::Json, Some(refusal)) => super::say(printable(&refusal.sentence())),
+        (Format::Csv, _) => diff.remarks().iter().for_each(say),
+        (Format::Json, Some(refusal)) => say(printable(&refusal.sentence())),
         _ => {}
     }
     Ok(if refusal.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

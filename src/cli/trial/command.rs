@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use crate::cli::trial::Trial;
+use super::Trial;
+use crate::cli::console::{print, say};
 use crate::engine::Rules;
-
-use super::say;
 
 /// Run a command cold, several times with and without advice, and say which is faster
 #[derive(clap::Args)]
@@ -50,7 +49,7 @@ pub fn main(Args { advise, runs, format, command }: Args) -> anyhow::Result<Exit
             say(step)
         }
     })?;
-    super::report::print(|out| match format {
+    print(|out| match format {
         Format::Table => trial.write_table(out),
         Format::Csv => trial.write_csv(out),
         Format::Json => trial.write_json(out),

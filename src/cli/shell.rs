@@ -4,7 +4,7 @@ use super::text::printable;
 use crate::log::format::escape;
 
 /// The bytes that a log's text stands for.
-pub(super) fn unescape(text: &str) -> Vec<u8> {
+pub fn unescape(text: &str) -> Vec<u8> {
     let mut pieces = text.split('\\');
     let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
     for piece in pieces {
@@ -20,7 +20,7 @@ pub(super) fn unescape(text: &str) -> Vec<u8> {
 }
 
 /// One word. What a terminal cannot show goes in `$'…'`, which bash, zsh and POSIX.1-2024 read.
-pub(super) fn quote(word: &[u8]) -> String {
+pub fn quote(word: &[u8]) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c);
     match str::from_utf8(word) {
         // zsh expands a leading `=`.
@@ -31,12 +31,12 @@ pub(super) fn quote(word: &[u8]) -> String {
 }
 
 /// A path as one word that no command takes for a flag.
-pub(super) fn operand(path: &[u8]) -> String {
+pub fn operand(path: &[u8]) -> String {
     quote(&[if path.starts_with(b"-") { &b"./"[..] } else { b"" }, path].concat())
 }
 
 /// The note `command=` quoted afresh, unless the recorder cut it short.
-pub(super) fn command(note: &str) -> Option<String> {
+pub fn command(note: &str) -> Option<String> {
     let (mut words, mut word, mut open) = (Vec::new(), Vec::new(), None);
     for byte in unescape(note) {
         match (open, byte) {

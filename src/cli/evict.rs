@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::cache::{self, Outcome};
+use super::cache::{self, Outcome};
+use super::console::{print, say};
 
 /// Drop files from the page cache, so that the next run is cold
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 pub fn show(outcome: &Outcome) -> anyhow::Result<ExitCode> {
-    super::report::print(|out| outcome.write_table(out))?;
-    outcome.remarks().iter().for_each(super::say);
+    print(|out| outcome.write_table(out))?;
+    outcome.remarks().iter().for_each(say);
     Ok(u8::from(outcome.failures > 0).into())
 }

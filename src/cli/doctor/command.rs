@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::doctor::{self, Verdict};
 use anyhow::Context;
 
-use super::preload_path;
+use super::Verdict;
+use crate::cli::preload_path;
 
 /// Try what recording needs, and say how to get what is missing
 #[derive(clap::Args)]
@@ -20,12 +20,12 @@ pub struct Args {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = std::io::stdout().lock();
     if let Some(path) = args.patient {
-        writeln!(out, "{}", doctor::be_the_patient(&path)?)?;
+        writeln!(out, "{}", super::be_the_patient(&path)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let command = std::env::current_exe()
         .context("cannot read /proc, which recording needs; run `mount -t proc proc /proc`")?;
-    let findings = doctor::examine(
+    let findings = super::examine(
         &command,
         preload_path::install(preload_path::Check::Contents).map_err(|error| format!("{error:#}")),
     );

@@ -5,10 +5,10 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::cli::top::{self, Ending, Link, Subject};
+use super::{Ending, Link, Subject};
+use crate::cli::console::say;
+use crate::cli::{recording, run};
 use crate::hosts::{attached, launched};
-
-use super::{recording, run, say};
 
 /// Watch a process, a command or a growing log, live
 #[derive(clap::Args)]
@@ -60,7 +60,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let remark = pid.filter(|_| args.target.as_deref().is_some_and(Path::is_file));
     let remark =
         remark.map(|pid| format!("this is process {pid}; for the file of that name, say ./{pid}"));
-    let (ending, log) = top::show(subject, remark)?;
+    let (ending, log) = super::show(subject, remark)?;
     match ending {
         Ending::Signal(signal) => launched::exit_like(signal),
         Ending::Code(code) => {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 /// Write man pages and shell completions
@@ -15,29 +14,28 @@ pub struct Args {
     share: PathBuf,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    write(&args.share).with_context(|| format!("cannot write under {:?}", args.share))?;
+pub fn main(args: Args, command: &clap::Command) -> anyhow::Result<ExitCode> {
+    write(&args.share, command).with_context(|| format!("cannot write under {:?}", args.share))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn write(share: &Path) -> std::io::Result<()> {
+fn write(share: &Path, command: &clap::Command) -> std::io::Result<()> {
     let folder = |name| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
-    clap_mangen::generate_to(visible().disable_help_subcommand(true), folder("man/man1")?)?;
+    clap_mangen::generate_to(visible(command).disable_help_subcommand(true), folder("man/man1")?)?;
     for (shell, place, name) in [
         (Shell::Bash, "bash-completion/completions", "faultmap"),
         (Shell::Zsh, "zsh/vendor-completions", "_faultmap"),
         (Shell::Fish, "fish/vendor_completions.d", "faultmap.fish"),
     ] {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut visible(), "faultmap", &mut script);
+        clap_complete::generate(shell, &mut visible(command), "faultmap", &mut script);
         fs::write(folder(place)?.join(name), script)?;
     }
     Ok(())
 }
 
 /// The command without its hidden subcommands, which the completions would offer too.
-fn visible() -> clap::Command {
-    let whole = super::Command::command();
+fn visible(whole: &clap::Command) -> clap::Command {
     clap::Command::new("faultmap")
         .version(env!("CARGO_PKG_VERSION"))
         .about(whole.get_about().cloned().unwrap_or_default())

@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::preloadable;
 use crate::hosts::launched::{self, Program};
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::{preload_path, recording, say};
+use super::console::say;
+use super::{preload_path, preloadable, recording};
 
 const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;

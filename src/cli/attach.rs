@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::engine::parse_duration;
 use crate::hosts::attached;
 
-use super::{recording, say};
+use super::console::say;
+use super::recording;
 
 /// Record the misses of a process that already runs, until Ctrl-C
 #[derive(clap::Args)]

@@ -21,7 +21,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Shortens text to `width` terminal cells, keeping its end, where a path has the file's name.
-pub(crate) fn keep_end(text: &str, width: usize) -> String {
+pub fn keep_end(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();
     }
@@ -30,7 +30,7 @@ pub(crate) fn keep_end(text: &str, width: usize) -> String {
 }
 
 /// Shortens text to `width` terminal cells, keeping its start.
-pub(crate) fn keep_start(text: &str, width: usize) -> String {
+pub fn keep_start(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();
     }
@@ -47,7 +47,7 @@ fn fitting(chars: impl Iterator<Item = char>, width: usize) -> impl Iterator<Ite
 }
 
 /// `1,234,567`
-pub(crate) fn count(number: u64) -> String {
+pub fn count(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
@@ -55,12 +55,12 @@ pub(crate) fn count(number: u64) -> String {
 }
 
 /// `1 miss`, `2 misses`
-pub(crate) fn counted(number: u64, one: &str, many: &str) -> String {
+pub fn counted(number: u64, one: &str, many: &str) -> String {
     format!("{} {}", count(number), if number == 1 { one } else { many })
 }
 
 /// `512 B`, `64.0 MiB`
-pub(crate) fn bytes(number: u64) -> String {
+pub fn bytes(number: u64) -> String {
     let mut size = number as f64;
     let mut unit = "B";
     for larger in ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] {
@@ -72,7 +72,7 @@ pub(crate) fn bytes(number: u64) -> String {
 }
 
 /// `850 ns`, `72 µs`, `1.4 ms`, `12 s`
-pub(crate) fn nanos(time: u64) -> String {
+pub fn nanos(time: u64) -> String {
     let (mut number, mut unit) = (time as f64, "ns");
     for larger in ["µs", "ms", "s"] {
         if number >= 999.5 {
@@ -86,7 +86,7 @@ pub(crate) fn nanos(time: u64) -> String {
 }
 
 /// A percentage that says `0%` and `100%` only of none and all.
-pub(crate) fn share(part: u64, whole: u64) -> String {
+pub fn share(part: u64, whole: u64) -> String {
     match (part as f64 * 100.0 / whole as f64).round() {
         _ if part == 0 => "0%".into(),
         _ if part >= whole => "100%".into(),
@@ -97,12 +97,12 @@ pub(crate) fn share(part: u64, whole: u64) -> String {
 }
 
 /// How many decimals spell `time` exactly.
-pub(crate) fn decimals(time: Duration) -> usize {
+pub fn decimals(time: Duration) -> usize {
     (0..9).find(|&n| time.subsec_nanos().is_multiple_of(10u32.pow(9 - n))).unwrap_or(9) as usize
 }
 
 /// `1700000000.25`
-pub(crate) fn seconds(time: Duration, decimals: usize) -> String {
+pub fn seconds(time: Duration, decimals: usize) -> String {
     let fraction = time.subsec_nanos() / 10u32.pow(9 - decimals as u32);
     match decimals {
         0 => time.as_secs().to_string(),
@@ -111,7 +111,7 @@ pub(crate) fn seconds(time: Duration, decimals: usize) -> String {
 }
 
 /// `0.25 s`, `12 min 5 s`, `3 h 20 min`
-pub(crate) fn duration(time: Duration) -> String {
+pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         ..120 => format!("{} s", seconds(time, decimals(time))),
         whole @ ..7200 => format!("{} min {} s", whole / 60, whole % 60),
@@ -120,7 +120,7 @@ pub(crate) fn duration(time: Duration) -> String {
 }
 
 /// One bar a value, scaled to the largest. Only zero is a dot, so a single miss still shows.
-pub(crate) fn sparkline(values: &[f64]) -> String {
+pub fn sparkline(values: &[f64]) -> String {
     const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let peak = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     values.iter().map(|value| BARS[(value / peak * 8.0).ceil() as usize]).collect()
