@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::log::Method;
 use crate::sys::memory::page_size;
-use crate::types::{self, Interval, Kind, RegionRow};
+use crate::types::{self, Interval, RegionKind, RegionRow};
 
 /// A recording's counts, from its start until it was asked.
 #[derive(Clone, Debug)]
@@ -47,10 +47,10 @@ pub struct Totals {
 
 impl Totals {
     fn add(&mut self, row: &RegionRow, Interval { method, detail, .. }: &Interval) {
-        let none = types::Counts::default();
+        let none = types::FaultCounts::default();
         let counts = row.extras.get().unwrap_or(&none);
         self.misses += row.misses;
-        if *method != types::Method::Estimated {
+        if *method != types::CountMethod::Estimated {
             *self.repeat_misses.get_or_insert(0) += counts.repeat_misses;
         }
         if detail.minor_faults || detail.stalls {
@@ -107,9 +107,9 @@ impl Summary {
         self.unplaced += interval.check.misses;
         self.lost += interval.check.lost;
         match interval.method {
-            types::Method::Exact => {}
-            types::Method::LowerBound => self.method = Method::LowerBound,
-            types::Method::Estimated => self.method = Method::Estimated,
+            types::CountMethod::Exact => {}
+            types::CountMethod::LowerBound => self.method = Method::LowerBound,
+            types::CountMethod::Estimated => self.method = Method::Estimated,
         }
         let warnings = interval.notes.iter().filter(|note| note.key == "warning");
         self.warnings.extend(warnings.map(|note| String::from_utf8_lossy(&note.value).into()));
@@ -121,7 +121,7 @@ impl Summary {
             .tag
             .as_ref()
             .map(|tag| self.tags.entry(String::from_utf8_lossy(tag).into()).or_default());
-        let file = (row.kind != Kind::Anon)
+        let file = (row.kind != RegionKind::Anon)
             .then(|| self.files.entry(OsStr::from_bytes(&row.path).into()).or_default());
         for totals in tag.into_iter().chain(file) {
             totals.add(row, interval);

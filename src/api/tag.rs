@@ -1,6 +1,6 @@
 //! Naming memory.
 
-use crate::observe::mailbox;
+use crate::observe::registry;
 use crate::sys::preloaded;
 use crate::types::MAX_NAME;
 
@@ -30,7 +30,7 @@ pub(crate) fn addresses(name: &str, range: std::ops::Range<usize>) -> Tag {
         return Tag { id: None, preloaded_id: None };
     }
     Tag {
-        id: Some(mailbox::tag(start as u64..(start + length) as u64, name.as_bytes().into())),
+        id: Some(registry::tag(start as u64..(start + length) as u64, name.as_bytes().into())),
         preloaded_id: preloaded::tag(start, length, name),
     }
 }
@@ -46,7 +46,7 @@ pub struct Tag {
 
 impl Drop for Tag {
     fn drop(&mut self) {
-        self.id.into_iter().for_each(mailbox::untag);
+        self.id.into_iter().for_each(registry::untag);
         self.preloaded_id.into_iter().for_each(preloaded::untag);
     }
 }

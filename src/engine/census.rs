@@ -78,7 +78,7 @@ impl Census {
     ///
     /// `namespace` is that of a shim's record, or `None` for the kernel's.
     pub fn admit(&mut self, event: &mut Event, namespace: Option<u32>) -> bool {
-        if matches!(event.what, EventKind::RecordsLost { .. }) {
+        if matches!(event.kind, EventKind::RecordsLost { .. }) {
             self.tasks.observe(event);
             return true;
         }
@@ -92,11 +92,11 @@ impl Census {
         if self.own_threads.is_some() && pid != self.first {
             return false;
         }
-        let is_birth = matches!(event.what, EventKind::Forked { .. } | EventKind::Found { .. });
+        let is_birth = matches!(event.kind, EventKind::Forked { .. } | EventKind::Found { .. });
         if is_birth && namespace.is_some() && !self.tasks.contains(pid) && self.is_stranger(pid) {
             return false;
         }
-        match &mut event.what {
+        match &mut event.kind {
             EventKind::Forked { .. } => drop(self.start_times.remove(&pid)),
             EventKind::Found { .. } => {}
             EventKind::Exiting(report) if pid == self.first => {
@@ -112,7 +112,7 @@ impl Census {
             _ => self.tasks.observe(&Event {
                 time: event.time,
                 pid,
-                what: EventKind::Found { parent: 0 },
+                kind: EventKind::Found { parent: 0 },
             }),
         }
         self.tasks.observe(event);
@@ -136,7 +136,7 @@ impl Census {
         let ours = |pid: Pid| self.foreign.get(&(pid, namespace)).copied();
         let Some(pid) = ours(event.pid) else { return false };
         event.pid = pid;
-        let parent = match &mut event.what {
+        let parent = match &mut event.kind {
             EventKind::Forked { parent } | EventKind::Found { parent } => Some(parent),
             EventKind::Exiting(report) => report.totals.as_mut().map(|totals| &mut totals.parent),
             _ => None,
@@ -164,7 +164,7 @@ impl Census {
                 let is_recorder =
                     || pid == std::process::id() || pid == std::os::unix::process::parent_id();
                 if !self.tasks.contains(pid) && !is_recorder() {
-                    self.tasks.observe(&Event { time: 0, pid, what: EventKind::Found { parent } });
+                    self.tasks.observe(&Event { time: 0, pid, kind: EventKind::Found { parent } });
                     parents.push(pid);
                 }
             }

@@ -54,7 +54,7 @@ impl Engine {
             method,
             rows,
             check,
-            strays: self.model.take_strays(),
+            unplaced: self.model.take_unplaced(),
             detail: self.detail,
             notes: self.notes.take(),
         };

@@ -9,7 +9,7 @@ use super::sampling::Sampling;
 use super::schedule::Schedule;
 use crate::model::{Closing, Counters, Ledger, Model};
 use crate::sys::clock;
-use crate::types::{Detail, EventKind, MILLISECOND, Method, Nanos, Note, SECOND, Text};
+use crate::types::{CountMethod, Detail, EventKind, MILLISECOND, Nanos, Note, SECOND, Text};
 
 /// The sleeps of a recording that has long been quiet, that is idle, and that is busy. Rings and the
 /// shim's bell end one early.
@@ -88,7 +88,7 @@ impl Engine {
     pub fn apply_before(&mut self, time: Nanos) {
         while let Some(event) = self.intake.next_before(time) {
             if let (EventKind::Named(name), true) =
-                (&event.what, event.pid == self.intake.census.first)
+                (&event.kind, event.pid == self.intake.census.first)
             {
                 self.first_name = name.clone();
             }
@@ -119,11 +119,11 @@ impl Engine {
         self.intake.lost() + self.model.refused_tags
     }
 
-    pub fn method(&self, is_in_doubt: bool) -> Method {
+    pub fn method(&self, is_in_doubt: bool) -> CountMethod {
         match self.intake.perf {
-            None => Method::Estimated,
-            Some(_) if is_in_doubt => Method::LowerBound,
-            Some(_) => Method::Exact,
+            None => CountMethod::Estimated,
+            Some(_) if is_in_doubt => CountMethod::LowerBound,
+            Some(_) => CountMethod::Exact,
         }
     }
 

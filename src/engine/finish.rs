@@ -7,7 +7,7 @@ use crate::analysis::Summary;
 use crate::model::MAX_TAGS;
 use crate::sys::clock;
 use crate::trace::writer::Tracer;
-use crate::types::{Check, Event, EventKind, Interval, Note};
+use crate::types::{CheckRow, Event, EventKind, Interval, Note};
 
 impl Engine {
     /// The summary as it would be if the interval ended now, but without samples.
@@ -17,10 +17,10 @@ impl Engine {
         self.wait_for_scans();
         let (mut summary, rows) = (self.outputs.summary.clone()?, self.model.rows_so_far());
         let placed = summary.misses + rows.iter().map(|row| row.misses).sum::<u64>();
-        let check = Check {
+        let check = CheckRow {
             misses: counted.saturating_sub(placed),
             lost: self.lost() - summary.lost,
-            ..Check::default()
+            ..CheckRow::default()
         };
         let method = self.method(check.lost > 0 || self.model.is_in_doubt_so_far());
         let notes = self.notes.waiting().into();
@@ -46,7 +46,7 @@ impl Engine {
             self.intake.push(Event {
                 time: clock::now(),
                 pid: census.first,
-                what: EventKind::Gone,
+                kind: EventKind::Gone,
             });
         }
         let (mut last, counters) = self.close(true);

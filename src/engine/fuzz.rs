@@ -10,7 +10,7 @@ use crate::model::Model;
 use crate::observe::hook_reader::HookReader;
 use crate::observe::procfs::Procfs;
 use crate::protocol::ring::{Cursor, Slot, push};
-use crate::types::{Backing, Event, EventKind, Fault, FileId, Mapping, Residency, SECOND};
+use crate::types::{Backing, Event, EventKind, FileId, Mapping, PageFault, Residency, SECOND};
 
 const PAGE: u64 = 4096;
 
@@ -53,7 +53,7 @@ fn true_events(rng: &mut TestRng) -> [EventKind; 2] {
     let id = FileId { device: 0, inode, generation: 0 };
     let backing = Backing::named(b"/a", id);
     let mapping = Mapping { addresses: start..start + 8 * PAGE, offset: 0, protection: 1, backing };
-    [EventKind::Area(mapping.into()), EventKind::Fault(Fault::miss(start))]
+    [EventKind::Area(mapping.into()), EventKind::Fault(PageFault::miss(start))]
 }
 
 /// Returns how many records were taken for real, and how many rows came out.
@@ -71,7 +71,7 @@ fn record_garbage(seed: u64) -> (usize, usize) {
         scribble(rng, &cursor, &slots);
         let mut events = Vec::new();
         shim.drain(&cursor, &slots, || now, |event, space| events.push((event, Some(space))));
-        events.extend(true_events(rng).map(|what| (Event { time: now - 1, pid, what }, None)));
+        events.extend(true_events(rng).map(|kind| (Event { time: now - 1, pid, kind }, None)));
         events.sort_by_key(|(event, _)| event.time);
         census.begin_round();
         for (mut event, namespace) in events {

@@ -16,9 +16,9 @@ use super::touching::Touching;
 use crate::model::Counters;
 use crate::observe::hook_reader::HookReader;
 use crate::observe::hook_server::HookServer;
-use crate::observe::mailbox::Mailbox;
 use crate::observe::perf::Perf;
 use crate::observe::procfs::Stat;
+use crate::observe::registry::Mailbox;
 use crate::observe::stalls::Stalls;
 use crate::sys::clock;
 use crate::types::{Event, EventKind, Nanos, Pid};
@@ -113,7 +113,7 @@ impl Intake {
         let began = fork.map_or(now, |since| since.max(self.complete_until));
         if let Some(perf) = &mut self.perf {
             perf.drain(|event| {
-                self.samples_waiting += u64::from(event.what.is_miss());
+                self.samples_waiting += u64::from(event.kind.is_miss());
                 self.unsorted.push((event, None));
             });
         }
@@ -137,16 +137,16 @@ impl Intake {
         let count = self.unsorted.partition_point(|(event, _)| event.time < began);
         self.census.begin_round();
         for (mut event, namespace) in self.unsorted.drain(..count) {
-            if self.stalls.as_mut().map_or(matches!(event.what, EventKind::Unpaired), |stalls| {
+            if self.stalls.as_mut().map_or(matches!(event.kind, EventKind::Unpaired), |stalls| {
                 !stalls.pair(&mut event)
             }) {
                 continue;
             }
-            self.was_blind |= matches!(event.what, EventKind::RecordsLost { .. });
+            self.was_blind |= matches!(event.kind, EventKind::RecordsLost { .. });
             if self.census.admit(&mut event, namespace) {
                 self.released.push_back(event);
             } else {
-                self.samples_waiting -= u64::from(event.what.is_miss());
+                self.samples_waiting -= u64::from(event.kind.is_miss());
             }
         }
         self.complete_until = began;
@@ -154,7 +154,7 @@ impl Intake {
 
     pub fn next_before(&mut self, time: Nanos) -> Option<Event> {
         let event = self.released.pop_front_if(|event| event.time < time)?;
-        self.samples_waiting -= u64::from(event.what.is_miss());
+        self.samples_waiting -= u64::from(event.kind.is_miss());
         Some(event)
     }
 
@@ -185,7 +185,7 @@ impl Intake {
             self.released.push_back(Event {
                 time: self.complete_until,
                 pid,
-                what: EventKind::Gone,
+                kind: EventKind::Gone,
             });
         }
         let counter_misses =

@@ -6,8 +6,8 @@ use crate::analysis::Summary;
 use crate::engine::Engine;
 use crate::engine::start::{self, Setup, Subject};
 use crate::engine::{Config, Error};
-use crate::observe::mailbox;
 use crate::observe::perf::Reach;
+use crate::observe::registry;
 use crate::sys::descriptors::spawn_with_own_table;
 use crate::sys::sandbox::Survivable;
 use crate::types::Pid;
@@ -75,7 +75,7 @@ fn finish(mut engine: Engine) -> Result<Summary, Error> {
     let newest_id = engine.intake.mailbox.as_ref().map_or(0, |mailbox| mailbox.newest_id);
     engine.rescan();
     if engine.intake.lost() == 0 {
-        mailbox::forget_unmapped(newest_id, |id| {
+        registry::forget_unmapped(newest_id, |id| {
             engine.model.has_tag(engine.intake.census.first, id)
         });
     }

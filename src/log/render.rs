@@ -4,7 +4,9 @@ use std::fmt::{Display, Write};
 use std::io;
 
 use super::format::{COLUMNS, escape, guard};
-use crate::types::{Counts, Extras, Interval, Kind, Measure, Method, Note, RegionRow};
+use crate::types::{
+    CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
+};
 
 /// Notes that describe the recording come before an interval's rows, and all others after them.
 pub(crate) const OPENING: &[&str] = &[
@@ -123,15 +125,15 @@ impl Rows<'_, '_> {
     fn misses(&mut self, misses: u64) {
         self.set(column!(b"misses"), misses);
         let method = match self.interval.method {
-            Method::Exact => "exact",
-            Method::LowerBound => "lower_bound",
-            Method::Estimated => "estimated",
+            CountMethod::Exact => "exact",
+            CountMethod::LowerBound => "lower_bound",
+            CountMethod::Estimated => "estimated",
         };
         self.set(column!(b"method"), method);
     }
 
     fn extras(&mut self, extras: &Extras) {
-        let (none, detail) = (Counts::default(), self.interval.detail);
+        let (none, detail) = (FaultCounts::default(), self.interval.detail);
         let counts = extras.get().unwrap_or(&none);
         if detail.minor_faults || detail.stalls {
             self.set(column!(b"minor_faults"), counts.minor_faults);
@@ -157,7 +159,7 @@ impl Rows<'_, '_> {
         let check = self.interval.check;
         self.set(column!(b"path"), "[unplaced]");
         self.misses(check.misses);
-        self.extras(&self.interval.strays);
+        self.extras(&self.interval.unplaced);
         self.measure(column!(b"counter_misses"), check.counter_misses);
         self.measure(column!(b"task_misses"), check.task_misses);
         self.measure(column!(b"read_bytes"), check.read_bytes);
@@ -182,7 +184,7 @@ impl Rows<'_, '_> {
                 );
             }
         }
-        if self.interval.method != Method::Estimated {
+        if self.interval.method != CountMethod::Estimated {
             self.set(
                 column!(b"repeat_misses"),
                 row.extras.get().map_or(0, |counts| counts.repeat_misses),
@@ -201,9 +203,9 @@ impl Rows<'_, '_> {
         self.set(column!(b"advice"), row.advice);
         self.measure(column!(b"ended"), row.ended.then_some(1).into());
         let kind = match row.kind {
-            Kind::File => "file",
-            Kind::Shm => "shm",
-            Kind::Anon => "anon",
+            RegionKind::File => "file",
+            RegionKind::Shm => "shm",
+            RegionKind::Anon => "anon",
         };
         self.finish(kind, row.pid, &row.process)
     }

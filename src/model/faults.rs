@@ -8,7 +8,8 @@ use super::regions::{Regions, Source};
 use super::repeats::Recent;
 use super::space::Segment;
 use crate::types::{
-    Advice, Backing, Code, Extras, Fault, Mapping, Nanos, Pid, Place, TraceEvent, TraceEventKind,
+    Advice, Backing, Code, Extras, Mapping, Nanos, PageFault, Pid, Place, TraceEvent,
+    TraceEventKind,
 };
 
 /// How many faults at unknown addresses may wait for a scan.
@@ -18,8 +19,8 @@ const MAX_PARKED: usize = 1 << 16;
 #[derive(Debug, Default)]
 pub(super) struct Faults {
     /// Those at addresses that no record explains, as after a raw `mremap`.
-    parked: Vec<(Pid, Nanos, Fault)>,
-    strays: Extras,
+    parked: Vec<(Pid, Nanos, PageFault)>,
+    unplaced: Extras,
     recent: Recent,
     /// `None` without a trace.
     traced: Option<Vec<TraceEvent>>,
@@ -30,7 +31,7 @@ pub(super) struct Faults {
 }
 
 impl Model {
-    pub(super) fn fault(&mut self, pid: Pid, time: Nanos, fault: Fault) {
+    pub(super) fn fault(&mut self, pid: Pid, time: Nanos, fault: PageFault) {
         match self.processes.get(&pid).and_then(|process| process.space.at(fault.address)) {
             Some(&segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
                 self.count(pid, time, fault, &segment)
@@ -49,7 +50,7 @@ impl Model {
         }
     }
 
-    fn count(&mut self, pid: Pid, time: Nanos, fault: Fault, segment: &Segment) {
+    fn count(&mut self, pid: Pid, time: Nanos, fault: PageFault, segment: &Segment) {
         let is_first_touch = self.touch_by_fault(pid, segment, fault.address);
         let is_counted = !fault.is_minor || !self.faults.skips_minor;
         let Some(process) = self.processes.get(&pid).filter(|_| is_counted || is_first_touch)
@@ -93,12 +94,12 @@ impl Model {
         }
     }
 
-    fn give_up(&mut self, pid: Pid, time: Nanos, fault: Fault) {
+    fn give_up(&mut self, pid: Pid, time: Nanos, fault: PageFault) {
         if fault.is_minor && self.faults.skips_minor {
             return;
         }
         self.is_in_doubt |= !fault.is_minor;
-        self.faults.strays.count(&fault, false);
+        self.faults.unplaced.count(&fault, false);
         if fault.is_minor && self.faults.traces_minor {
             self.trace(pid, time, TraceEventKind::Fault { fault, place: None });
         }
@@ -141,8 +142,8 @@ impl Model {
     }
 
     /// The counts of this interval's faults that no region got.
-    pub fn take_strays(&mut self) -> Extras {
-        std::mem::take(&mut self.faults.strays)
+    pub fn take_unplaced(&mut self) -> Extras {
+        std::mem::take(&mut self.faults.unplaced)
     }
 
     pub fn begin_tracing(&mut self, with_minor_faults: bool) {
@@ -153,10 +154,10 @@ impl Model {
         self.faults.traced.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    pub fn trace(&mut self, pid: Pid, time: Nanos, what: TraceEventKind) {
+    pub fn trace(&mut self, pid: Pid, time: Nanos, kind: TraceEventKind) {
         let Some(traced) = &mut self.faults.traced else { return };
         let code = self.processes.get_mut(&pid).map(|process| process.code(&self.regions));
-        traced.push(TraceEvent { time, pid, code: code.unwrap_or_default(), what });
+        traced.push(TraceEvent { time, pid, code: code.unwrap_or_default(), kind });
     }
 }
 

@@ -8,7 +8,7 @@ use super::labels::{LabelBook, LabelMap};
 use super::repeats::History;
 use super::touches::Usage;
 use crate::types::{
-    Baseline, FileId, Kind, Nanos, Pages, Residency, Spans, Text, Unseen, add_run, page_range,
+    Baseline, FileId, Nanos, Pages, RegionKind, Residency, Spans, Text, Unseen, add_run, page_range,
 };
 
 /// How a file's pages changed in this interval.
@@ -24,7 +24,7 @@ pub(super) struct Changes {
 pub(super) struct File {
     pub id: FileId,
     pub path: Text,
-    pub kind: Kind,
+    pub kind: RegionKind,
     pub labels: Option<Arc<LabelMap>>,
     /// Code, a device or the like: it gets no row until it misses.
     pub is_background: bool,
@@ -59,7 +59,7 @@ impl File {
             labels: book.and_then(|book| book.map_for(unmarked)),
             id: *id,
             path: path.clone(),
-            kind: if is_shm { Kind::Shm } else { Kind::File },
+            kind: if is_shm { RegionKind::Shm } else { RegionKind::File },
             is_background: is_shared_anonymous
                 || (!is_shm && starts(&["/dev/", "/[aio]"]))
                 || is_part_of_libc(path)
@@ -124,7 +124,7 @@ impl File {
         self.size = Some(sample.file_size);
         self.visit = Some(Ok(()));
         if sample.in_memory_only {
-            self.kind = Kind::Shm;
+            self.kind = RegionKind::Shm;
         }
         false
     }

@@ -1,6 +1,6 @@
 //! The audit: the kernel's counters against the misses that regions got.
 
-use crate::types::{Check, Measure};
+use crate::types::{CheckRow, Measure};
 
 /// The counters' growth since the recording began.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,9 +42,9 @@ impl Ledger {
     }
 
     /// The `check` row. `counters` is `None` for an interval that the recorder slept through.
-    pub fn check(&mut self, counters: Option<&Counters>, unplaced: u64, lost: u64) -> Check {
+    pub fn check(&mut self, counters: Option<&Counters>, unplaced: u64, lost: u64) -> CheckRow {
         self.unplaced += unplaced;
-        Check {
+        CheckRow {
             misses: unplaced,
             counter_misses: growth(
                 &mut self.counter_misses,

@@ -97,8 +97,8 @@ impl Model {
     }
 
     /// Events must come in time order, except that a late unmapping does no harm.
-    pub fn apply(&mut self, Event { time, pid, what }: Event) {
-        match what {
+    pub fn apply(&mut self, Event { time, pid, kind }: Event) {
+        match kind {
             EventKind::RecordsLost { until } => {
                 self.trusted_from = self.trusted_from.max(until);
                 self.is_in_doubt = true;
@@ -137,17 +137,17 @@ impl Model {
                 self.keep_regions(pid)
             }
             EventKind::Exiting(_) => {}
-            what => self.apply_to_running(time, pid, what),
+            kind => self.apply_to_running(time, pid, kind),
         }
     }
 
-    fn apply_to_running(&mut self, time: Nanos, pid: Pid, what: EventKind) {
+    fn apply_to_running(&mut self, time: Nanos, pid: Pid, kind: EventKind) {
         let regions = &mut self.regions;
         let process = self.processes.entry(pid).or_insert_with(|| {
             self.wanted_scans.insert(pid);
             Process::new(pid, Text::default())
         });
-        match what {
+        match kind {
             EventKind::Fault(fault) => self.fault(pid, time, fault),
             EventKind::Area(area) => {
                 if process.is_mapped_anew(&area, regions) {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::claims::{Claim, Rank, settle};
 use super::file::{self, restricted};
 use super::labels::{LabelBook, LabelMap, won_by_tag};
-use crate::types::{Measure, Pages, Spans, Tally, Text, page_range};
+use crate::types::{Measure, Pages, PartCounts, Spans, Text, page_range};
 
 /// How many ended tags a region keeps in mind in one interval. Later ones still get their misses.
 const MAX_ENDED: usize = 1 << 18;
@@ -18,7 +18,7 @@ pub(super) const MANY_LABELS: usize = 10_000;
 /// What a region with tags or labels keeps about them.
 #[derive(Debug, Default)]
 pub(super) struct Tagged {
-    pub tallies: FxHashMap<Text, Tally>,
+    pub tallies: FxHashMap<Text, PartCounts>,
     /// The labels among `tallies`.
     pub labels_hit: FxHashSet<u32>,
     /// Tags that ended in this interval still have their pages in it.

@@ -1,7 +1,7 @@
 //! A look at the interval under way, for a snapshot.
 
 use super::Model;
-use crate::types::{Kind, RegionRow};
+use crate::types::{RegionKind, RegionRow};
 
 impl Model {
     /// Whether some miss of the interval under way may be missing from its region.
@@ -15,7 +15,7 @@ impl Model {
         for (key, region) in self.regions.iter().filter(|(_, region)| self.regions.is_shown(region))
         {
             let mut rest = RegionRow {
-                kind: Kind::Anon,
+                kind: RegionKind::Anon,
                 misses: region.misses,
                 extras: region.extras.clone(),
                 ..RegionRow::default()
@@ -45,7 +45,7 @@ impl Model {
             .flat_map(|process| process.tags.names())
             .chain(ended.map(|claim| claim.name));
         rows.extend(names.map(|name| RegionRow {
-            kind: Kind::Anon,
+            kind: RegionKind::Anon,
             tag: Some(name),
             ..RegionRow::default()
         }));

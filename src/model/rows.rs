@@ -4,7 +4,7 @@ use super::Model;
 use super::closing::{Closing, View};
 use super::parts::Division;
 use super::sheet::Sheet;
-use crate::types::{FileKey, Kind, Nanos, RegionRow};
+use crate::types::{FileKey, Nanos, RegionKind, RegionRow};
 
 impl Model {
     /// Returns the interval's rows, and the files that the sampler is to let go of.
@@ -100,7 +100,7 @@ impl Model {
         let mut rows = self.bare_rows(
             view,
             &division,
-            RegionRow { kind: Kind::Anon, path, ..RegionRow::default() },
+            RegionRow { kind: RegionKind::Anon, path, ..RegionRow::default() },
         );
         self.add_tag_touches(view, &division, &mut rows);
         if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {

@@ -121,9 +121,9 @@ impl Tasks {
 
     pub fn observe(&mut self, event: &Event) {
         let pid = event.pid;
-        match event.what {
+        match event.kind {
             EventKind::Forked { parent } | EventKind::Found { parent } => {
-                let is_reused = matches!(event.what, EventKind::Forked { .. })
+                let is_reused = matches!(event.kind, EventKind::Forked { .. })
                     && self.tasks.get(&pid).is_some_and(|task| task.has_ended && task.is_announced);
                 if is_reused {
                     self.remove(pid);
@@ -154,9 +154,9 @@ impl Tasks {
             }
             EventKind::Fault(_) | EventKind::Area(_) | EventKind::Execed => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
-                    task.sampled += u64::from(event.what.is_miss());
+                    task.sampled += u64::from(event.kind.is_miss());
                     task.execing_since =
-                        matches!(event.what, EventKind::Execed).then_some(event.time);
+                        matches!(event.kind, EventKind::Execed).then_some(event.time);
                 }
             }
             // The records of a new program's mappings may be among those lost.

@@ -6,7 +6,7 @@ use super::file::restricted;
 use super::parts::Division;
 use super::regions::Region;
 use super::touches::Touches;
-use crate::types::{Counts, FileKey, Pages, RegionRow, TouchCells};
+use crate::types::{FaultCounts, FileKey, Pages, RegionRow, TouchCells};
 
 impl Model {
     /// Where page tables could not be read in time, any page that was in memory may have been touched.
@@ -61,7 +61,7 @@ impl Model {
         bound: Option<u64>,
     ) -> Box<TouchCells> {
         let region = &self.regions[view.region];
-        let count = |pick: fn(&Counts) -> u64| row.extras.get().map_or(0, pick);
+        let count = |pick: fn(&FaultCounts) -> u64| row.extras.get().map_or(0, pick);
         let is_whole = |touches: &Touches| !touches.has_blind_spot && !touches.has_left_unseen;
         let knows_writes =
             !region.was_writable || (is_armed && region.touches.as_deref().is_some_and(is_whole));

@@ -11,7 +11,7 @@ use super::Model;
 use super::regions::Regions;
 use super::space::Segment;
 use super::tags::Tags;
-use crate::types::{Counts, Detail, Occasion, Pages, Pid, Spans, TouchScan, page_range};
+use crate::types::{Detail, FaultCounts, Pages, Pid, ScanReason, Spans, TouchScan, page_range};
 
 /// One region's pages, by their offsets.
 #[derive(Debug, Default)]
@@ -135,7 +135,7 @@ impl Model {
             if !is_trap && region.source.file().is_some() && !self.regions.is_data(region) {
                 continue;
             }
-            if scan.occasion == Occasion::Armed
+            if scan.reason == ScanReason::Armed
                 && let Some(touches) = &mut self.regions[segment.region].touches
             {
                 // Each trap counts afresh. Its memory may be new, after a `munmap` that nobody saw.
@@ -166,18 +166,18 @@ impl Model {
             let is_whole = segment.len() == region.mapped_bytes;
             let touches = region.touches.get_or_insert_default();
             touches.was_seen = true;
-            touches.is_current |= is_whole || scan.occasion == Occasion::Other;
-            match scan.occasion {
-                Occasion::Armed => {
+            touches.is_current |= is_whole || scan.reason == ScanReason::Other;
+            match scan.reason {
+                ScanReason::Armed => {
                     touches.armed.insert(segment.offsets());
                     touches.has_blind_spot = false;
                 }
-                Occasion::Disarmed => {
+                ScanReason::Disarmed => {
                     touches.armed.remove(&segment.offsets());
                     touches.has_blind_spot = true;
                 }
-                Occasion::Last => touches.seen_last.insert(segment.offsets()),
-                Occasion::Other => {}
+                ScanReason::Last => touches.seen_last.insert(segment.offsets()),
+                ScanReason::Other => {}
             }
             // A page in use past the limit of arming may have been written.
             let first = scan.doubtful.partition_point(|run| run.end <= segment.start);
@@ -224,7 +224,7 @@ impl Regions {
         }
         let mut touches = self[key].touches.take().unwrap_or_default();
         let set = if mark == Mark::Written { &mut touches.written } else { &mut touches.ever };
-        let add = |counts: &mut Counts, pages| match mark {
+        let add = |counts: &mut FaultCounts, pages| match mark {
             Mark::Written => counts.written += pages,
             Mark::Touched => counts.touched += pages,
             Mark::Doubtful => {

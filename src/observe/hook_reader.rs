@@ -47,7 +47,7 @@ impl HookReader {
             count += 1;
             // A record from the future would wait in the queue for ever.
             let time = if time > began { time.min(now()) } else { time };
-            let emit = |time, what| emit(Event { time, pid: sender.pid, what }, sender.namespace);
+            let emit = |time, kind| emit(Event { time, pid: sender.pid, kind }, sender.namespace);
             Translation { page_size, has_perf, time, emit }.of(message, text);
         });
         let dropped = (cursor.dropped.load(Relaxed) as u32).wrapping_add(self.reader.damaged);
@@ -58,7 +58,7 @@ impl HookReader {
                 Event {
                     time: self.drained_at,
                     pid: 0,
-                    what: EventKind::RecordsLost { until: now() },
+                    kind: EventKind::RecordsLost { until: now() },
                 },
                 0,
             );
@@ -76,8 +76,8 @@ struct Translation<F> {
 }
 
 impl<F: FnMut(Nanos, EventKind)> Translation<F> {
-    fn now(&mut self, what: EventKind) {
-        (self.emit)(self.time, what);
+    fn now(&mut self, kind: EventKind) {
+        (self.emit)(self.time, kind);
     }
 
     /// The whole pages that the kernel takes a call's arguments to mean.

@@ -200,11 +200,11 @@ impl Perf {
                 record.minor_event(time).into_iter().for_each(&mut emit)
             })
         {
-            emit(Event { time, pid: 0, what: EventKind::Unpaired });
+            emit(Event { time, pid: 0, kind: EventKind::Unpaired });
         }
         let take = |record: Record, time| record.events(time, names, &mut emit);
         if let Some(time) = self.misses.drain(offset, take) {
-            emit(Event { time, pid: 0, what: EventKind::RecordsLost { until: clock::now() } });
+            emit(Event { time, pid: 0, kind: EventKind::RecordsLost { until: clock::now() } });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Turning perf's records into events.
 
 use crate::sys::perf::abi;
-use crate::types::{Backing, Event, EventKind, Fault, FileId, Mapping, Nanos, Pid, StackCopy};
+use crate::types::{Backing, Event, EventKind, FileId, Mapping, Nanos, PageFault, Pid, StackCopy};
 
 /// What each sample holds, in the kernel's order. Other records end in the thread, time and id.
 pub(super) const SAMPLE_TYPE: u64 = (abi::PERF_SAMPLE_IP
@@ -88,12 +88,19 @@ impl<'a> Record<'a> {
         let is_in_kernel =
             self.misc() & abi::PERF_RECORD_MISC_CPUMODE_MASK == abi::PERF_RECORD_MISC_KERNEL;
         let (ip, tid, address) = (self.u64(8), self.u32(20), self.u64(32));
-        EventKind::Fault(Fault { address, ip, tid, is_minor, is_in_kernel, ..Fault::default() })
+        EventKind::Fault(PageFault {
+            address,
+            ip,
+            tid,
+            is_minor,
+            is_in_kernel,
+            ..PageFault::default()
+        })
     }
 
     /// For a record from the rings of minor faults.
     pub fn minor_event(self, time: Nanos) -> Option<Event> {
-        let what = match self.u32(0) {
+        let kind = match self.u32(0) {
             abi::PERF_RECORD_SAMPLE if self.0.len() == SAMPLE_LENGTH => self.fault(true),
             abi::PERF_RECORD_SAMPLE => {
                 EventKind::Entered { tid: self.u32(20), address: self.u64(32) }
@@ -108,7 +115,7 @@ impl<'a> Record<'a> {
             }
             _ => return None,
         };
-        Some(Event { time, pid: self.pid(), what })
+        Some(Event { time, pid: self.pid(), kind })
     }
 
     /// For a record from the rings of stacks. That of a 32-bit program gives none.
@@ -129,13 +136,13 @@ impl<'a> Record<'a> {
             link_register: if count == 4 { word(1) } else { 0 },
             bytes: copy[..filled.min(copy.len())].into(),
         };
-        Some(Event { time, pid: self.pid(), what: EventKind::Stack(stack.into()) })
+        Some(Event { time, pid: self.pid(), kind: EventKind::Stack(stack.into()) })
     }
 
     /// For a record from the rings of misses.
     pub fn events(self, time: Nanos, names_threads: bool, mut emit: impl FnMut(Event)) {
         let pid = self.pid();
-        let mut emit = |what| emit(Event { time, pid, what });
+        let mut emit = |kind| emit(Event { time, pid, kind });
         match self.u32(0) {
             abi::PERF_RECORD_SAMPLE => emit(self.fault(false)),
             abi::PERF_RECORD_MMAP2 => emit(EventKind::Area(self.mapping().into())),

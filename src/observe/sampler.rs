@@ -125,7 +125,7 @@ impl Worker {
                         self.reply(Reply::Scanned(Event {
                             time: clock::now(),
                             pid,
-                            what: EventKind::Scanned(scan.into()),
+                            kind: EventKind::Scanned(scan.into()),
                         }));
                     }
                 }

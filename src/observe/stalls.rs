@@ -18,8 +18,8 @@ pub(crate) struct Stalls(FxHashMap<Pid, Entry>);
 impl Stalls {
     /// Takes all events in time order, and fills in each fault's time. Returns false for an event
     /// that is of no further use.
-    pub fn pair(&mut self, Event { time, pid, what }: &mut Event) -> bool {
-        match what {
+    pub fn pair(&mut self, Event { time, pid, kind }: &mut Event) -> bool {
+        match kind {
             // A signal can send a thread that has waited back to the instruction, to fault again.
             EventKind::Entered { tid, address }
                 if self.0.get(tid).is_some_and(|old| old.has_slept && old.address == *address) => {}
@@ -62,18 +62,22 @@ impl Stalls {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::types::{Backing, Fault, Mapping};
+    use crate::types::{Backing, Mapping, PageFault};
 
     fn stall_after(before: Vec<EventKind>) -> Option<Nanos> {
-        let minor =
-            EventKind::Fault(Fault { address: 8, tid: 1, is_minor: true, ..Fault::default() });
+        let minor = EventKind::Fault(PageFault {
+            address: 8,
+            tid: 1,
+            is_minor: true,
+            ..PageFault::default()
+        });
         let mut stalls = Stalls::default();
         let mut events: Vec<_> = (0..)
             .zip(before.into_iter().chain([minor]))
-            .map(|(time, what)| Event { time, pid: 1, what })
+            .map(|(time, kind)| Event { time, pid: 1, kind })
             .collect();
         events.retain_mut(|event| stalls.pair(event));
-        let Some(EventKind::Fault(fault)) = events.pop().map(|event| event.what) else {
+        let Some(EventKind::Fault(fault)) = events.pop().map(|event| event.kind) else {
             panic!("the fault was dropped")
         };
         fault.stall()

@@ -11,7 +11,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use crate::log::file::LogFile;
 use crate::log::render::OPENING;
 use crate::sys::sandbox;
-use crate::types::{Check, Interval, Measure, Note};
+use crate::types::{CheckRow, Interval, Measure, Note};
 
 /// How many intervals a full file may wait for one after which its counters and its misses agree.
 const MAX_WAIT: u32 = 100;
@@ -97,7 +97,7 @@ impl Rotation {
 
     /// If the file is full, makes this interval its last. Returns the next
     /// file, and the counts that belong there: the counters are read a moment after an interval's end.
-    pub fn close(&mut self, log: &LogFile, interval: &mut Interval) -> Option<(LogFile, Check)> {
+    pub fn close(&mut self, log: &LogFile, interval: &mut Interval) -> Option<(LogFile, CheckRow)> {
         if log.length() < self.limits.bytes
             || interval.notes.iter().any(|note| note.key == "end")
             || !log.is_at(&self.path)
@@ -106,7 +106,7 @@ impl Rotation {
         }
         let (counter, task) = self.excess(interval);
         let covers = |cell: Measure, excess: i64| cell.get().unwrap_or(0) as i64 >= excess;
-        let Check { counter_misses, task_misses, .. } = interval.check;
+        let CheckRow { counter_misses, task_misses, .. } = interval.check;
         if self.waited < MAX_WAIT
             && !(task_misses.get().is_some()
                 && covers(task_misses, task)
@@ -128,7 +128,7 @@ impl Rotation {
         let task_misses = hold_back(&mut interval.check.task_misses, task);
         let total = if self.excess(interval).1 == 0 { "exact" } else { "partial" };
         interval.notes.extend([Note::new("total", total), Note::new("end", "rotated")]);
-        Some((next, Check { counter_misses, task_misses, ..Check::default() }))
+        Some((next, CheckRow { counter_misses, task_misses, ..CheckRow::default() }))
     }
 
     fn give_up(&mut self, error: &io::Error, interval: &mut Interval) {

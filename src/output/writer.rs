@@ -11,7 +11,7 @@ use super::rotation::{Limits, Rotation};
 use crate::log::file::LogFile;
 use crate::log::render;
 use crate::sys::thread;
-use crate::types::{Check, Interval, Note, Pid};
+use crate::types::{CheckRow, Interval, Note, Pid};
 
 pub(crate) use render::seconds;
 
@@ -21,11 +21,11 @@ const MAX_ROWS: usize = 65_536;
 
 /// What must outlive the intervals that were dropped: their totals and notes.
 #[derive(Default)]
-struct Arrears(Option<(Check, Vec<Note>)>);
+struct Arrears(Option<(CheckRow, Vec<Note>)>);
 
 impl Arrears {
     fn owe(&mut self, dropped: Interval) {
-        self.0 = Some((Check { misses: dropped.misses(), ..dropped.check }, dropped.notes));
+        self.0 = Some((CheckRow { misses: dropped.misses(), ..dropped.check }, dropped.notes));
     }
 
     /// Comes before [`Self::owe`] for each interval, so debts add up.

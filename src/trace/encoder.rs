@@ -92,8 +92,8 @@ impl Encoder {
         };
     }
 
-    pub fn add(&mut self, TraceEvent { time, pid, code, what }: TraceEvent, calls: Option<&Calls>) {
-        let (fault, place) = match what {
+    pub fn add(&mut self, TraceEvent { time, pid, code, kind }: TraceEvent, calls: Option<&Calls>) {
+        let (fault, place) = match kind {
             TraceEventKind::Fault { fault, place } => (fault, place),
             TraceEventKind::Named { tid, name } => return self.name(tid, Some(name)),
             TraceEventKind::Born { tid, from } => {

@@ -10,7 +10,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rustc_hash::FxHashMap;
 
 use crate::observe::procfs::Procfs;
-use crate::types::{Code, Fault, MILLISECOND, Nanos, Pid, StackCopy, TraceEvent, TraceEventKind};
+use crate::types::{
+    Code, MILLISECOND, Nanos, PageFault, Pid, StackCopy, TraceEvent, TraceEventKind,
+};
 
 /// What may wait for the unwinder, and what each copy counts for beside its bytes.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -117,7 +119,7 @@ pub(super) struct Pairing {
     early: FxHashMap<Pid, (Nanos, StackCopy, Calls)>,
 }
 
-fn belong_together((time, fault): (Nanos, &Fault), (other, copy): (Nanos, &StackCopy)) -> bool {
+fn belong_together((time, fault): (Nanos, &PageFault), (other, copy): (Nanos, &StackCopy)) -> bool {
     (fault.tid, fault.address) == (copy.tid, copy.address)
         && (fault.is_in_kernel || fault.ip == copy.ip)
         && time.abs_diff(other) <= PAIR_TIME
@@ -125,7 +127,7 @@ fn belong_together((time, fault): (Nanos, &Fault), (other, copy): (Nanos, &Stack
 
 impl Pairing {
     pub fn add(&mut self, traced: TraceEvent) {
-        let calls = match &traced.what {
+        let calls = match &traced.kind {
             TraceEventKind::Fault { fault, .. } => self
                 .early
                 .remove(&fault.tid)
@@ -137,7 +139,7 @@ impl Pairing {
     }
 
     pub fn add_stack(&mut self, time: Nanos, copy: StackCopy, calls: Calls) {
-        let latest = self.held.iter_mut().rev().find_map(|(traced, calls)| match &traced.what {
+        let latest = self.held.iter_mut().rev().find_map(|(traced, calls)| match &traced.kind {
             TraceEventKind::Fault { fault, .. } if fault.tid == copy.tid => {
                 Some((belong_together((traced.time, fault), (time, &copy)), calls))
             }

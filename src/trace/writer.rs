@@ -102,9 +102,9 @@ impl Tracer {
         let (queued, names_are_stale) = (self.shared.queued.load(Relaxed), self.names_are_stale);
         let (mut weight, mut dropped, mut has_lost_name) = (0, 0, false);
         let (mut codes, mut last_code) = (FxHashSet::default(), std::ptr::null());
-        items.retain_mut(|TraceEvent { pid, code, what, .. }| {
+        items.retain_mut(|TraceEvent { pid, code, kind, .. }| {
             let has_room = |room| queued + weight < room;
-            let is_kept = match what {
+            let is_kept = match kind {
                 TraceEventKind::Stack(copy) => {
                     has_room(ROOM_FOR_STACKS)
                         && self.questions.as_ref().is_some_and(|to| to.ask(*pid, code, copy))
@@ -202,7 +202,7 @@ impl Scribe {
 
     fn pair(&mut self, traced: TraceEvent, pairing: &mut Pairing, answers: &mut Answers) {
         let time = traced.time;
-        match traced.what {
+        match traced.kind {
             TraceEventKind::Stack(copy) => {
                 if let Some(calls) = answers.next(|| self.can_wait()) {
                     pairing.add_stack(time, *copy, calls);

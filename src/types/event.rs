@@ -2,20 +2,20 @@
 
 use std::ops::Range;
 
-use super::{Advice, Fault, Nanos, Pid, StackCopy, Text, TouchScan};
+use super::{Advice, Nanos, PageFault, Pid, StackCopy, Text, TouchScan};
 
 /// Something that happened in one process.
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub time: Nanos,
     pub pid: Pid,
-    pub what: EventKind,
+    pub kind: EventKind,
 }
 
 /// Ranges here are addresses, in whole pages unless they are a tag's.
 #[derive(Clone, Debug)]
 pub(crate) enum EventKind {
-    Fault(Fault),
+    Fault(PageFault),
     /// A fault has begun.
     Entered {
         tid: Pid,

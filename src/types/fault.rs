@@ -16,7 +16,7 @@ pub(crate) struct Detail {
 
 /// A fault that has been resolved.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Fault {
+pub(crate) struct PageFault {
     pub address: u64,
     /// The faulting instruction.
     pub ip: u64,
@@ -28,7 +28,7 @@ pub(crate) struct Fault {
     pub took: super::Measure,
 }
 
-impl Fault {
+impl PageFault {
     /// How long it took, if it was a miss or slept.
     pub fn stall(&self) -> Option<Nanos> {
         self.took.get().filter(|_| !self.is_minor || self.has_slept)
@@ -82,14 +82,14 @@ pub(crate) struct TraceEvent {
     pub time: Nanos,
     pub pid: Pid,
     pub code: Code,
-    pub what: TraceEventKind,
+    pub kind: TraceEventKind,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum TraceEventKind {
     /// Only a minor fault can lack a place: the log's unplaced misses are not in the trace.
     Fault {
-        fault: Fault,
+        fault: PageFault,
         place: Option<Place>,
     },
     /// Comes just before or just after its fault, with the same thread and address.

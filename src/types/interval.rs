@@ -39,7 +39,7 @@ impl From<u64> for Measure {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum RegionKind {
     #[default]
     File,
     Shm,
@@ -48,7 +48,7 @@ pub(crate) enum Kind {
 
 /// In order of falling certainty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Method {
+pub(crate) enum CountMethod {
     #[default]
     Exact,
     LowerBound,
@@ -58,7 +58,7 @@ pub(crate) enum Method {
 /// One region's row. The fields are the log's columns.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RegionRow {
-    pub kind: Kind,
+    pub kind: RegionKind,
     pub pid: Pid,
     pub process: Text,
     pub region: Measure,
@@ -89,7 +89,7 @@ impl RegionRow {
 
 /// The audit of one interval.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Check {
+pub(crate) struct CheckRow {
     /// Misses that no region got.
     pub misses: u64,
     pub counter_misses: Measure,
@@ -121,11 +121,11 @@ pub(crate) struct Interval {
     /// The first process.
     pub pid: Pid,
     pub process: Text,
-    pub method: Method,
+    pub method: CountMethod,
     pub rows: Vec<RegionRow>,
-    pub check: Check,
+    pub check: CheckRow,
     /// Of the faults that perf reported and no region got.
-    pub strays: Extras,
+    pub unplaced: Extras,
     /// Which columns were measured.
     pub detail: Detail,
     pub notes: Vec<Note>,

@@ -15,13 +15,13 @@ pub(crate) use advice::Advice;
 pub use error::Error;
 pub(crate) use error::failed_to;
 pub(crate) use event::{Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, Scan};
-pub(crate) use fault::{Code, Detail, Fault, Place, StackCopy, TraceEvent, TraceEventKind};
-pub(crate) use interval::{Check, Interval, Kind, Measure, Method, Note, RegionRow};
+pub(crate) use fault::{Code, Detail, PageFault, Place, StackCopy, TraceEvent, TraceEventKind};
+pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, Note, RegionKind, RegionRow};
 pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
 pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
 pub(crate) use spans::Spans;
-pub(crate) use tally::{Counts, Extras, Tally};
-pub(crate) use touch::{Occasion, TouchCells, TouchScan};
+pub(crate) use tally::{Extras, FaultCounts, PartCounts};
+pub(crate) use touch::{ScanReason, TouchCells, TouchScan};
 
 /// A process or thread id, in the recorder's pid namespace.
 pub(crate) type Pid = u32;

@@ -2,16 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Fault, Nanos};
+use super::{Nanos, PageFault};
 
 /// The faults that one part of a region has had in an interval.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct PartCounts {
     pub misses: u64,
     pub extras: Extras,
 }
 
-impl Tally {
+impl PartCounts {
     pub fn add(&mut self, other: Self) {
         self.misses += other.misses;
         self.extras.add(other.extras);
@@ -20,10 +20,10 @@ impl Tally {
 
 /// The counts that most rows lack. They take one word until there are any.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Extras(Option<Box<Counts>>);
+pub(crate) struct Extras(Option<Box<FaultCounts>>);
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Counts {
+pub(crate) struct FaultCounts {
     pub repeat_misses: u64,
     pub minor_faults: u64,
     /// Pages first touched; those of them that may only have been mapped; and pages written.
@@ -37,7 +37,7 @@ pub(crate) struct Counts {
 }
 
 impl Extras {
-    pub fn get(&self) -> Option<&Counts> {
+    pub fn get(&self) -> Option<&FaultCounts> {
         self.0.as_deref()
     }
 
@@ -45,11 +45,11 @@ impl Extras {
         self.0.is_some()
     }
 
-    pub fn get_mut(&mut self) -> &mut Counts {
+    pub fn get_mut(&mut self) -> &mut FaultCounts {
         self.0.get_or_insert_default()
     }
 
-    pub fn count(&mut self, fault: &Fault, is_repeat: bool) {
+    pub fn count(&mut self, fault: &PageFault, is_repeat: bool) {
         if !is_repeat && !fault.is_minor && fault.took.get().is_none() {
             return;
         }

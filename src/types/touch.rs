@@ -8,7 +8,7 @@ use super::Measure;
 #[derive(Clone, Debug)]
 pub(crate) struct TouchScan {
     pub range: Range<u64>,
-    pub occasion: Occasion,
+    pub reason: ScanReason,
     /// Pages that are mapped because they were touched.
     pub touched: Vec<Range<u64>>,
     /// Pages that are mapped, perhaps only along with a neighbour or in advance.
@@ -18,13 +18,13 @@ pub(crate) struct TouchScan {
 }
 
 impl TouchScan {
-    pub fn new(range: Range<u64>, occasion: Occasion) -> Self {
-        Self { range, occasion, touched: Vec::new(), doubtful: Vec::new(), written: Vec::new() }
+    pub fn new(range: Range<u64>, reason: ScanReason) -> Self {
+        Self { range, reason, touched: Vec::new(), doubtful: Vec::new(), written: Vec::new() }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Occasion {
+pub(crate) enum ScanReason {
     /// From now on, touches and writes there can be told exactly.
     Armed,
     /// From now on they cannot.

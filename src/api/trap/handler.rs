@@ -15,7 +15,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use super::SystemCalls;
 use super::layout::{WRONG_KIND, refuse};
 use crate::Error;
-use crate::observe::mailbox::journal::Journal;
+use crate::observe::registry::journal::Journal;
 use crate::sys::trap::{Faults, Waiter, keep_only};
 use crate::sys::{clock, thread};
 use crate::types::failed_to;

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::Error;
-use crate::observe::mailbox::journal::Journal;
+use crate::observe::registry::journal::Journal;
 use crate::sys::pagemap::Pagemap;
 use crate::sys::trap::forget_shared_pages;
 use crate::types::Spans;

@@ -22,10 +22,10 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::observe::mailbox::journal::{Journal, MAX_PAGES};
+use crate::observe::registry::journal::{Journal, MAX_PAGES};
 use handler::Handler;
 
-use crate::observe::mailbox::traps::Announcement;
+use crate::observe::registry::traps::Announcement;
 use crate::sys::clock;
 use crate::sys::memory::page_size;
 use crate::sys::trap::Waiter;

@@ -3,7 +3,7 @@
 use nix::errno::Errno;
 
 use super::*;
-use crate::observe::mailbox::ONE_TEST_AT_A_TIME;
+use crate::observe::registry::ONE_TEST_AT_A_TIME;
 
 fn survives(note: fn(&Journal, &Waiter) -> nix::Result<()>, cause: Errno) {
     let _alone = ONE_TEST_AT_A_TIME.lock();

@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{Model, Tasks};
 use crate::types::{
-    Backing, Event, EventKind, Fault, FileId, Mapping, Pages, Pid, RegionRow, Residency, Scan,
+    Backing, Event, EventKind, FileId, Mapping, PageFault, Pages, Pid, RegionRow, Residency, Scan,
     Spans, TaskReading,
 };
 
@@ -52,13 +52,13 @@ impl Bench {
         Self { model: Model::new(PAGE, false), time: 0 }
     }
 
-    pub fn send(&mut self, pid: Pid, what: EventKind) {
+    pub fn send(&mut self, pid: Pid, kind: EventKind) {
         self.time += 10;
-        self.model.apply(Event { time: self.time, pid, what });
+        self.model.apply(Event { time: self.time, pid, kind });
     }
 
     pub fn miss(&mut self, pid: Pid, page: u64) {
-        self.send(pid, EventKind::Fault(Fault::miss(page * PAGE + 7)));
+        self.send(pid, EventKind::Fault(PageFault::miss(page * PAGE + 7)));
     }
 
     /// Ends the interval with these pages of every file in memory.
@@ -200,7 +200,7 @@ fn a_late_munmap_spares_the_mapping_that_took_its_place() {
     bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
     let called_at = bench.time + 1;
     bench.send(1, EventKind::Area(mapping(&(0..4), 2, 0).into()));
-    bench.model.apply(Event { time: called_at, pid: 1, what: EventKind::Unmapped(bytes(&(0..4))) });
+    bench.model.apply(Event { time: called_at, pid: 1, kind: EventKind::Unmapped(bytes(&(0..4))) });
     bench.miss(1, 0);
     assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
 }
@@ -250,9 +250,9 @@ fn a_child_that_is_read_as_a_zombie_before_its_birth_is_reported_counts_once() {
     let mut tasks = Tasks::default();
     tasks.adopt(1, TaskReading::default());
     let last = TaskReading { parent: 1, misses: 20, is_final: true, ..TaskReading::default() };
-    for (time, what) in [(0, EventKind::Found { parent: 1 }), (5, EventKind::Forked { parent: 1 })]
+    for (time, kind) in [(0, EventKind::Found { parent: 1 }), (5, EventKind::Forked { parent: 1 })]
     {
-        tasks.observe(&Event { time, pid: 2, what });
+        tasks.observe(&Event { time, pid: 2, kind });
         tasks.update(2, last);
     }
     assert_eq!(tasks.totals().0, 20);
@@ -262,7 +262,7 @@ fn a_child_that_is_read_as_a_zombie_before_its_birth_is_reported_counts_once() {
 fn children_from_before_the_recording_do_not_hide_one_that_is_not_waited_for() {
     let mut tasks = Tasks::default();
     tasks.adopt(1, TaskReading { reaped_misses: 500, ..TaskReading::default() });
-    tasks.observe(&Event { time: 5, pid: 2, what: EventKind::Forked { parent: 1 } });
+    tasks.observe(&Event { time: 5, pid: 2, kind: EventKind::Forked { parent: 1 } });
     tasks.update(2, TaskReading { parent: 1, misses: 20, is_final: true, ..<_>::default() });
     tasks.remove(2);
     assert_eq!((tasks.totals().0, tasks.is_complete()), (20, true));
@@ -273,7 +273,7 @@ fn a_dead_child_counts_once_whether_or_not_its_parent_waited() {
     for (reaped_misses, total, is_complete) in [(30, 35, true), (0, 25, false)] {
         let mut tasks = Tasks::default();
         tasks.adopt(1, TaskReading { misses: 100, ..TaskReading::default() });
-        tasks.observe(&Event { time: 0, pid: 2, what: EventKind::Forked { parent: 1 } });
+        tasks.observe(&Event { time: 0, pid: 2, kind: EventKind::Forked { parent: 1 } });
         tasks.update(2, TaskReading { parent: 1, misses: 20, ..TaskReading::default() });
         tasks.remove(2);
         let reading = TaskReading {
@@ -305,7 +305,7 @@ fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
             .into_iter()
             .chain([EventKind::Scanned(scan.into())])
             .chain(after)
-            .for_each(|what| bench.send(1, what));
+            .for_each(|kind| bench.send(1, kind));
         assert_eq!(bench.close(&[]).len(), 1);
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::{Bench, PAGE, bytes, mapping, seeded};
-use crate::types::{EventKind, Fault, LabelRange, Labels, Matcher, RegionRow, Text};
+use crate::types::{EventKind, LabelRange, Labels, Matcher, PageFault, RegionRow, Text};
 
 /// Ranges begin and end at multiples of this, so some cover a page's first byte and some do not.
 const UNIT: u64 = PAGE / 2;
@@ -73,7 +73,7 @@ proptest! {
         }
         bench.close(&[]);
         for offset in &misses {
-            bench.send(1, EventKind::Fault(Fault::miss(address(*offset))));
+            bench.send(1, EventKind::Fault(PageFault::miss(address(*offset))));
         }
         let rows = bench.close(&Vec::from_iter(resident.iter().copied()));
 

@@ -22,7 +22,7 @@ use crate::sys::clock;
 use crate::sys::descriptors::{self, Received};
 use crate::sys::memory::page_size;
 use crate::sys::pagemap::Pagemap;
-use crate::types::{Event, EventKind, Nanos, Occasion, Pid, SECOND};
+use crate::types::{Event, EventKind, Nanos, Pid, SECOND, ScanReason};
 
 const EVERYTHING: Range<u64> = 0..1 << 60;
 
@@ -135,7 +135,7 @@ impl Clerk {
             space.pagemap = Some(pagemap.clone());
         }
         let mut emit = |scan| {
-            let event = Event { time: clock::now(), pid, what: EventKind::Touched(Box::new(scan)) };
+            let event = Event { time: clock::now(), pid, kind: EventKind::Touched(Box::new(scan)) };
             let _ = self.outbox.send(Reply::Scan(event));
         };
         work(
@@ -170,9 +170,9 @@ impl Clerk {
             Ask::Mapped => space.mapped(range, word, looker),
             Ask::Tagged => space.tagged(word, range, looker),
             Ask::Untagged => space.untagged(word, looker),
-            Ask::Discarding => space.look_at_followed(&range, Occasion::Other, looker),
+            Ask::Discarding => space.look_at_followed(&range, ScanReason::Other, looker),
             Ask::Unmapping => {
-                space.look_at_followed(&range, Occasion::Last, looker);
+                space.look_at_followed(&range, ScanReason::Last, looker);
                 space.forget(&range);
             }
             Ask::Populating if word == 1 => space.populating = space.populating.saturating_add(1),
@@ -185,7 +185,7 @@ impl Clerk {
                 space.disarm(&EVERYTHING, looker);
                 space.watch = None;
             }
-            Ask::Leaving => space.look_at_followed(&EVERYTHING, Occasion::Last, looker),
+            Ask::Leaving => space.look_at_followed(&EVERYTHING, ScanReason::Last, looker),
         });
         match ask {
             Ask::Withdrawing => self.warn(Errno::EBUSY),

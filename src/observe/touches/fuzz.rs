@@ -35,7 +35,7 @@ fn garbage_requests_cause_no_panic_and_give_only_well_formed_scans() {
             clerk.answer(Request { sender, ask, address, length, word });
         }
         for reply in replies.try_iter() {
-            let Reply::Scan(Event { what: EventKind::Touched(scan), .. }) = reply else { continue };
+            let Reply::Scan(Event { kind: EventKind::Touched(scan), .. }) = reply else { continue };
             scans += 1;
             for runs in [&scan.touched, &scan.doubtful, &scan.written] {
                 let edges = runs.iter().flat_map(|run| [run.start, run.end]);

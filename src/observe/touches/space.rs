@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::sys::pagemap::Pagemap;
 use crate::sys::userfault::WriteWatch;
-use crate::types::{Occasion, Spans, TouchScan};
+use crate::types::{ScanReason, Spans, TouchScan};
 
 /// Arming takes up to 2 MiB of page tables for each GiB, so a process has only this much armed.
 const MAX_ARMED: u64 = 16 << 30;
@@ -94,14 +94,14 @@ impl Space {
     }
 
     /// Looks at a range, whether it is followed or not.
-    pub fn look(&self, range: Range<u64>, occasion: Occasion, looker: &mut Looker) {
-        let mut scan = TouchScan::new(range.clone(), occasion);
+    pub fn look(&self, range: Range<u64>, reason: ScanReason, looker: &mut Looker) {
+        let mut scan = TouchScan::new(range.clone(), reason);
         // To the kernel, a page that was never armed counts as written.
         for part in self.armed.within(range.clone()) {
             looker.pagemap.take_written(&part, |run| scan.written.push(run));
         }
         let seen = looker.pagemap.present(&range, |run, is_by_fault| {
-            if is_by_fault && occasion != Occasion::Armed {
+            if is_by_fault && reason != ScanReason::Armed {
                 scan.touched.extend(self.armed.within(run.clone()));
                 scan.doubtful.extend(self.armed.gaps(run));
             } else {
@@ -113,15 +113,15 @@ impl Space {
         }
     }
 
-    pub fn look_at_followed(&self, range: &Range<u64>, occasion: Occasion, looker: &mut Looker) {
-        self.followed.within(range.clone()).for_each(|part| self.look(part, occasion, looker));
+    pub fn look_at_followed(&self, range: &Range<u64>, reason: ScanReason, looker: &mut Looker) {
+        self.followed.within(range.clone()).for_each(|part| self.look(part, reason, looker));
     }
 
     pub fn sweep(&self, range: Range<u64>, looker: &mut Looker) {
         if self.populating == 0 {
-            self.look(range, Occasion::Other, looker);
+            self.look(range, ScanReason::Other, looker);
         } else {
-            self.look_at_followed(&range, Occasion::Other, looker);
+            self.look_at_followed(&range, ScanReason::Other, looker);
         }
     }
 
@@ -147,14 +147,14 @@ impl Space {
         self.layout.tags.insert(id, range.clone());
         if !is_in_file {
             // Even if it is followed: an allocator unmaps memory without a hook seeing it.
-            self.look_at_followed(&range, Occasion::Other, looker);
+            self.look_at_followed(&range, ScanReason::Other, looker);
             self.arm(range, u64::MAX, looker);
         }
     }
 
     pub fn untagged(&mut self, id: u64, looker: &mut Looker) {
         let Some(range) = self.layout.tags.remove(&id) else { return };
-        self.look_at_followed(&range, Occasion::Other, looker);
+        self.look_at_followed(&range, ScanReason::Other, looker);
         let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
         if self.layout.files_in(&range).is_empty() && !self.layout.tags.values().any(overlaps) {
             self.disarm(&range, looker);
@@ -182,11 +182,11 @@ impl Space {
         self.registered.insert(range);
         self.armed.insert(head.clone());
         self.armed_bytes += head.end - head.start;
-        self.look(head, Occasion::Armed, looker);
+        self.look(head, ScanReason::Armed, looker);
     }
 
     pub fn disarm(&mut self, range: &Range<u64>, looker: &mut Looker) {
-        self.look_at_followed(range, Occasion::Disarmed, looker);
+        self.look_at_followed(range, ScanReason::Disarmed, looker);
         for (part, watch) in self.registered.within(range.clone()).zip(self.watch.iter().cycle()) {
             let _ = watch.unregister(&part);
         }

@@ -8,7 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 use crate::log::format::escape;
-use crate::types::{Extras, Interval, Kind, Method, RegionRow, Text};
+use crate::types::{CountMethod, Extras, Interval, RegionKind, RegionRow, Text};
 
 /// How many pairs of path and tag have series of their own. Half are kept for those that miss.
 const MAX_LINES: usize = 500;
@@ -95,16 +95,16 @@ impl Table {
             }
             let line = self.lines.entry(key).or_default();
             line.add(row, now);
-            if row.kind != Kind::Anon || row.tag.is_some() {
+            if row.kind != RegionKind::Anon || row.tag.is_some() {
                 line.take_level(row, now);
             }
         }
-        self.unplaced.count(interval.check.misses, &interval.strays);
+        self.unplaced.count(interval.check.misses, &interval.unplaced);
         self.misses += interval.check.misses;
         self.read_bytes += interval.check.read_bytes.get().unwrap_or(0);
         self.lost += interval.check.lost;
         (self.is_estimated, self.has_stalls) =
-            (interval.method == Method::Estimated, interval.detail.stalls);
+            (interval.method == CountMethod::Estimated, interval.detail.stalls);
     }
 
     fn labelled(&self) -> Vec<([(&str, String); 2], &Line)> {

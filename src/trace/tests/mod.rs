@@ -14,7 +14,7 @@ use super::stacks::Calls;
 use super::{Error, Reader};
 use crate::observe::procfs::Procfs;
 use crate::types::{
-    Backing, Code, Fault, FileId, Mapping, Note, Place, TraceEvent, TraceEventKind,
+    Backing, Code, FileId, Mapping, Note, PageFault, Place, TraceEvent, TraceEventKind,
 };
 
 /// Three blocks of [`traced`], as format 1 has them. It is never to be written again.
@@ -33,7 +33,7 @@ fn code() -> Code {
 /// The fault with this number. The numbers go round all the cases.
 fn traced(n: u64, code: &Code) -> TraceEvent {
     let offset = n * 7919 % 1000 * 4097;
-    let fault = Fault {
+    let fault = PageFault {
         address: (1 << 46) + offset,
         ip: if n % 5 == 4 { u64::MAX - n } else { 0x5000 + n % 7 },
         tid: 10 + n as u32 % 2,
@@ -54,7 +54,7 @@ fn traced(n: u64, code: &Code) -> TraceEvent {
         time: 50 + (n ^ 1),
         pid: 10,
         code: code.clone(),
-        what: TraceEventKind::Fault { fault, place },
+        kind: TraceEventKind::Fault { fault, place },
     }
 }
 
@@ -72,8 +72,8 @@ fn encoder() -> Encoder {
 /// Writing the block with the number `failing` fails.
 fn written(failing: Option<u64>) -> Vec<u8> {
     let (mut encoder, code, mut bytes) = (encoder(), code(), [SIGNATURE, &[VERSION]].concat());
-    let what = TraceEventKind::Named { tid: 11, name: b"worker"[..].into() };
-    encoder.add(TraceEvent { what, ..traced(0, &code) }, None);
+    let kind = TraceEventKind::Named { tid: 11, name: b"worker"[..].into() };
+    encoder.add(TraceEvent { kind, ..traced(0, &code) }, None);
     for block in 0..3 {
         (100 * block..100 * (block + 1))
             .for_each(|n| encoder.add(traced(n, &code), calls(n).as_ref()));
@@ -87,7 +87,7 @@ fn written(failing: Option<u64>) -> Vec<u8> {
 
 fn assert_faults(reader: &mut Reader<&[u8]>, numbers: impl Iterator<Item = u64>) {
     for n in numbers {
-        let TraceEventKind::Fault { fault, place } = traced(n, &code()).what else {
+        let TraceEventKind::Fault { fault, place } = traced(n, &code()).kind else {
             unreachable!()
         };
         let read = reader.next().unwrap().unwrap();

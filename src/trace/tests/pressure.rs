@@ -33,11 +33,11 @@ fn a_stuck_disk_costs_stacks_and_then_faults_and_both_are_counted() {
     let code = code();
     let with_stack = |n| {
         let item = traced(n, &code);
-        let TraceEventKind::Fault { fault, .. } = item.what else { unreachable!() };
+        let TraceEventKind::Fault { fault, .. } = item.kind else { unreachable!() };
         let (tid, address, ip) = (fault.tid, fault.address, fault.ip);
         let (sp, frame_pointer, link_register, bytes) = <_>::default();
         let copy = StackCopy { tid, address, ip, sp, frame_pointer, link_register, bytes };
-        let stack = TraceEvent { what: TraceEventKind::Stack(copy.into()), ..item.clone() };
+        let stack = TraceEvent { kind: TraceEventKind::Stack(copy.into()), ..item.clone() };
         if n % 3 == 1 { [stack, item] } else { [item, stack] }
     };
     let (bytes, warnings) = through_a_pipe(true, |tracer| {
@@ -61,7 +61,7 @@ fn tags_without_end_renew_the_tables() {
     let code = code();
     let tagged = |n| {
         let mut item = traced(0, &code);
-        if let TraceEventKind::Fault { place: Some(place), .. } = &mut item.what {
+        if let TraceEventKind::Fault { place: Some(place), .. } = &mut item.kind {
             place.tag = Some(name(n).into());
         }
         item

@@ -74,8 +74,8 @@ fn registry() -> MutexGuard<'static, Registry> {
 }
 
 impl Queue {
-    fn post(&mut self, what: EventKind) {
-        self.events.push((clock::now(), what));
+    fn post(&mut self, kind: EventKind) {
+        self.events.push((clock::now(), kind));
         if self.events.len() == WAKE_AT {
             let _ = self.bell.try_send(());
         }
@@ -168,7 +168,7 @@ impl Mailbox {
         let events = std::mem::take(&mut queue.events);
         drop(registry);
         let count = events.len();
-        events.into_iter().for_each(|(time, what)| emit(Event { time, pid: self.pid, what }));
+        events.into_iter().for_each(|(time, kind)| emit(Event { time, pid: self.pid, kind }));
         count
     }
 }
@@ -200,7 +200,7 @@ mod tests {
         let late = new_tag();
 
         let mut known = FxHashSet::default();
-        let count = mailbox.drain(|event| match event.what {
+        let count = mailbox.drain(|event| match event.kind {
             EventKind::Tagged(tag) => assert!(known.insert(tag.id)),
             EventKind::Untagged(id) => assert!(known.remove(&id)),
             other => panic!("{other:?}"),

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{CAPACITY, Queue, registry};
-use crate::observe::mailbox::journal::Journal;
 use crate::observe::maps;
 use crate::observe::procfs::Procfs;
+use crate::observe::registry::journal::Journal;
 use crate::sys::clock;
 use crate::types::{Error, failed_to};
-use crate::types::{EventKind, Nanos, Occasion, TouchScan};
+use crate::types::{EventKind, Nanos, ScanReason, TouchScan};
 
 /// A trap, and how much of it one recorder has been told.
 #[derive(Clone)]
@@ -22,8 +22,8 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    fn event(&self, occasion: Occasion, doubtful: &[Range<u64>]) -> EventKind {
-        let scan = TouchScan::new(self.journal.addresses.clone(), occasion);
+    fn event(&self, reason: ScanReason, doubtful: &[Range<u64>]) -> EventKind {
+        let scan = TouchScan::new(self.journal.addresses.clone(), reason);
         EventKind::Touched(TouchScan { doubtful: doubtful.into(), ..scan }.into())
     }
 
@@ -33,12 +33,12 @@ impl Feed {
         let entries = self.journal.after(self.sent);
         self.sent += entries.len();
         events.extend(entries.map(|entry| {
-            let mut scan = TouchScan::new(entry.page.clone(), Occasion::Other);
+            let mut scan = TouchScan::new(entry.page.clone(), ScanReason::Other);
             scan.touched.push(entry.page);
             (entry.time.max(self.since), EventKind::Touched(scan.into()))
         }));
         let all = std::slice::from_ref(&self.journal.addresses);
-        let end = |time: Nanos| (time.max(self.since), self.event(Occasion::Disarmed, all));
+        let end = |time: Nanos| (time.max(self.since), self.event(ScanReason::Disarmed, all));
         events.extend(failure.map(|(time, _)| end(*time)));
         failure.is_none()
     }
@@ -47,7 +47,7 @@ impl Feed {
 impl Queue {
     /// The recorder gets the entries from `feed.sent` on.
     fn follow(&mut self, feed: Feed) {
-        self.events.push((feed.since, feed.event(Occasion::Armed, &feed.unseen)));
+        self.events.push((feed.since, feed.event(ScanReason::Armed, &feed.unseen)));
         self.traps.push(feed);
     }
 
@@ -100,7 +100,7 @@ impl Drop for Announcement {
             if let Some(index) = queue.traps.iter().position(is_ours) {
                 let mut feed = queue.traps.swap_remove(index);
                 if feed.pass_on(&mut queue.events) {
-                    queue.post(feed.event(Occasion::Disarmed, &[]));
+                    queue.post(feed.event(ScanReason::Disarmed, &[]));
                 }
             }
         }
