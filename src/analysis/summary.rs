@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::log::Method;
 use crate::sys::memory::page_size;
-use crate::types::{self, Interval, RegionKind, RegionRow};
+use crate::types::{self, Interval, NoteKey, RegionKind, RegionRow};
 
 /// A recording's counts, from its start until it was asked.
 #[derive(Clone, Debug)]
@@ -111,7 +111,7 @@ impl Summary {
             types::CountMethod::LowerBound => self.method = Method::LowerBound,
             types::CountMethod::Estimated => self.method = Method::Estimated,
         }
-        let warnings = interval.notes.iter().filter(|note| note.key == "warning");
+        let warnings = interval.notes.iter().filter(|note| note.key == NoteKey::Warning);
         self.warnings.extend(warnings.map(|note| String::from_utf8_lossy(&note.value).into()));
     }
 

@@ -7,7 +7,7 @@ use crate::analysis::Summary;
 use crate::model::MAX_TAGS;
 use crate::sys::clock;
 use crate::trace::writer::Tracer;
-use crate::types::{CheckRow, Event, EventKind, Interval, Note};
+use crate::types::{CheckRow, Event, EventKind, Interval, Note, NoteKey};
 
 impl Engine {
     /// The summary as it would be if the interval ended now, but without samples.
@@ -71,15 +71,15 @@ impl Engine {
         }
         let census = &self.intake.census;
         last.notes.extend(census.wait_status.map(|status| match status & 0x7f {
-            0 => Note::new("exit", status >> 8 & 0xff),
-            signal => Note::new("signal", signal),
+            0 => Note::new(NoteKey::Exit, status >> 8 & 0xff),
+            signal => Note::new(NoteKey::Signal, signal),
         }));
         let alive: Vec<_> = census.others_running().take(1000).map(|pid| pid.to_string()).collect();
-        last.notes.extend((!alive.is_empty()).then(|| Note::new("alive", alive.join(" "))));
+        last.notes.extend((!alive.is_empty()).then(|| Note::new(NoteKey::Alive, alive.join(" "))));
         let is_exact = census.tasks.is_complete()
             && counters.is_some_and(|c| c.task_misses == self.ledger.total());
-        last.notes.push(Note::new("total", if is_exact { "exact" } else { "partial" }));
-        last.notes.push(Note::new("end", reason));
+        last.notes.push(Note::new(NoteKey::Total, if is_exact { "exact" } else { "partial" }));
+        last.notes.push(Note::new(NoteKey::End, reason));
 
         let written = self.outputs.finish(last).and_then(|summary| traced.map(|_| summary));
         // Before the events are closed, which takes the kernel a while.

@@ -3,11 +3,11 @@
 use nix::errno::Errno;
 
 use crate::log::format::VERSION;
+use crate::log::render::seconds;
 use crate::observe::denial::Denial;
 use crate::observe::perf::Perf;
-use crate::output::writer::seconds;
 use crate::sys::memory::page_size;
-use crate::types::{Detail, Note, Pid, Text, Unseen};
+use crate::types::{Detail, Note, NoteKey, Pid, Text, Unseen};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
@@ -32,21 +32,21 @@ impl Notes {
     ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let mut waiting = vec![
-            Note::new("format", VERSION),
-            Note::new("version", env!("CARGO_PKG_VERSION")),
+            Note::new(NoteKey::Format, VERSION),
+            Note::new(NoteKey::Version, env!("CARGO_PKG_VERSION")),
             command,
-            Note::new("interval", seconds(step_millis, step_millis)),
-            Note::new("host", host.trim_end()),
-            Note::new("page_size", page_size()),
+            Note::new(NoteKey::Interval, seconds(step_millis, step_millis)),
+            Note::new(NoteKey::Host, host.trim_end()),
+            Note::new(NoteKey::PageSize, page_size()),
             Note::new(
-                "perf",
+                NoteKey::Perf,
                 perf.map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" }),
             ),
-            Note::new("misses_before", misses_before),
+            Note::new(NoteKey::MissesBefore, misses_before),
         ];
         let detail = perf.map(|perf| perf.detail).unwrap_or_default();
-        waiting.extend(detail.stalls.then(|| Note::new("stalls", "on")));
-        waiting.extend(detail.minor_faults.then(|| Note::new("faults", "all")));
+        waiting.extend(detail.stalls.then(|| Note::new(NoteKey::Stalls, "on")));
+        waiting.extend(detail.minor_faults.then(|| Note::new(NoteKey::Faults, "all")));
         Self { waiting, ..Self::default() }
     }
 
@@ -70,7 +70,7 @@ impl Notes {
         };
         if self.unseen <= MAX_UNSEEN {
             self.add(Note {
-                key: "warning",
+                key: NoteKey::Warning,
                 value: [b"no residency for ", path, b": ", why.as_bytes()].concat(),
             });
         } else if self.unseen == MAX_UNSEEN + 1 {
@@ -114,7 +114,7 @@ pub(crate) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
         value.truncate(8000);
         value.extend(b" ...");
     }
-    Note { key: "command", value }
+    Note { key: NoteKey::Command, value }
 }
 
 /// The warning about labels that named no part of any mapping, if there are any.

@@ -11,11 +11,11 @@ use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
 #[cfg(feature = "metrics")]
 use crate::output::metrics::{Metrics, Port};
-use crate::output::rotation::shelve;
+use crate::output::rotation::archive;
 use crate::output::writer::Writer;
 use crate::sys::sandbox;
-use crate::trace::writer::{TraceFile, Tracer};
-use crate::types::{Interval, Note, Pid};
+use crate::trace::writer::{TraceFile, TraceOptions, Tracer};
+use crate::types::{Interval, Note, NoteKey, Pid};
 
 /// The outputs, opened but without their threads.
 #[derive(Default)]
@@ -65,7 +65,13 @@ impl Opened {
             writer: self.log.map(writer).transpose()?,
             tracer: self
                 .trace
-                .map(|file| Tracer::start(file, procfs, config.stacks, is_hurried))
+                .map(|file| {
+                    Tracer::start(
+                        file,
+                        procfs,
+                        TraceOptions { has_stacks: config.stacks, is_awaited: is_hurried },
+                    )
+                })
                 .transpose()?,
             #[cfg(feature = "metrics")]
             metrics: self.port.map(Metrics::start).transpose()?,
@@ -80,7 +86,7 @@ fn create_log(path: &Path, config: &Config) -> io::Result<LogFile> {
         && LogFile::is_closed_log(path)
         && sandbox::survives_rotating()
     {
-        shelve(&std::path::absolute(path)?, config.keep)?;
+        archive(&std::path::absolute(path)?, config.keep)?;
     }
     LogFile::create(path)
 }
@@ -99,8 +105,8 @@ impl Outputs {
         let threads = self
             .writer
             .iter()
-            .map(|writer| writer.tid)
-            .chain(self.tracer.iter().flat_map(|tracer| tracer.tids.iter().copied()));
+            .map(|writer| writer.tid())
+            .chain(self.tracer.iter().flat_map(|tracer| tracer.tids().iter().copied()));
         #[cfg(feature = "metrics")]
         let threads = threads.chain(self.metrics.iter().map(Metrics::tid));
         threads.collect()
@@ -110,7 +116,7 @@ impl Outputs {
     pub fn note(&self) -> Option<Note> {
         #[cfg(feature = "metrics")]
         if let Some(metrics) = &self.metrics {
-            return Some(Note::new("metrics", metrics.address));
+            return Some(Note::new(NoteKey::Metrics, metrics.address));
         }
         None
     }

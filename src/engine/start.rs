@@ -30,8 +30,9 @@ use crate::protocol::shared::flag;
 use crate::sys::memory::{keep_heap_small, page_size};
 use crate::sys::sandbox::{self, Survivable};
 use crate::sys::{clock, descriptors, thread};
+use crate::trace::writer::Origin;
 use crate::types::failed_to;
-use crate::types::{Labels, Note, Pid};
+use crate::types::{Labels, Note, NoteKey, Pid};
 
 /// Whom to record, and what this host allows.
 #[derive(Clone, Copy)]
@@ -110,7 +111,7 @@ impl Setup {
     }
 
     pub fn log_path(&self) -> std::path::PathBuf {
-        self.opened.log.as_ref().map(|log| log.path.clone()).unwrap_or_default()
+        self.opened.log.as_ref().map(|log| log.path().to_path_buf()).unwrap_or_default()
     }
 
     /// Also returns what the user should be told at once.
@@ -184,7 +185,7 @@ impl Setup {
         self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
 
         if let Some(toucher) = &toucher {
-            notes.add(Note::new("touches", "on"));
+            notes.add(Note::new(NoteKey::Touches, "on"));
             notes.add(Note::warning(if toucher.takes_requests() {
                 READAHEAD_WARNING
             } else {
@@ -193,7 +194,8 @@ impl Setup {
         }
         outputs.note().into_iter().for_each(|note| notes.add(note));
         if let Some(tracer) = &mut outputs.tracer {
-            tracer.begin((schedule.began, schedule.began_unix), detail, notes.waiting());
+            let origin = Origin { monotonic: schedule.began, unix: schedule.began_unix };
+            tracer.begin(origin, detail, notes.waiting());
             model.begin_tracing(detail.minor_faults);
             name_threads(&mut model, &census, schedule.began);
         }
@@ -267,7 +269,7 @@ impl Setup {
             return None;
         };
         door.header().advice.post(rules, crate::observe::headroom::bytes().unwrap_or(0) / 2);
-        Some(Note::new("advise", rules))
+        Some(Note::new(NoteKey::Advise, rules))
     }
 
     fn brief_shim(&self, has_perf: bool, namespace: u32, touch_flags: u32) {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::MAX_BYTES;
-use crate::log::{self, dialect::hint};
+use crate::log::{self, cells::hint};
 use crate::types::MAX_NAME;
 
 const HEADER: &str = "path,offset,length,label";

@@ -14,7 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::error::{Cause, Error, Problem};
 pub(crate) use self::paths::Paths;
-use crate::log::dialect::{self, Found, Records, Table, excerpt};
+use crate::log::cells::{self, Found, Records, Table, excerpt};
 use crate::types::{LabelRange, Labels, MAX_NAME, Text};
 
 const COLUMNS: [&str; 4] = ["path", "offset", "length", "label"];
@@ -51,7 +51,7 @@ fn parse(input: impl Read + Send + 'static) -> Result<Labels, Cause> {
         let mut add = || {
             let cells @ [path, offset, length, label] = layout.cells(&records)?;
             // Files that were joined repeat their header.
-            if cells.iter().zip(COLUMNS).all(|(cell, column)| dialect::is_named(cell, column)) {
+            if cells.iter().zip(COLUMNS).all(|(cell, column)| cells::is_named(cell, column)) {
                 return Ok(());
             }
             count += 1;
@@ -104,7 +104,7 @@ impl Layout {
                 table.place(column)?.ok_or_else(|| Cause::Line(table.records.line(), missing()))?;
         }
         let header = table.records.cells();
-        let last = header.iter().rposition(|cell| !dialect::trim(cell).is_empty()).unwrap_or(0);
+        let last = header.iter().rposition(|cell| !cells::trim(cell).is_empty()).unwrap_or(0);
         // An extra column that is left empty would hide a label that a separator has split.
         let most = if places.contains(&last) { usize::MAX } else { header.len() };
         Ok(Self { places, named: last + 1, most })
@@ -117,25 +117,25 @@ impl Layout {
             return Err(Problem::Quote);
         }
         let (found, expected) = (row.len(), self.named);
-        if found > self.most || (expected..found).any(|at| !dialect::trim(row.get(at)).is_empty()) {
+        if found > self.most || (expected..found).any(|at| !cells::trim(row.get(at)).is_empty()) {
             return Err(Problem::ManyCells { found, expected });
         }
         if self.places.iter().any(|&place| place >= found) {
             return Err(Problem::FewCells { found, expected });
         }
-        Ok(self.places.map(|place| dialect::trim(row.get(place))))
+        Ok(self.places.map(|place| cells::trim(row.get(place))))
     }
 }
 
 fn number(column: &'static str, cell: &[u8], separator: u8) -> Result<u64, Problem> {
-    dialect::number_or_hex(cell, separator).ok_or_else(|| match cell {
+    cells::number_or_hex(cell, separator).ok_or_else(|| match cell {
         [] => Problem::Empty(column),
         _ => Problem::Number { column, found: excerpt(cell) },
     })
 }
 
 fn text<'a>(column: &'static str, cell: &'a [u8]) -> Result<&'a str, Problem> {
-    match dialect::text(cell) {
+    match cells::text(cell) {
         Some("") => Err(Problem::Empty(column)),
         Some(text) => Ok(text),
         None => Err(Problem::Encoding { column, found: excerpt(cell) }),

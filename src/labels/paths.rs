@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern};
 use rustc_hash::FxHashMap;
 
 use super::error::Problem;
-use crate::log::dialect::excerpt;
+use crate::log::cells::excerpt;
 use crate::log::format::escape;
 use crate::types::Matcher;
 

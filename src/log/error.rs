@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::dialect::hint;
+use super::cells::hint;
 use super::format::VERSION;
 
 /// Why a log could not be read. Lines count from 1.

@@ -13,7 +13,7 @@ use super::format::COLUMNS;
 /// A log or a trace, or a pipe or terminal that stands in for one.
 #[derive(Debug)]
 pub(crate) struct LogFile {
-    pub path: PathBuf,
+    path: PathBuf,
     file: File,
     /// The length of what has been written whole. `None` for a stream.
     length: Option<u64>,
@@ -81,6 +81,15 @@ impl LogFile {
                 !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
                     && starts_with(&file, COLUMNS[..8].join(",").as_bytes())
             })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Takes note that the file now has another name.
+    pub fn moved_to(&mut self, path: &Path) {
+        self.path = path.into();
     }
 
     pub fn length(&self) -> u64 {

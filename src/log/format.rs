@@ -1,6 +1,9 @@
 //! What the writer and the reader must agree on: the columns, and how text is spelled.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 /// The value of the note `format=`.
 pub(crate) const VERSION: u32 = 1;
@@ -72,14 +75,25 @@ pub(crate) fn escaped(bytes: &[u8]) -> impl Iterator<Item = char> {
         .flatten()
 }
 
-/// Undoes [`escape`] for a path.
-pub(crate) fn unescape(text: &str) -> std::path::PathBuf {
-    let mut parts = text.split("\\x");
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(2)) {
-        bytes.extend(u8::from_str_radix(digits, 16).into_iter().chain(rest.bytes()));
+/// Undoes [`escape`]. A backslash that starts no `\xNN` stands for itself.
+pub(crate) fn unescape(text: &str) -> Vec<u8> {
+    let mut pieces = text.split('\\');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        let digits = piece.strip_prefix('x').and_then(|rest| rest.get(..2));
+        let (byte, rest) = match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => (byte, &piece[3..]),
+            None => (b'\\', piece),
+        };
+        bytes.push(byte);
+        bytes.extend(rest.bytes());
     }
-    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into()
+    bytes
+}
+
+/// The file that a `path` cell names.
+pub(crate) fn unescape_path(text: &str) -> PathBuf {
+    OsString::from_vec(unescape(text)).into()
 }
 
 /// Puts `'` before text that a spreadsheet would not keep as text.

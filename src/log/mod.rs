@@ -1,6 +1,6 @@
 //! The CSV log. `docs/log.md` describes the format.
 
-pub(crate) mod dialect;
+pub(crate) mod cells;
 mod error;
 pub(crate) mod file;
 pub(crate) mod format;

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::iter::FusedIterator;
 use std::path::Path;
 
-use super::dialect::{self, Found, Records, Table, excerpt};
+use super::cells::{self, Found, Records, Table, excerpt};
 use super::format::{COLUMNS, VERSION};
 use super::{Error, Kind, Method, Row};
 
@@ -78,7 +78,7 @@ impl Reader {
         for (place, column) in places.iter_mut().zip(COLUMNS) {
             *place = table.place(column)?;
         }
-        let is_padded = header.iter().any(|cell| dialect::trim(cell) != cell);
+        let is_padded = header.iter().any(|cell| cells::trim(cell) != cell);
         Ok(Self {
             places,
             width: header.len(),
@@ -140,7 +140,7 @@ impl Reader {
             ("note", Kind::Note),
         ];
         let cell = self.cell(column!(kind));
-        Ok(kinds.into_iter().find(|(name, _)| dialect::is_named(cell, name)).map(|(_, kind)| kind))
+        Ok(kinds.into_iter().find(|(name, _)| cells::is_named(cell, name)).map(|(_, kind)| kind))
     }
 
     /// Comes before the other cells are parsed, since a newer format may spell them differently.
@@ -161,15 +161,15 @@ impl Reader {
         }
         macro_rules! texts {
             ($($name:ident),*) => {
-                $(assign(&mut row.$name, self.parse(column!($name), "UTF-8", dialect::text)?);)*
+                $(assign(&mut row.$name, self.parse(column!($name), "UTF-8", cells::text)?);)*
             };
         }
-        row.time = dialect::seconds(self.cell(column!(time)))
+        row.time = cells::seconds(self.cell(column!(time)))
             .ok_or_else(|| self.bad_cell(column!(time), "a time in Unix seconds"))?;
         row.pid =
             self.parse(column!(pid), "a process id", |cell| self.number(cell)?.try_into().ok())?;
         row.address = self.parse(column!(address), "an address", |cell| {
-            dialect::number_or_hex(dialect::trim(cell), self.records.cells().separator)
+            cells::number_or_hex(cells::trim(cell), self.records.cells().separator)
         })?;
         row.ended =
             self.parse(column!(ended), "1 or empty", |cell| self.number(cell))?.unwrap_or(0) != 0;
@@ -184,11 +184,11 @@ impl Reader {
 
     fn cell(&self, column: usize) -> &[u8] {
         let cell = self.places[column].map_or(&[][..], |place| self.records.cells().get(place));
-        if self.is_padded { dialect::trim(cell) } else { cell }
+        if self.is_padded { cells::trim(cell) } else { cell }
     }
 
     fn number(&self, cell: &[u8]) -> Option<u64> {
-        dialect::number(cell, self.records.cells().separator)
+        cells::number(cell, self.records.cells().separator)
     }
 
     fn parse<'a, T>(
@@ -232,7 +232,7 @@ fn method(cell: &[u8]) -> Option<Method> {
         return None;
     }
     let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
-    let method = known.into_iter().find(|method| dialect::is_named(cell, method.as_str()));
+    let method = known.into_iter().find(|method| cells::is_named(cell, method.as_str()));
     Some(method.unwrap_or(Method::Estimated))
 }
 

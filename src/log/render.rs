@@ -8,24 +8,6 @@ use crate::types::{
     CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
 };
 
-/// Notes that describe the recording come before an interval's rows, and all others after them.
-pub(crate) const OPENING: &[&str] = &[
-    "format",
-    "version",
-    "command",
-    "interval",
-    "host",
-    "page_size",
-    "perf",
-    "misses_before",
-    "stalls",
-    "faults",
-    "touches",
-    "metrics",
-    "part",
-    "gap",
-];
-
 /// Milliseconds as seconds, with the decimals that multiples of `step` need.
 pub(crate) fn seconds(millis: u64, step: u64) -> String {
     let decimals = [1000, 100, 10].iter().take_while(|unit| !step.is_multiple_of(**unit)).count();
@@ -50,7 +32,7 @@ pub(crate) fn interval(
         interval,
     };
     let notes =
-        |opening| interval.notes.iter().filter(move |note| OPENING.contains(&note.key) == opening);
+        |opening| interval.notes.iter().filter(move |note| note.key.precedes_rows() == opening);
     notes(true).try_for_each(|note| rows.note(note))?;
     interval.rows.iter().try_for_each(|row| rows.region(row))?;
     rows.check()?;
@@ -151,7 +133,7 @@ impl Rows<'_, '_> {
     }
 
     fn note(&mut self, note: &Note) -> csv::Result<()> {
-        self.text(column!(b"note"), &[note.key.as_bytes(), &note.value].join(&b'='));
+        self.text(column!(b"note"), &[note.key.as_str().as_bytes(), &note.value].join(&b'='));
         self.finish("note", self.interval.pid, &self.interval.process)
     }
 

@@ -9,9 +9,8 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::log::file::LogFile;
-use crate::log::render::OPENING;
 use crate::sys::sandbox;
-use crate::types::{CheckRow, Interval, Measure, Note};
+use crate::types::{CheckRow, Interval, Measure, Note, NoteKey};
 
 /// How many intervals a full file may wait for one after which its counters and its misses agree.
 const MAX_WAIT: u32 = 100;
@@ -44,7 +43,7 @@ pub(crate) struct Rotation {
 impl Rotation {
     /// `None` for a log that has no plain name of its own, such as a pipe or `/dev/fd/3`.
     pub fn new(log: &LogFile, limits: Limits) -> Option<Self> {
-        let path = std::path::absolute(&log.path).ok()?;
+        let path = std::path::absolute(log.path()).ok()?;
         let is_possible =
             limits.bytes != u64::MAX && log.is_at(&path) && sandbox::survives_rotating();
         is_possible.then_some(Self {
@@ -62,23 +61,20 @@ impl Rotation {
 
     /// Gives an interval the notes that its place in the live file calls for.
     pub fn prepare(&mut self, interval: &mut Interval) {
-        let is_lasting = |note: &&Note| {
-            note.key == "warning"
-                || (OPENING.contains(&note.key) && !["misses_before", "gap"].contains(&note.key))
-        };
+        let is_lasting = |note: &&Note| note.key.is_repeated();
         let opening = self
             .opening
             .get_or_insert_with(|| interval.notes.iter().filter(is_lasting).cloned().collect());
         if std::mem::take(&mut self.is_fresh) {
             interval
                 .notes
-                .splice(..0, opening.iter().cloned().chain([Note::new("part", self.part)]));
+                .splice(..0, opening.iter().cloned().chain([Note::new(NoteKey::Part, self.part)]));
         }
         let is_balanced = self.excess(interval).1 == 0;
         for note in interval
             .notes
             .iter_mut()
-            .filter(|note| note.key == "total" && self.part > 1 && !is_balanced)
+            .filter(|note| note.key == NoteKey::Total && self.part > 1 && !is_balanced)
         {
             note.value = "partial".into();
         }
@@ -99,7 +95,7 @@ impl Rotation {
     /// file, and the counts that belong there: the counters are read a moment after an interval's end.
     pub fn close(&mut self, log: &LogFile, interval: &mut Interval) -> Option<(LogFile, CheckRow)> {
         if log.length() < self.limits.bytes
-            || interval.notes.iter().any(|note| note.key == "end")
+            || interval.notes.iter().any(|note| note.key == NoteKey::End)
             || !log.is_at(&self.path)
         {
             return None;
@@ -127,7 +123,9 @@ impl Rotation {
         let counter_misses = hold_back(&mut interval.check.counter_misses, counter);
         let task_misses = hold_back(&mut interval.check.task_misses, task);
         let total = if self.excess(interval).1 == 0 { "exact" } else { "partial" };
-        interval.notes.extend([Note::new("total", total), Note::new("end", "rotated")]);
+        interval
+            .notes
+            .extend([Note::new(NoteKey::Total, total), Note::new(NoteKey::End, "rotated")]);
         Some((next, CheckRow { counter_misses, task_misses, ..CheckRow::default() }))
     }
 
@@ -149,16 +147,16 @@ impl Rotation {
     pub fn turn(&mut self, next: &mut LogFile) -> io::Result<()> {
         (self.part, self.is_fresh) = (self.part + 1, true);
         (self.misses, self.counter_misses, self.task_misses) = (0, 0, 0);
-        shelve(&self.path, self.limits.keep)?;
-        rename(&next.path, &self.path)?;
-        next.path.clone_from(&self.path);
+        archive(&self.path, self.limits.keep)?;
+        rename(next.path(), &self.path)?;
+        next.moved_to(&self.path);
         Ok(())
     }
 
     /// Takes back [`Self::close`], for an interval that could not be written.
     pub fn abandon(next: LogFile, interval: &mut Interval) {
-        interval.notes.retain(|note| !["total", "end"].contains(&note.key));
-        let _ = unlinkat(AT_FDCWD, &next.path, UnlinkatFlags::NoRemoveDir);
+        interval.notes.retain(|note| ![NoteKey::Total, NoteKey::End].contains(&note.key));
+        let _ = unlinkat(AT_FDCWD, next.path(), UnlinkatFlags::NoRemoveDir);
     }
 
     fn sibling(&self, word: &str) -> PathBuf {
@@ -184,7 +182,7 @@ fn rename(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Gives a closed log the next number, and deletes the oldest numbered logs beyond `keep`.
-pub(crate) fn shelve(path: &Path, keep: usize) -> io::Result<()> {
+pub(crate) fn archive(path: &Path, keep: usize) -> io::Result<()> {
     let numbered = |number: u64| sibling(path, &format!("part{number:06}"));
     let prefix = OsString::from_iter([path.file_stem().unwrap_or_default(), OsStr::new(".part")]);
     let number_of = |entry: std::fs::DirEntry| {

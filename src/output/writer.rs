@@ -9,11 +9,9 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::rotation::{Limits, Rotation};
 use crate::log::file::LogFile;
-use crate::log::render;
+use crate::log::render::{self, seconds};
 use crate::sys::thread;
-use crate::types::{CheckRow, Interval, Note, Pid};
-
-pub(crate) use render::seconds;
+use crate::types::{CheckRow, Interval, Note, NoteKey, Pid};
 
 /// What may wait for the writer. Past either limit, intervals are dropped.
 const MAX_INTERVALS: usize = 1024;
@@ -37,7 +35,7 @@ impl Arrears {
         check.task_misses = check.task_misses.plus(owed.task_misses);
         check.read_bytes = check.read_bytes.plus(owed.read_bytes);
         check.lost += owed.lost;
-        interval.notes.splice(..0, notes.into_iter().filter(|note| note.key != "gap"));
+        interval.notes.splice(..0, notes.into_iter().filter(|note| note.key != NoteKey::Gap));
     }
 }
 
@@ -58,7 +56,10 @@ impl Sink {
             // First, since `end` has to be the last row.
             interval.notes.insert(
                 0,
-                Note::new("gap", seconds(interval.unix_millis - self.expected, self.step_millis)),
+                Note::new(
+                    NoteKey::Gap,
+                    seconds(interval.unix_millis - self.expected, self.step_millis),
+                ),
             );
         }
         self.rotation.iter_mut().for_each(|rotation| rotation.prepare(&mut interval));
@@ -90,7 +91,7 @@ pub(crate) struct Writer {
     /// Disconnects when the thread ends.
     ended: Receiver<()>,
     patience: Duration,
-    pub tid: Pid,
+    tid: Pid,
 }
 
 impl Writer {
@@ -120,7 +121,7 @@ impl Writer {
                 if let Err(error) = sink.write(interval) {
                     let _ = failure.set(format!(
                         "could not write all of the log {:?}: {error}",
-                        sink.log.path
+                        sink.log.path()
                     ));
                 }
             }
@@ -136,6 +137,10 @@ impl Writer {
             patience,
             tid,
         })
+    }
+
+    pub fn tid(&self) -> Pid {
+        self.tid
     }
 
     /// Never waits.

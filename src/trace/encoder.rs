@@ -25,11 +25,17 @@ const MAX_NOTE: usize = 64 << 10;
 /// Threads whose end was lost would add up. Past this many, all names are forgotten.
 const MAX_NAMES: usize = 1 << 18;
 
+/// When the recording began, by both clocks.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub monotonic: Nanos,
+    pub unix: Nanos,
+}
+
 /// What a recording's trace begins with.
 #[derive(Default)]
 pub(super) struct Opening {
-    /// One moment, on the monotonic clock and since the Unix epoch.
-    pub origin: (Nanos, Nanos),
+    pub origin: Origin,
     pub detail: Detail,
     pub notes: Vec<Note>,
 }
@@ -40,11 +46,11 @@ impl Opening {
         let parts = u64::from(minor_faults) | u64::from(stalls) << 1 | u64::from(stacks) << 2;
         let notes = &self.notes[..self.notes.len().min(MAX_NOTES)];
         let start = Fields::default()
-            .numbers([self.origin.1, page_size(), parts])
+            .numbers([self.origin.unix, page_size(), parts])
             .bytes(std::env::consts::ARCH.as_bytes())
             .numbers([notes.len() as u64]);
         notes.iter().fold(start, |fields, Note { key, value }| {
-            fields.bytes(key.as_bytes()).bytes(&value[..value.len().min(MAX_NOTE)])
+            fields.bytes(key.as_str().as_bytes()).bytes(&value[..value.len().min(MAX_NOTE)])
         })
     }
 }
@@ -111,7 +117,7 @@ impl Encoder {
                 | bit(fault.has_slept, flag::SLEPT)
                 | bit(fault.took.get().is_some(), flag::TIMED),
         );
-        times.put(step_to(&mut block.last_time, time.wrapping_sub(self.opening.origin.0)));
+        times.put(step_to(&mut block.last_time, time.wrapping_sub(self.opening.origin.monotonic)));
         let name = self.names.get(&fault.tid).unwrap_or(&self.no_name);
         threads.put(tables.thread(pid, fault.tid, name, &code));
         let area = place.map_or(0, |place| tables.area(pid, &code, fault.address, place));

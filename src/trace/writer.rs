@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rustc_hash::FxHashSet;
 
 use super::Losses;
+pub(crate) use super::encoder::Origin;
 use super::encoder::{Encoder, Opening};
 use super::format::{SIGNATURE, VERSION};
 use super::stacks::{self, Answers, Calls, Pairing, Questions};
@@ -33,6 +34,13 @@ impl TraceFile {
         let start = [SIGNATURE, &[VERSION]].concat();
         LogFile::create_as(path, "trace", start, SIGNATURE.len()).map(Self)
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TraceOptions {
+    pub has_stacks: bool,
+    /// Whether a program will wait at its exit for [`Tracer::finish`].
+    pub is_awaited: bool,
 }
 
 enum Message {
@@ -63,16 +71,14 @@ pub(crate) struct Tracer {
     outcome: Receiver<Result<Losses, String>>,
     patience: Duration,
     grace: Nanos,
-    pub tids: Vec<Pid>,
+    tids: Vec<Pid>,
 }
 
 impl Tracer {
-    /// `is_awaited` if a program will wait at its exit for [`Self::finish`].
     pub fn start(
         TraceFile(file): TraceFile,
         procfs: Procfs,
-        has_stacks: bool,
-        is_awaited: bool,
+        TraceOptions { has_stacks, is_awaited }: TraceOptions,
     ) -> io::Result<Self> {
         let (questions, answers) = has_stacks.then(|| stacks::start(procfs)).transpose()?.unzip();
         let (messages, inbox) = crossbeam_channel::unbounded();
@@ -91,8 +97,12 @@ impl Tracer {
         Ok(Self { messages, questions, shared, names_are_stale, outcome, patience, grace, tids })
     }
 
-    /// Comes before any fault. `origin` is one moment, on the monotonic clock and since the Unix epoch.
-    pub fn begin(&mut self, origin: (Nanos, Nanos), detail: Detail, notes: &[Note]) {
+    pub fn tids(&self) -> &[Pid] {
+        &self.tids
+    }
+
+    /// Comes before any fault.
+    pub fn begin(&mut self, origin: Origin, detail: Detail, notes: &[Note]) {
         let _ = self.messages.send(Message::Begin(Opening { origin, detail, notes: notes.into() }));
     }
 
@@ -249,7 +259,7 @@ impl Scribe {
     fn flush(&mut self, is_last: bool) {
         self.note_losses();
         if let Err(error) = self.encoder.flush(is_last, |block| self.file.append(block)) {
-            let path = &self.file.path;
+            let path = self.file.path();
             let failure = || format!("could not write all of the trace {path:?}: {error}");
             self.failure.get_or_insert_with(failure);
         }

@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Detail, Extras, Pid, Text, TouchCells};
+use super::{Advice, Detail, Extras, Note, Pid, Text, TouchCells};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -96,22 +96,6 @@ pub(crate) struct CheckRow {
     pub task_misses: Measure,
     pub read_bytes: Measure,
     pub lost: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Note {
-    pub key: &'static str,
-    pub value: Vec<u8>,
-}
-
-impl Note {
-    pub fn new(key: &'static str, value: impl ToString) -> Self {
-        Self { key, value: value.to_string().into_bytes() }
-    }
-
-    pub fn warning(text: impl ToString) -> Self {
-        Self::new("warning", text)
-    }
 }
 
 /// Everything that the log says about one interval.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::audit::Counts;
 use super::totals::add_cell;
 use crate::cli::text::{count, counted, duration};
-use crate::log::{Kind, Row, dialect};
+use crate::log::{Kind, Row, cells};
 
 /// Distinct warnings that are kept of one log.
 const MAX_WARNINGS: usize = 100;
@@ -71,7 +71,7 @@ impl Facts {
     }
 
     fn add_note(&mut self, key: &str, value: &str) {
-        let seconds = || dialect::seconds(value.as_bytes());
+        let seconds = || cells::seconds(value.as_bytes());
         match key {
             "command" => self.command = Some(value.into()),
             "interval" => self.interval = seconds().filter(|interval| !interval.is_zero()),

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::tally::{Entry, Tally, Window};
 use crate::cli::text;
-use crate::log::{Kind, Method, Row, dialect};
+use crate::log::{Kind, Method, Row, cells};
 
 const MAX_WARNINGS: usize = 100;
 const SECOND: Duration = Duration::from_secs(1);
@@ -88,7 +88,7 @@ impl Board {
                 }
             }
             "command" => self.command = Some(value.into()),
-            "interval" => self.interval = dialect::seconds(value.as_bytes()),
+            "interval" => self.interval = cells::seconds(value.as_bytes()),
             "exit" | "signal" => self.outcome = Some(format!("{key} {value}")),
             "end" => self.end = Some(value.into()),
             "total" => self.is_partial = value != "exact",

@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 use self::runner::Sample;
 use crate::cli::cache;
 use crate::cli::text::printable;
-use crate::log::format::unescape;
+use crate::log::format::unescape_path;
 use crate::protocol::rules::Rules;
 
 /// What the runs measured.
@@ -84,7 +84,7 @@ impl Trial {
     }
 
     fn evict(&mut self) -> anyhow::Result<()> {
-        let paths = self.files.iter().map(|path| unescape(path));
+        let paths = self.files.iter().map(|path| unescape_path(path));
         let paths: Vec<_> = paths.filter(|path| path.is_file()).collect();
         ensure!(
             !paths.is_empty(),

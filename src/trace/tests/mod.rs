@@ -8,13 +8,13 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::encoder::{Encoder, Opening};
+use super::encoder::{Encoder, Opening, Origin};
 use super::format::{BLOCK_HEAD, SIGNATURE, VERSION, seal};
 use super::stacks::Calls;
 use super::{Error, Reader};
 use crate::observe::procfs::Procfs;
 use crate::types::{
-    Backing, Code, FileId, Mapping, Note, PageFault, Place, TraceEvent, TraceEventKind,
+    Backing, Code, FileId, Mapping, Note, NoteKey, PageFault, Place, TraceEvent, TraceEventKind,
 };
 
 /// Three blocks of [`traced`], as format 1 has them. It is never to be written again.
@@ -23,6 +23,7 @@ const SAMPLE_FAULTS: u64 = 300;
 
 const START: usize = SIGNATURE.len() + 1;
 const BEGAN: u64 = 1_700_000_000_000_000_000;
+const ORIGIN: Origin = Origin { monotonic: 50, unix: BEGAN };
 const ID: FileId = FileId { device: 0, inode: 0, generation: 0 };
 
 fn code() -> Code {
@@ -64,8 +65,8 @@ fn calls(n: u64) -> Option<Calls> {
 }
 
 fn encoder() -> Encoder {
-    let mut opening = Opening { origin: (50, BEGAN), ..Opening::default() };
-    (opening.detail.stacks, opening.notes) = (true, vec![Note::new("command", "program")]);
+    let mut opening = Opening { origin: ORIGIN, ..Opening::default() };
+    (opening.detail.stacks, opening.notes) = (true, vec![Note::new(NoteKey::Command, "program")]);
     Encoder::new(Procfs::new().unwrap(), opening)
 }
 

@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::os::fd::AsRawFd;
 
-use super::{BEGAN, code, traced};
+use super::{ORIGIN, code, traced};
 use crate::observe::procfs::Procfs;
 use crate::trace::Reader;
-use crate::trace::writer::{TraceFile, Tracer};
+use crate::trace::writer::{TraceFile, TraceOptions, Tracer};
 use crate::types::{Detail, StackCopy, TraceEvent, TraceEventKind};
 
 /// Lets `send` have a tracer whose pipe nobody reads until afterwards. Returns the trace.
@@ -16,8 +16,13 @@ fn through_a_pipe(stacks: bool, send: impl FnOnce(&mut Tracer)) -> (Vec<u8>, Vec
     // The smallest pipe, filled, so that the very first write is stuck.
     let size = nix::fcntl::fcntl(&end, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1)).unwrap() as usize;
     std::io::Write::write_all(&mut { end }, &vec![0; size]).unwrap();
-    let mut tracer = Tracer::start(file, Procfs::new().unwrap(), stacks, false).unwrap();
-    tracer.begin((50, BEGAN), Detail { stacks, ..Detail::default() }, &[]);
+    let mut tracer = Tracer::start(
+        file,
+        Procfs::new().unwrap(),
+        TraceOptions { has_stacks: stacks, is_awaited: false },
+    )
+    .unwrap();
+    tracer.begin(ORIGIN, Detail { stacks, ..Detail::default() }, &[]);
     send(&mut tracer);
     let reading = std::thread::spawn(move || {
         let mut bytes = Vec::new();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::track::{Cell, Track, Tracks, add_to};
 use crate::cli::report::parts::Parts;
 use crate::cli::report::summary::DEFAULT_INTERVAL;
-use crate::log::{Kind, Row, dialect};
+use crate::log::{Kind, Row, cells};
 
 const MAX_BUCKETS: u64 = 4096;
 /// Buckets also widen when all tracks together have so many cells, but not to fewer than
@@ -44,7 +44,7 @@ impl Timeline {
     pub fn add(&mut self, row: &Row) {
         if row.kind == Kind::Note {
             if let Some(("interval", value)) = row.split_note() {
-                self.interval = dialect::seconds(value.as_bytes()).filter(|time| !time.is_zero());
+                self.interval = cells::seconds(value.as_bytes()).filter(|time| !time.is_zero());
             }
             return;
         }

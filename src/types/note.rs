@@ -1,0 +1,94 @@
+//! The facts about a recording that its log holds as `key=value`. `docs/formats.md` gives the values.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Note {
+    pub key: NoteKey,
+    pub value: Vec<u8>,
+}
+
+impl Note {
+    pub fn new(key: NoteKey, value: impl ToString) -> Self {
+        Self { key, value: value.to_string().into_bytes() }
+    }
+
+    pub fn warning(text: impl ToString) -> Self {
+        Self::new(NoteKey::Warning, text)
+    }
+}
+
+/// Where in a log a note belongs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum NotePosition {
+    /// Before the first rows of each file of a rotated log.
+    Opening,
+    BeforeRows,
+    AfterRows,
+}
+
+macro_rules! note_keys {
+    ($($key:ident = $name:literal, $position:ident;)*) => {
+        /// What a note is about.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum NoteKey {
+            $($key,)*
+        }
+
+        impl NoteKey {
+            /// `None` for a key that this version does not know.
+            pub fn parse(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$key),)*
+                    _ => None,
+                }
+            }
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$key => $name,)*
+                }
+            }
+
+            fn position(self) -> NotePosition {
+                match self {
+                    $(Self::$key => NotePosition::$position,)*
+                }
+            }
+        }
+    };
+}
+
+note_keys! {
+    Format = "format", Opening;
+    Version = "version", Opening;
+    Command = "command", Opening;
+    Interval = "interval", Opening;
+    Host = "host", Opening;
+    PageSize = "page_size", Opening;
+    Perf = "perf", Opening;
+    Stalls = "stalls", Opening;
+    Faults = "faults", Opening;
+    Touches = "touches", Opening;
+    Metrics = "metrics", Opening;
+    MissesBefore = "misses_before", BeforeRows;
+    Part = "part", BeforeRows;
+    Gap = "gap", BeforeRows;
+    Advise = "advise", AfterRows;
+    Warning = "warning", AfterRows;
+    Exit = "exit", AfterRows;
+    Signal = "signal", AfterRows;
+    Alive = "alive", AfterRows;
+    Total = "total", AfterRows;
+    End = "end", AfterRows;
+}
+
+impl NoteKey {
+    /// Whether it is written before its interval's rows, rather than after them.
+    pub fn precedes_rows(self) -> bool {
+        self.position() != NotePosition::AfterRows
+    }
+
+    /// Whether such a note of the first interval is repeated in each later file of a rotated log.
+    pub fn is_repeated(self) -> bool {
+        self.position() == NotePosition::Opening || self == Self::Warning
+    }
+}
