@@ -18,10 +18,10 @@ mod warm;
 // What several of them use.
 mod cache;
 mod console;
+mod hint;
 mod output_file;
 mod preloadable;
 mod recording;
-mod shell;
 mod symbols;
 mod table;
 mod text;

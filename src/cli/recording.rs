@@ -1,9 +1,11 @@
 //! What the commands that record have in common: their flags, and their last words.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::console::say;
+use super::hint;
 use super::report::{By, Summary, screen, table};
 use crate::engine::{
     Config, Faults, Rules, parse_faults, parse_interval, parse_keep, parse_rotate,
@@ -101,6 +103,6 @@ impl Flags {
                 table::Layout { width, lines: 5 },
             );
         }
-        say(format_args!("next: faultmap report {}", log.display().to_string().escape_debug()));
+        say(format_args!("next: faultmap report {}", hint::operand(log.as_os_str().as_bytes())));
     }
 }

@@ -94,27 +94,7 @@ impl Notes {
 
 /// A command line as a shell would take it.
 pub(crate) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
-    let is_plain = |byte: &u8| {
-        byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte) || !byte.is_ascii()
-    };
-    let quote = |argument: &[u8]| {
-        if !argument.is_empty() && argument.iter().all(is_plain) {
-            return argument.to_vec();
-        }
-        [
-            b"'",
-            &*argument.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(b"'\"'\"'".as_slice()),
-            b"'",
-        ]
-        .concat()
-    };
-    let mut value = arguments.map(quote).collect::<Vec<_>>().join(&b' ');
-    // A spreadsheet's cell holds 32,767 characters, and a class path can be longer.
-    if value.len() > 8000 {
-        value.truncate(8000);
-        value.extend(b" ...");
-    }
-    Note { key: NoteKey::Command, value }
+    Note { key: NoteKey::Command, value: crate::log::shell::command_line(arguments) }
 }
 
 /// The warning about labels that named no part of any mapping, if there are any.

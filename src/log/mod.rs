@@ -8,6 +8,7 @@ pub(crate) mod histogram;
 mod reader;
 pub(crate) mod render;
 mod row;
+pub(crate) mod shell;
 
 pub use error::Error;
 pub use reader::Reader;

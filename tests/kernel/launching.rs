@@ -159,3 +159,20 @@ pub(crate) fn assert_one_line_naming(out: &Outcome, cause: &str) {
     assert_eq!(out.stderr.lines().count(), 1, "{out:#?}");
     assert!(out.stderr.starts_with("faultmap:") && out.stderr.contains(cause), "{out:#?}");
 }
+
+#[test]
+fn the_suggested_report_runs_in_a_shell_whatever_the_log_is_called() {
+    every_user(|lab| {
+        for name in
+            ["my log.csv", "-log.csv", "it's $HOME *.csv", "a\\b;\"c\".csv", "a\nb\x1bc.csv"]
+        {
+            let out = lab.faultmap(["run", &format!("--output={name}"), "--", "true"]).success();
+            let hint = out.stderr.lines().last().unwrap().strip_prefix("faultmap: next: ").unwrap();
+            assert!(!hint.contains(char::is_control), "{hint:?}");
+            let script = format!(r#"faultmap() {{ "$0" "$@"; }}; {hint}"#);
+            let mut shell = lab.command("bash");
+            let report = lab.spawn(shell.args(["-c", &script]).arg(lab.faultmap_path())).wait();
+            assert!(report.success().stdout.starts_with("true (exit 0)"), "{hint}");
+        }
+    });
+}

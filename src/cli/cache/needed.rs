@@ -10,12 +10,12 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::file::Cached;
 use super::outcome::{Line, Outcome};
 use super::{Room, needs, walk};
-use crate::cli::export::{Error, Trace};
+use crate::cli::export::{ExportError, Trace};
 use crate::observe::readahead::Readahead;
 use crate::sys::sandbox::Survivable;
 
 /// Loads each page that the recorded run may have used.
-pub fn warm_from(path: &Path) -> Result<Outcome, Error> {
+pub fn warm_from(path: &Path) -> Result<Outcome, ExportError> {
     let mut trace = Trace::open(path)?;
     let files = needs::read(&mut trace)?;
     let (page_size, mut readahead, mut has_guessed) =

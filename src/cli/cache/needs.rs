@@ -8,7 +8,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 
-use crate::cli::export::{Error, Trace};
+use crate::cli::export::{ExportError, Trace};
 use crate::types::Spans;
 
 /// The kernel's default. The window is aligned by address.
@@ -28,7 +28,7 @@ pub(super) struct Needs {
 type FilePath = Arc<[u8]>;
 
 /// Each file's needs, in order of first fault.
-pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, Needs)>, Error> {
+pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, Needs)>, ExportError> {
     let (page_size, has_minor_faults) = (trace.header().page_size, trace.header().has_minor_faults);
     let has_touches = trace.header().notes.iter().any(|(key, _)| key == "touches");
     let (mut files, mut places) = (Vec::<(_, Needs)>::new(), FxHashMap::default());

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Error, Order, Profile, Trace, Weight, faults, pprof};
+use super::{ExportError, Order, Profile, Trace, Weight, faults, pprof};
 use crate::cli::console::say;
 use crate::cli::output_file;
 use crate::cli::text::printable;
@@ -62,15 +62,15 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     });
     let written = match (args.format, profile) {
         (Format::Pprof, Some(profile)) => {
-            pprof::write(&mut out, &profile, &trace.warnings()).map_err(Error::Write)
+            pprof::write(&mut out, &profile, &trace.warnings()).map_err(ExportError::Write)
         }
-        (_, Some(profile)) => profile.write_folded(&mut out).map_err(Error::Write),
+        (_, Some(profile)) => profile.write_folded(&mut out).map_err(ExportError::Write),
         (Format::Order, None) => Order::of_pages_and_functions(&mut trace)?.write_csv(&mut out),
         (_, None) => faults::write_csv(&mut out, &mut trace),
     };
     match written.and_then(|()| Ok(out.flush()?)) {
         // `export | head` has had all that it wants.
-        Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+        Err(ExportError::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
             return Ok(ExitCode::SUCCESS);
         }
         result => result?,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use super::{Error, Trace};
+use super::{ExportError, Trace};
 use crate::cli::symbols::access::Access;
 use crate::log::format::{escape, guard};
 
@@ -35,7 +35,7 @@ pub(super) fn number(value: Option<u64>) -> Cow<'static, str> {
 }
 
 /// Writes the header and every fault, as it is read.
-pub fn write_csv(out: impl Write, trace: &mut Trace) -> Result<(), Error> {
+pub fn write_csv(out: impl Write, trace: &mut Trace) -> Result<(), ExportError> {
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(COLUMNS)?;
     while let Some(fault) = trace.next_fault()? {

@@ -10,4 +10,4 @@ mod source;
 pub use order::Order;
 pub(crate) use profile::Function;
 pub use profile::{Profile, Weight};
-pub use source::{Error, Trace};
+pub use source::{ExportError, Trace};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::faults::{number, text};
-use super::{Error, Trace};
+use super::{ExportError, Trace};
 use crate::cli::symbols::Symbol;
 use crate::log::format::guard;
 
@@ -62,7 +62,7 @@ impl<K: Hash + Eq, V> Firsts<K, V> {
 
 impl Order {
     /// Reads the pages, and the functions that faulted: on their own code or on anything else.
-    pub fn of_pages_and_functions(trace: &mut Trace) -> Result<Self, Error> {
+    pub fn of_pages_and_functions(trace: &mut Trace) -> Result<Self, ExportError> {
         let page_size = trace.header().page_size;
         let mut files = Firsts::default();
         while let Some(fault) = trace.next_fault()? {
@@ -87,7 +87,7 @@ impl Order {
     }
 
     /// Writes a header, and for each file its pages and then its functions.
-    pub fn write_csv(&self, out: impl Write) -> Result<(), Error> {
+    pub fn write_csv(&self, out: impl Write) -> Result<(), ExportError> {
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(COLUMNS)?;
         for file in &self.files {

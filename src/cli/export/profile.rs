@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Error, Trace};
+use super::{ExportError, Trace};
 use crate::cli::symbols::Symbols;
 use crate::cli::text::printable;
 use crate::log::format::escape;
@@ -113,10 +113,10 @@ pub struct Profile {
 
 impl Profile {
     /// Reads a whole trace. Without stacks in it, each fault counts for its function alone.
-    pub fn read(trace: &mut Trace, weight: Weight) -> Result<Self, Error> {
+    pub fn read(trace: &mut Trace, weight: Weight) -> Result<Self, ExportError> {
         let header = trace.header().clone();
         if weight == Weight::Stall && !header.has_stalls {
-            return Err(Error::NoStalls);
+            return Err(ExportError::NoStalls);
         }
         let (mut stacks, mut places) = (Vec::new(), FxHashMap::default());
         let (mut untimed, mut stackless) = (0u64, 0u64);

@@ -11,7 +11,7 @@ use crate::trace::{self, Fault, Header, Reader};
 /// Why an export failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ExportError {
     /// The trace is at fault.
     #[error("cannot read the trace {}: {}", printable(&.0.to_string_lossy()), .1)]
     Read(PathBuf, trace::Error),
@@ -23,7 +23,7 @@ pub enum Error {
     Write(#[from] io::Error),
 }
 
-impl From<csv::Error> for Error {
+impl From<csv::Error> for ExportError {
     fn from(error: csv::Error) -> Self {
         Self::Write(crate::cli::table::csv_error(error))
     }
@@ -40,8 +40,8 @@ pub struct Trace {
 
 impl Trace {
     /// Opens a trace and reads its header.
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let failed = |error| Error::Read(path.into(), error);
+    pub fn open(path: &Path) -> Result<Self, ExportError> {
+        let failed = |error| ExportError::Read(path.into(), error);
         let reader = Reader::open(path).map_err(failed)?;
         let owner = path.metadata().map_err(|error| failed(error.into()))?.uid();
         Ok(Self { path: path.into(), reader, symbols: Symbols::new(owner), lacks: Vec::new() })
@@ -52,8 +52,8 @@ impl Trace {
         self.reader.header()
     }
 
-    pub(crate) fn next_fault(&mut self) -> Result<Option<Fault>, Error> {
-        self.reader.next().transpose().map_err(|error| Error::Read(self.path.clone(), error))
+    pub(crate) fn next_fault(&mut self) -> Result<Option<Fault>, ExportError> {
+        self.reader.next().transpose().map_err(|error| ExportError::Read(self.path.clone(), error))
     }
 
     /// Whether no fault is known to be missing. Ask after the trace has been read.

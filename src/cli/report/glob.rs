@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::cli::shell::unescape;
+use crate::log::format::unescape;
 use crate::types::Matcher;
 
 /// A full path, a file's name or a glob. Its text names the files that it matches.

@@ -68,17 +68,11 @@ fn spell(findings: &[Finding], shown: usize, layout: Layout) -> String {
     if findings.is_empty() { text } else { text + "\n" }
 }
 
-/// Breaks at spaces, and indents all lines but the first.
+/// Breaks only at spaces, so that a path stays whole, and indents all lines but the first.
 fn wrap(text: &str, width: usize) -> String {
-    let (mut wrapped, mut used) = (String::new(), 0);
-    for word in text.split(' ') {
-        if used > 0 {
-            let fits = used + 1 + word.width() <= width;
-            wrapped += if fits { " " } else { "\n  " };
-            used = if fits { used + 1 } else { 2 };
-        }
-        wrapped += word;
-        used += word.width();
-    }
-    wrapped
+    let options = textwrap::Options::new(width)
+        .subsequent_indent("  ")
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(text, options)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Summary;
 use super::table::Layout;
-use crate::cli::export::{Error, Function, Trace};
+use crate::cli::export::{ExportError, Function, Trace};
 use crate::cli::table::Grid;
 use crate::cli::text::{count, keep_end, keep_start, nanos, printable, share};
 use crate::log::format::escape;
@@ -65,7 +65,7 @@ pub struct Traced {
 
 impl Traced {
     /// Reads the trace that was recorded with the logs of `summary`.
-    pub fn read(path: &Path, summary: &Summary) -> Result<Self, Error> {
+    pub fn read(path: &Path, summary: &Summary) -> Result<Self, ExportError> {
         let mut trace = Trace::open(path)?;
         let header = trace.header().clone();
         let mut functions = FxHashMap::<_, Counts>::default();

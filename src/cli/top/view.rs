@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratatui::buffer::Buffer;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::board::Board;
 use super::controls::{Controls, Page};
@@ -199,16 +199,7 @@ impl View<'_> {
 
 /// Breaks text into lines of `width` cells, after a space where there is one.
 fn wrap(text: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
-    for c in text.chars() {
-        if used + c.width().unwrap_or(0) > width && !line.is_empty() {
-            let rest = line.split_off(line.rfind(' ').map_or(line.len(), |space| space + 1));
-            used = rest.width();
-            lines.push(std::mem::replace(&mut line, rest));
-        }
-        line.push(c);
-        used += c.width().unwrap_or(0);
-    }
-    lines.push(line);
-    lines
+    let options =
+        textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::os::unix::ffi::OsStrExt;
 
+use crate::cli::hint::{self, command, operand};
 use crate::cli::report::Summary;
 use crate::cli::report::files::Subject;
-use crate::cli::shell::{command, operand, quote, unescape};
+use crate::log::format::unescape;
 
 pub(super) struct Next<'a> {
     summary: &'a Summary,
@@ -43,8 +44,8 @@ impl<'a> Next<'a> {
             true => subject.name.into(),
             false => glob::Pattern::escape(subject.name),
         };
-        let advice = quote(format!("{glob}={advice}").as_bytes());
-        format!("faultmap try --advise {advice} -- {}", self.command.as_deref().unwrap_or("CMD"))
+        let advice = hint::advise(&glob, advice);
+        format!("faultmap try {advice} -- {}", self.command.as_deref().unwrap_or("CMD"))
     }
 
     pub fn warm(&self, subject: &Subject) -> String {
@@ -67,5 +68,5 @@ fn in_one_folder(subject: &Subject) -> Option<String> {
     let pattern = subject.name.rsplit('/').next()?;
     let is_bare = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "*?._-".contains(c));
     (subject.members.len() > 1 && is_bare && folders.all(|other| other == Some(folder)))
-        .then(|| quote(&unescape(&format!("{folder}/"))) + pattern)
+        .then(|| operand(&unescape(&format!("{folder}/"))) + pattern)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::timeline::Timeline;
-use crate::cli::export::{Error, Trace};
+use crate::cli::export::{ExportError, Trace};
 use crate::cli::text::printable;
 use crate::log::format::escape;
 use crate::trace::Fault;
@@ -41,7 +41,7 @@ fn place(fault: &Fault) -> Option<(&Arc<[u8]>, u64, Counts)> {
 }
 
 /// Reads a whole trace.
-pub fn extents(trace: &mut Trace) -> Result<Extents, Error> {
+pub fn extents(trace: &mut Trace) -> Result<Extents, ExportError> {
     let mut extents = Extents::default();
     while let Some(fault) = trace.next_fault()? {
         let Some((path, offset, counts)) = place(&fault) else { continue };
@@ -93,7 +93,11 @@ impl Grid {
 }
 
 /// Reads the trace of `extents` again. Faults outside the timeline are left out.
-pub fn maps(trace: &mut Trace, extents: Extents, timeline: &Timeline) -> Result<Value, Error> {
+pub fn maps(
+    trace: &mut Trace,
+    extents: Extents,
+    timeline: &Timeline,
+) -> Result<Value, ExportError> {
     let [start, length] = [timeline.start(), timeline.length()]
         .map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
     let mut ranked: Vec<_> = extents.into_iter().collect();
