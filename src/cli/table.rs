@@ -1,4 +1,4 @@
-//! What any table needs: aligned columns for people, and CSV's errors for programs.
+//! Aligned columns, for any table that people read.
 
 use std::io::{self, Write};
 
@@ -45,13 +45,5 @@ impl Grid {
         }
         line += last;
         writeln!(out, "{}", line.trim_end())
-    }
-}
-
-/// The `csv` crate's own conversion hides the kind of error, and with it a closed pipe.
-pub fn csv_error(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
     }
 }

@@ -9,9 +9,9 @@ use super::{Config, Error};
 use crate::analysis::Summary;
 use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
+use crate::output::log_names::archive;
 #[cfg(feature = "metrics")]
 use crate::output::metrics::{Metrics, Port};
-use crate::output::rotation::archive;
 use crate::output::writer::Writer;
 use crate::sys::sandbox;
 use crate::trace::writer::{TraceFile, TraceOptions, Tracer};

@@ -12,17 +12,17 @@ const SHRINK: &str = "join adjacent ranges, or leave some out";
 
 #[derive(Debug, thiserror::Error)]
 #[error("labels file {path:?}: {cause}")]
-pub(crate) struct Error {
+pub(crate) struct LabelsError {
     pub(super) path: PathBuf,
-    pub(super) cause: Cause,
+    pub(super) cause: FileProblem,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum FileProblem {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Dialect(log::Error),
+    Csv(log::Error),
     #[error("it is larger than the limit of {} MiB; {SHRINK}", MAX_BYTES >> 20)]
     TooLarge,
     #[error(
@@ -35,11 +35,11 @@ pub(super) enum Cause {
     Line(u64, Problem),
 }
 
-impl From<log::Error> for Cause {
+impl From<log::Error> for FileProblem {
     fn from(error: log::Error) -> Self {
         match error {
             log::Error::Empty => Self::NoRanges,
-            other => Self::Dialect(other),
+            other => Self::Csv(other),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Labels files in each dialect, and each way to get one wrong.
+//! Labels files as each program saves them, and each way to get one wrong.
 
 use std::hash::BuildHasher;
 use std::io::{self, Cursor, Read};
@@ -25,7 +25,7 @@ fn ranges(bytes: impl Into<Vec<u8>>, file: &[u8]) -> Result<Vec<String>, String>
 }
 
 #[test]
-fn every_dialect_reads_the_same() {
+fn every_way_to_save_a_file_reads_the_same() {
     let texts = [
         "path,offset,length,label\ndb,0,4096,\"a,b\"\ndb,0x1000,1048576,é𝄞\n",
         "path,offset,length,label\r\ndb,0,4096,\"a,b\"\r\ndb,0X1000,1048576,é𝄞",
@@ -41,6 +41,18 @@ fn every_dialect_reads_the_same() {
             let found = ranges(bytes, b"/data/db").unwrap_or_else(|why| panic!("{text:?}: {why}"));
             assert_eq!(found, ["0..4096 a,b", "4096..1052672 é𝄞"], "{text:?}");
         }
+    }
+}
+
+#[test]
+fn spaces_are_dropped_before_a_quote_only_where_it_opens_a_cell() {
+    for (cells, label) in [
+        (r#" "a, ""b"", c" ,"#, r#"a, "b", c"#),
+        (" \"a,\n \"\"b\"\"\", \"why, not\"", "a,\n \"b\""),
+        (r#"3" disk, "why, not""#, r#"3" disk"#),
+    ] {
+        let found = ranges(format!("path,offset,length,label,why\n \"db\",0,1,{cells}\n"), b"/db");
+        assert_eq!(found, Ok(vec![format!("0..1 {label}")]));
     }
 }
 
@@ -62,6 +74,8 @@ fn a_bad_row_gives_its_line_and_its_cause() {
         ("db,0,4,096,a", "5 cells"),
         ("db,0,1,\"a", "a quote"),
         ("db,0,1,\"a\ndb,1,1,\"b\"", "a quote"),
+        ("db,0,1,\"a\"b", "a quote"),
+        ("db,0,1,\"a\" \"b\"", "a quote"),
         (&long, "256 bytes"),
         ("d[b,0,1,a", "[[]"),
         ("../db,0,1,a", "not expanded"),
@@ -129,6 +143,6 @@ fn texts_whose_hashes_collide_stay_apart() {
     let mut seen = std::collections::HashMap::new();
     let mut texts = (0u64..).map(|n| format!("{:x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
     let (a, b) = texts.find_map(|b| Some((seen.insert(hash(&b), b.clone())?, b))).unwrap();
-    let mut distinct = super::Distinct::default();
+    let mut distinct = super::Interner::default();
     assert_eq!([&a, &b, &b, &a].map(|text| distinct.index(text)), [0, 1, 1, 0]);
 }

@@ -87,3 +87,19 @@ pub enum Error {
         limit: usize,
     },
 }
+
+impl Error {
+    /// Names what people mistake for CSV, if a file starts like it.
+    pub(super) fn not_text(start: &[u8]) -> Option<Self> {
+        let what = match start {
+            b"PK\x03\x04" => "a workbook or a zip archive",
+            b"\xd0\xcf\x11\xe0" => "a workbook",
+            [0x1f, 0x8b, ..] => "compressed with gzip",
+            b"\x28\xb5\x2f\xfd" => "compressed with zstd",
+            b"\xfd7zX" => "compressed with xz",
+            b"\xff\xfe\0\0" | b"\0\0\xfe\xff" => "UTF-32",
+            _ => return None,
+        };
+        Some(Self::NotText { what })
+    }
+}

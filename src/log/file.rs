@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::format::COLUMNS;
+use super::columns::COLUMNS;
 
 /// A log or a trace, or a pipe or terminal that stands in for one.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub(crate) struct LogFile {
 impl LogFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let header = COLUMNS.join(",") + "\n";
-        Self::create_as(path, "log", header.into(), COLUMNS[..8].join(",").len())
+        Self::create_as(path, "log", header.into(), log_signature().len())
     }
 
     /// An older file is replaced if it starts with the first `signature` bytes of `header`.
@@ -56,7 +56,7 @@ impl LogFile {
         fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
         let mut log = Self { path: path.into(), file, length: None, header };
         if log.file.metadata()?.is_file() {
-            take_over(&log.file, noun, &log.header[..signature])?;
+            lock_and_empty(&log.file, noun, &log.header[..signature])?;
             log.length = Some(0);
             log.append(&[])?;
         }
@@ -79,7 +79,7 @@ impl LogFile {
         is_ours
             && File::open(path).is_ok_and(|file| {
                 !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
-                    && starts_with(&file, COLUMNS[..8].join(",").as_bytes())
+                    && starts_with(&file, log_signature().as_bytes())
             })
     }
 
@@ -97,7 +97,7 @@ impl LogFile {
     }
 
     /// How long to wait for the last write. A busy disk comes back. A pipe's reader may never.
-    pub fn patience(&self) -> Duration {
+    pub fn write_timeout(&self) -> Duration {
         Duration::from_secs(if self.length.is_none() { 3 } else { 60 })
     }
 
@@ -120,20 +120,25 @@ impl LogFile {
 
     fn write(&mut self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let Some(length) = &mut self.length else { return fill(&mut self.file) };
-        let mut tail = Tail { file: &self.file, end: *length };
-        fill(&mut tail).inspect_err(|_| drop(self.file.set_len(*length)))?;
-        *length = tail.end;
+        let mut writer = OffsetWriter { file: &self.file, end: *length };
+        fill(&mut writer).inspect_err(|_| drop(self.file.set_len(*length)))?;
+        *length = writer.end;
         Ok(())
     }
 }
 
+/// What every version's log starts with.
+fn log_signature() -> String {
+    COLUMNS[..8].join(",")
+}
+
 /// Writes from a given offset on.
-struct Tail<'a> {
+struct OffsetWriter<'a> {
     file: &'a File,
     end: u64,
 }
 
-impl Write for Tail<'_> {
+impl Write for OffsetWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write_at(bytes, self.end).inspect(|count| self.end += *count as u64)
     }
@@ -144,7 +149,7 @@ impl Write for Tail<'_> {
 }
 
 /// Empties a file, if it is empty already or an earlier one of its kind that nobody is writing.
-fn take_over(file: &File, noun: &str, signature: &[u8]) -> io::Result<()> {
+fn lock_and_empty(file: &File, noun: &str, signature: &[u8]) -> io::Result<()> {
     // Some file systems have no locks, and a log is still welcome there.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         return Err(io::Error::other("another recording is still writing it"));

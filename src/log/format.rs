@@ -1,4 +1,4 @@
-//! What the writer and the reader must agree on: the columns, and how text is spelled.
+//! What the writer and the reader must agree on: the version, and how text is spelled.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -7,43 +7,6 @@ use std::path::PathBuf;
 
 /// The value of the note `format=`.
 pub(crate) const VERSION: u32 = 1;
-
-/// The header, in the order that it is written.
-pub(crate) const COLUMNS: [&str; 33] = [
-    "time",
-    "kind",
-    "pid",
-    "process",
-    "region",
-    "path",
-    "tag",
-    "misses",
-    "method",
-    "resident",
-    "loaded",
-    "evicted",
-    "address",
-    "offset",
-    "size",
-    "file_mapped",
-    "file_resident",
-    "advice",
-    "ended",
-    "repeat_misses",
-    "minor_faults",
-    "fault_us",
-    "stall_us",
-    "stall_histogram",
-    "touched",
-    "written",
-    "touch_method",
-    "counter_misses",
-    "task_misses",
-    "read_bytes",
-    "lost",
-    "note",
-    "loaded_touched",
-];
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, or drops the character.
 const NEEDS_GUARD: [char; 7] = ['=', '+', '-', '@', '\'', '\t', '\r'];

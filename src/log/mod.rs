@@ -1,6 +1,7 @@
-//! The CSV log. `docs/log.md` describes the format.
+//! The CSV log. `docs/formats.md` describes the format.
 
 pub(crate) mod cells;
+mod columns;
 mod error;
 pub(crate) mod file;
 pub(crate) mod format;
@@ -8,6 +9,7 @@ pub(crate) mod histogram;
 mod reader;
 pub(crate) mod render;
 mod row;
+mod row_cells;
 pub(crate) mod shell;
 
 pub use error::Error;

@@ -6,9 +6,11 @@ use std::io::Read;
 use std::iter::FusedIterator;
 use std::path::Path;
 
-use super::cells::{self, Found, Records, Table, excerpt};
-use super::format::{COLUMNS, VERSION};
-use super::{Error, Kind, Method, Row};
+use super::cells::{CsvFile, CsvRows, RowEnd, excerpt};
+use super::columns::{self, COLUMNS, LogColumn};
+use super::format::VERSION;
+use super::row_cells::{ColumnPlaces, RowCells};
+use super::{Error, Kind, Row};
 
 /// Room for the longest command line that Linux allows (6 MiB), with every byte escaped.
 const ROW_LIMIT: usize = 32 << 20;
@@ -32,30 +34,11 @@ const ROW_LIMIT: usize = 32 << 20;
 /// # Ok(()) }
 /// ```
 pub struct Reader {
-    records: Records,
-    /// For each of [`COLUMNS`], its place in this log's rows.
-    places: [Option<usize>; COLUMNS.len()],
-    width: usize,
-    /// The header has spaces around its cells, so those around text are no part of it either.
-    is_padded: bool,
+    rows: CsvRows,
+    places: ColumnPlaces,
     is_plain: bool,
     cut_off_at: Option<u64>,
     done: bool,
-}
-
-/// The index of a name in [`COLUMNS`]. A misspelt name does not compile.
-macro_rules! column {
-    ($name:ident) => {
-        const { index_of(stringify!($name)) }
-    };
-}
-
-const fn index_of(name: &str) -> usize {
-    let mut index = 0;
-    while !COLUMNS[index].eq_ignore_ascii_case(name) {
-        index += 1;
-    }
-    index
 }
 
 impl Reader {
@@ -66,27 +49,19 @@ impl Reader {
 
     /// Reads a log from any source, such as a decompressor. It needs no buffering.
     pub fn new(input: impl Read + Send + 'static) -> Result<Self, Error> {
-        let table = Table::open(Box::new(input), &["time", "kind", "misses"])?;
-        let header = table.records.cells();
-        let cut_off = table.header == Found::CutOff;
-        let spelled = header.iter().collect::<Vec<_>>().join(&b',');
+        let file = CsvFile::open(input, &["time", "kind", "misses"])?;
+        let cut_off = file.is_header_cut_off;
+        let spelled = file.rows.cells().iter().collect::<Vec<_>>().join(&b',');
         let is_start_of_header = cut_off && COLUMNS.join(",").as_bytes().starts_with(&spelled);
-        if !table.missing.is_empty() && !is_start_of_header {
+        if !file.missing.is_empty() && !is_start_of_header {
             return Err(Error::NotALog);
         }
-        let mut places = [None; COLUMNS.len()];
-        for (place, column) in places.iter_mut().zip(COLUMNS) {
-            *place = table.place(column)?;
-        }
-        let is_padded = header.iter().any(|cell| cells::trim(cell) != cell);
         Ok(Self {
-            places,
-            width: header.len(),
-            is_padded,
-            is_plain: table.is_plain,
-            cut_off_at: cut_off.then_some(table.records.line()),
+            places: ColumnPlaces::of(&file)?,
+            is_plain: file.is_plain,
+            cut_off_at: cut_off.then_some(file.rows.line()),
             done: cut_off,
-            records: table.records,
+            rows: file.rows,
         })
     }
 
@@ -103,110 +78,37 @@ impl Reader {
     /// After an error, `row` holds a mix of old and new cells.
     pub fn read_row(&mut self, row: &mut Row) -> Result<bool, Error> {
         while !self.done {
-            match self.records.advance(ROW_LIMIT).inspect_err(|_| self.done = true)? {
-                Found::CutOff if !self.is_saved_end() => {
-                    (self.done, self.cut_off_at) = (true, Some(self.records.line()));
+            let end = self.rows.advance(ROW_LIMIT).inspect_err(|_| self.done = true)?;
+            let cells = self.places.cells(&self.rows);
+            // Some spreadsheets put no line break after the last row.
+            let is_saved_end = || !self.is_plain && cells.get(LogColumn::Note).starts_with(b"end=");
+            match end {
+                Some(RowEnd::CutOff) if !is_saved_end() => {
+                    (self.done, self.cut_off_at) = (true, Some(self.rows.line()));
                 }
-                Found::Whole | Found::CutOff => {
-                    if let Some(kind) = self.kind()? {
-                        self.check_format(kind).inspect_err(|_| self.done = true)?;
-                        row.kind = kind;
-                        return self.fill(row).map(|()| true);
+                Some(RowEnd::LineBreak | RowEnd::CutOff) => {
+                    cells.check_width()?;
+                    let Some(kind) = cells.kind(LogColumn::Kind) else { continue };
+                    if kind == Kind::Note {
+                        check_format(&cells).inspect_err(|_| self.done = true)?;
                     }
+                    columns::fill(row, &cells)?;
+                    return Ok(true);
                 }
-                Found::End => self.done = true,
+                None => self.done = true,
             }
         }
         Ok(false)
     }
+}
 
-    /// Some spreadsheets put no line break after the last row.
-    fn is_saved_end(&self) -> bool {
-        !self.is_plain && self.cell(column!(note)).starts_with(b"end=")
-    }
-
-    /// The current record's kind, if this version knows it.
-    fn kind(&self) -> Result<Option<Kind>, Error> {
-        let found = self.records.cells().len();
-        if found != self.width {
-            let line = self.records.line();
-            return Err(Error::CellCount { line, found, expected: self.width });
+/// Comes before a note's other cells are parsed, since a newer format may spell them differently.
+fn check_format(cells: &RowCells) -> Result<(), Error> {
+    match cells.get(LogColumn::Note).strip_prefix(b"format=") {
+        Some(found) if cells.number(found) != Some(VERSION.into()) => {
+            Err(Error::NewerFormat { found: excerpt(found) })
         }
-        let kinds = [
-            ("file", Kind::File),
-            ("shm", Kind::Shm),
-            ("anon", Kind::Anon),
-            ("check", Kind::Check),
-            ("note", Kind::Note),
-        ];
-        let cell = self.cell(column!(kind));
-        Ok(kinds.into_iter().find(|(name, _)| cells::is_named(cell, name)).map(|(_, kind)| kind))
-    }
-
-    /// Comes before the other cells are parsed, since a newer format may spell them differently.
-    fn check_format(&self, kind: Kind) -> Result<(), Error> {
-        match self.cell(column!(note)).strip_prefix(b"format=") {
-            Some(found) if kind == Kind::Note && self.number(found) != Some(VERSION.into()) => {
-                Err(Error::NewerFormat { found: excerpt(found) })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn fill(&self, row: &mut Row) -> Result<(), Error> {
-        macro_rules! numbers {
-            ($($name:ident),*) => {
-                $(row.$name = self.parse(column!($name), "a whole number", |cell| self.number(cell))?;)*
-            };
-        }
-        macro_rules! texts {
-            ($($name:ident),*) => {
-                $(assign(&mut row.$name, self.parse(column!($name), "UTF-8", cells::text)?);)*
-            };
-        }
-        row.time = cells::seconds(self.cell(column!(time)))
-            .ok_or_else(|| self.bad_cell(column!(time), "a time in Unix seconds"))?;
-        row.pid =
-            self.parse(column!(pid), "a process id", |cell| self.number(cell)?.try_into().ok())?;
-        row.address = self.parse(column!(address), "an address", |cell| {
-            cells::number_or_hex(cells::trim(cell), self.records.cells().separator)
-        })?;
-        row.ended =
-            self.parse(column!(ended), "1 or empty", |cell| self.number(cell))?.unwrap_or(0) != 0;
-        row.method = method(self.cell(column!(method)));
-        row.touch_method = method(self.cell(column!(touch_method)));
-        texts!(process, path, tag, advice, stall_histogram, note);
-        numbers!(region, misses, resident, loaded, evicted, offset, size);
-        numbers!(file_mapped, file_resident, repeat_misses, minor_faults, fault_us, stall_us);
-        numbers!(touched, written, loaded_touched, counter_misses, task_misses, read_bytes, lost);
-        Ok(())
-    }
-
-    fn cell(&self, column: usize) -> &[u8] {
-        let cell = self.places[column].map_or(&[][..], |place| self.records.cells().get(place));
-        if self.is_padded { cells::trim(cell) } else { cell }
-    }
-
-    fn number(&self, cell: &[u8]) -> Option<u64> {
-        cells::number(cell, self.records.cells().separator)
-    }
-
-    fn parse<'a, T>(
-        &'a self,
-        column: usize,
-        expected: &'static str,
-        parse: impl FnOnce(&'a [u8]) -> Option<T>,
-    ) -> Result<Option<T>, Error> {
-        match self.cell(column) {
-            [] => Ok(None),
-            cell => parse(cell).map(Some).ok_or_else(|| self.bad_cell(column, expected)),
-        }
-    }
-
-    #[cold]
-    fn bad_cell(&self, column: usize, expected: &'static str) -> Error {
-        let (line, found) = (self.records.line(), excerpt(self.cell(column)));
-        Error::Cell { line, column: COLUMNS[column], found, expected }
+        _ => Ok(()),
     }
 }
 
@@ -223,22 +125,6 @@ impl FusedIterator for Reader {}
 
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("line", &self.records.line()).finish_non_exhaustive()
-    }
-}
-
-fn method(cell: &[u8]) -> Option<Method> {
-    if cell.is_empty() {
-        return None;
-    }
-    let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
-    let method = known.into_iter().find(|method| cells::is_named(cell, method.as_str()));
-    Some(method.unwrap_or(Method::Estimated))
-}
-
-fn assign(field: &mut Option<String>, text: Option<&str>) {
-    match text {
-        Some(text) => text.clone_into(field.get_or_insert_default()),
-        None => *field = None,
+        f.debug_struct("Reader").field("line", &self.rows.line()).finish_non_exhaustive()
     }
 }

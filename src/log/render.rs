@@ -3,7 +3,9 @@
 use std::fmt::{Display, Write};
 use std::io;
 
-use super::format::{COLUMNS, escape, guard};
+use super::columns::{COLUMNS, LogColumn};
+use super::format::{escape, guard};
+use super::{Kind, Method};
 use crate::types::{
     CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
 };
@@ -23,30 +25,34 @@ pub(crate) fn interval(
     step_millis: u64,
     out: &mut dyn io::Write,
 ) -> io::Result<()> {
-    let mut rows = Rows {
+    let mut rows = RowWriter {
         out: csv::WriterBuilder::new()
             .buffer_capacity(1024)
-            .from_writer(Piece { bytes: Vec::new(), out }),
+            .from_writer(IntervalBuffer { bytes: Vec::new(), out }),
         cells: std::array::from_fn(|_| String::new()),
         time: seconds(interval.unix_millis, step_millis),
         interval,
     };
-    let notes =
-        |opening| interval.notes.iter().filter(move |note| note.key.precedes_rows() == opening);
-    notes(true).try_for_each(|note| rows.note(note))?;
-    interval.rows.iter().try_for_each(|row| rows.region(row))?;
+    for note in interval.notes.iter().filter(|note| note.key.precedes_rows()) {
+        rows.note(note)?;
+    }
+    for row in &interval.rows {
+        rows.region(row)?;
+    }
     rows.check()?;
-    notes(false).try_for_each(|note| rows.note(note))?;
+    for note in interval.notes.iter().filter(|note| !note.key.precedes_rows()) {
+        rows.note(note)?;
+    }
     rows.out.flush()
 }
 
 /// A buffer that grows only as far as it is needed, since most intervals are a few rows.
-struct Piece<'a> {
+struct IntervalBuffer<'a> {
     bytes: Vec<u8>,
     out: &'a mut dyn io::Write,
 }
 
-impl io::Write for Piece<'_> {
+impl io::Write for IntervalBuffer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.bytes.len() + bytes.len() > BUFFER {
             self.flush()?;
@@ -59,135 +65,122 @@ impl io::Write for Piece<'_> {
     }
 }
 
-/// The index of a column. A name that is no column fails the build.
-macro_rules! column {
-    ($name:literal) => {
-        const {
-            let mut index = 0;
-            while !matches!(COLUMNS[index].as_bytes(), $name) {
-                index += 1;
-            }
-            index
-        }
-    };
-}
-
-struct Rows<'a, 'out> {
-    out: csv::Writer<Piece<'out>>,
+struct RowWriter<'a, 'out> {
+    out: csv::Writer<IntervalBuffer<'out>>,
     cells: [String; COLUMNS.len()],
     time: String,
     interval: &'a Interval,
 }
 
-impl Rows<'_, '_> {
-    fn set(&mut self, column: usize, value: impl Display) {
-        let _ = write!(self.cells[column], "{value}");
+impl RowWriter<'_, '_> {
+    fn set(&mut self, column: LogColumn, value: impl Display) {
+        let _ = write!(self.cells[column as usize], "{value}");
     }
 
-    fn measure(&mut self, column: usize, value: Measure) {
+    fn measure(&mut self, column: LogColumn, value: Measure) {
         if let Some(value) = value.get() {
             self.set(column, value);
         }
     }
 
-    fn text(&mut self, column: usize, bytes: &[u8]) {
+    fn text(&mut self, column: LogColumn, bytes: &[u8]) {
         self.set(column, guard(escape(bytes)));
     }
 
-    fn finish(&mut self, kind: &str, pid: u32, process: &[u8]) -> csv::Result<()> {
-        self.cells[column!(b"time")].push_str(&self.time);
-        self.set(column!(b"kind"), kind);
-        self.set(column!(b"pid"), pid);
-        self.text(column!(b"process"), process);
+    fn finish(&mut self, kind: Kind, pid: u32, process: &[u8]) -> csv::Result<()> {
+        self.cells[LogColumn::Time as usize].push_str(&self.time);
+        self.set(LogColumn::Kind, kind.as_str());
+        self.set(LogColumn::Pid, pid);
+        self.text(LogColumn::Process, process);
         self.out.write_record(&self.cells)?;
-        self.cells.iter_mut().for_each(String::clear);
+        for cell in &mut self.cells {
+            cell.clear();
+        }
         Ok(())
     }
 
     fn misses(&mut self, misses: u64) {
-        self.set(column!(b"misses"), misses);
+        self.set(LogColumn::Misses, misses);
         let method = match self.interval.method {
-            CountMethod::Exact => "exact",
-            CountMethod::LowerBound => "lower_bound",
-            CountMethod::Estimated => "estimated",
+            CountMethod::Exact => Method::Exact,
+            CountMethod::LowerBound => Method::LowerBound,
+            CountMethod::Estimated => Method::Estimated,
         };
-        self.set(column!(b"method"), method);
+        self.set(LogColumn::Method, method.as_str());
     }
 
     fn extras(&mut self, extras: &Extras) {
         let (none, detail) = (FaultCounts::default(), self.interval.detail);
         let counts = extras.get().unwrap_or(&none);
         if detail.minor_faults || detail.stalls {
-            self.set(column!(b"minor_faults"), counts.minor_faults);
+            self.set(LogColumn::MinorFaults, counts.minor_faults);
         }
         if detail.stalls {
-            self.set(column!(b"fault_us"), (counts.fault_time + 500) / 1000);
-            self.set(column!(b"stall_us"), (counts.stall_time + 500) / 1000);
+            self.set(LogColumn::FaultUs, (counts.fault_time + 500) / 1000);
+            self.set(LogColumn::StallUs, (counts.stall_time + 500) / 1000);
         }
         if !counts.stalls.is_empty()
             && let Some(cell) =
                 super::histogram::encode(counts.stalls.iter().map(|(time, count)| (*time, *count)))
         {
-            self.set(column!(b"stall_histogram"), cell);
+            self.set(LogColumn::StallHistogram, cell);
         }
     }
 
     fn note(&mut self, note: &Note) -> csv::Result<()> {
-        self.text(column!(b"note"), &[note.key.as_str().as_bytes(), &note.value].join(&b'='));
-        self.finish("note", self.interval.pid, &self.interval.process)
+        self.text(LogColumn::Note, &[note.key.as_str().as_bytes(), &note.value].join(&b'='));
+        self.finish(Kind::Note, self.interval.pid, &self.interval.process)
     }
 
     fn check(&mut self) -> csv::Result<()> {
         let check = self.interval.check;
-        self.set(column!(b"path"), "[unplaced]");
+        self.set(LogColumn::Path, "[unplaced]");
         self.misses(check.misses);
         self.extras(&self.interval.unplaced);
-        self.measure(column!(b"counter_misses"), check.counter_misses);
-        self.measure(column!(b"task_misses"), check.task_misses);
-        self.measure(column!(b"read_bytes"), check.read_bytes);
-        self.set(column!(b"lost"), check.lost);
-        self.finish("check", self.interval.pid, &self.interval.process)
+        self.measure(LogColumn::CounterMisses, check.counter_misses);
+        self.measure(LogColumn::TaskMisses, check.task_misses);
+        self.measure(LogColumn::ReadBytes, check.read_bytes);
+        self.set(LogColumn::Lost, check.lost);
+        self.finish(Kind::Check, self.interval.pid, &self.interval.process)
     }
 
     fn region(&mut self, row: &RegionRow) -> csv::Result<()> {
-        self.measure(column!(b"region"), row.region);
-        self.text(column!(b"path"), &row.path);
-        self.text(column!(b"tag"), row.tag.as_deref().unwrap_or_default());
+        self.measure(LogColumn::Region, row.region);
+        self.text(LogColumn::Path, &row.path);
+        self.text(LogColumn::Tag, row.tag.as_deref().unwrap_or_default());
         self.misses(row.misses);
         self.extras(&row.extras);
         if let Some(cells) = &row.touches {
-            self.measure(column!(b"touched"), cells.touched);
-            self.measure(column!(b"written"), cells.written);
-            self.measure(column!(b"loaded_touched"), cells.loaded_touched);
+            self.measure(LogColumn::Touched, cells.touched);
+            self.measure(LogColumn::Written, cells.written);
+            self.measure(LogColumn::LoadedTouched, cells.loaded_touched);
             if cells.touched.get().is_some() {
-                self.set(
-                    column!(b"touch_method"),
-                    if cells.is_exact { "exact" } else { "upper_bound" },
-                );
+                let method = if cells.is_exact { Method::Exact } else { Method::UpperBound };
+                self.set(LogColumn::TouchMethod, method.as_str());
             }
         }
         if self.interval.method != CountMethod::Estimated {
             self.set(
-                column!(b"repeat_misses"),
+                LogColumn::RepeatMisses,
                 row.extras.get().map_or(0, |counts| counts.repeat_misses),
             );
         }
-        self.measure(column!(b"resident"), row.resident);
-        self.measure(column!(b"loaded"), row.loaded);
-        self.measure(column!(b"evicted"), row.evicted);
+        self.measure(LogColumn::Resident, row.resident);
+        self.measure(LogColumn::Loaded, row.loaded);
+        self.measure(LogColumn::Evicted, row.evicted);
         if let Some(address) = row.address.get() {
-            self.set(column!(b"address"), format_args!("{address:#x}"));
+            self.set(LogColumn::Address, format_args!("{address:#x}"));
         }
-        self.measure(column!(b"offset"), row.offset);
-        self.measure(column!(b"size"), row.size);
-        self.measure(column!(b"file_mapped"), row.file_mapped);
-        self.measure(column!(b"file_resident"), row.file_resident);
-        self.set(column!(b"advice"), row.advice);
-        self.measure(column!(b"ended"), row.ended.then_some(1).into());
+        self.measure(LogColumn::Offset, row.offset);
+        self.measure(LogColumn::Size, row.size);
+        self.measure(LogColumn::FileMapped, row.file_mapped);
+        self.measure(LogColumn::FileResident, row.file_resident);
+        self.set(LogColumn::Advice, row.advice);
+        self.measure(LogColumn::Ended, row.ended.then_some(1).into());
         let kind = match row.kind {
-            RegionKind::File => "file",
-            RegionKind::Shm => "shm",
-            RegionKind::Anon => "anon",
+            RegionKind::File => Kind::File,
+            RegionKind::Shm => Kind::Shm,
+            RegionKind::Anon => Kind::Anon,
         };
         self.finish(kind, row.pid, &row.process)
     }

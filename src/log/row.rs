@@ -19,6 +19,20 @@ pub enum Kind {
     Note,
 }
 
+impl Kind {
+    pub(super) const ALL: [Self; 5] = [Self::File, Self::Shm, Self::Anon, Self::Check, Self::Note];
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Shm => "shm",
+            Self::Anon => "anon",
+            Self::Check => "check",
+            Self::Note => "note",
+        }
+    }
+}
+
 /// How far a count can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

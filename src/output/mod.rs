@@ -1,6 +1,8 @@
 //! Where intervals go: the writer thread, rotation and metrics.
 
+pub(crate) mod log_names;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
 pub(crate) mod rotation;
+mod unwritten;
 pub(crate) mod writer;

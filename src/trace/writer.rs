@@ -69,7 +69,7 @@ pub(crate) struct Tracer {
     shared: Arc<Shared>,
     names_are_stale: bool,
     outcome: Receiver<Result<Losses, String>>,
-    patience: Duration,
+    write_timeout: Duration,
     grace: Nanos,
     tids: Vec<Pid>,
 }
@@ -83,7 +83,7 @@ impl Tracer {
         let (questions, answers) = has_stacks.then(|| stacks::start(procfs)).transpose()?.unzip();
         let (messages, inbox) = crossbeam_channel::unbounded();
         let (tell, outcome) = crossbeam_channel::bounded(1);
-        let (shared, patience) = (Arc::<Shared>::default(), file.patience());
+        let (shared, write_timeout) = (Arc::<Shared>::default(), file.write_timeout());
         let theirs = shared.clone();
         let tid = thread::spawn("faultmap-trace", move || {
             let encoder = Encoder::new(procfs, Opening::default());
@@ -94,7 +94,16 @@ impl Tracer {
         let tids = questions.iter().map(|questions| questions.tid).chain([tid]).collect();
         let grace = if is_awaited { 400 * MILLISECOND } else { 10 * SECOND };
         let names_are_stale = false;
-        Ok(Self { messages, questions, shared, names_are_stale, outcome, patience, grace, tids })
+        Ok(Self {
+            messages,
+            questions,
+            shared,
+            names_are_stale,
+            outcome,
+            write_timeout,
+            grace,
+            tids,
+        })
     }
 
     pub fn tids(&self) -> &[Pid] {
@@ -149,7 +158,8 @@ impl Tracer {
     pub fn finish(self) -> Result<Vec<String>, String> {
         self.shared.deadline.store(clock::now() + self.grace, Relaxed);
         drop((self.messages, self.questions));
-        let losses = self.outcome.recv_timeout(self.patience + Duration::from_nanos(self.grace));
+        let losses =
+            self.outcome.recv_timeout(self.write_timeout + Duration::from_nanos(self.grace));
         let losses = losses.map_err(
             |_| "the trace is incomplete: whatever it is written to has stopped taking it",
         )??;

@@ -25,7 +25,7 @@ pub enum ExportError {
 
 impl From<csv::Error> for ExportError {
     fn from(error: csv::Error) -> Self {
-        Self::Write(crate::cli::table::csv_error(error))
+        Self::Write(crate::log::cells::csv_error(error))
     }
 }
 

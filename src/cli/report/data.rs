@@ -8,9 +8,9 @@ use super::group::{By, Group, Key, UNPLACED};
 use super::stalls::Stalls;
 use super::totals::Totals;
 use super::{Finding, Summary};
-use crate::cli::table::csv_error;
 use crate::cli::text::seconds;
 use crate::log::Method;
+use crate::log::cells::csv_error;
 use crate::log::format::guard;
 
 enum Cell<'a> {

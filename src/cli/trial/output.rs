@@ -8,9 +8,9 @@ use super::runner::Sample;
 use super::verdict::{Spread, Verdict, compare, ratio};
 use super::{Candidate, Trial};
 use crate::cli::table::Grid;
-use crate::cli::table::csv_error;
 use crate::cli::text::printable;
 use crate::cli::text::{bytes, count, counted, nanos};
+use crate::log::cells::csv_error;
 use crate::log::format::guard;
 
 const FIGURES: [&str; 3] = ["misses", "read_bytes", "time_ns"];

@@ -1,13 +1,13 @@
 //! CSV as faultmap, people and spreadsheets save it: from bytes to cells, and from cells to values.
 //!
 //! Logs and labels files are both read through here, and nothing else knows of encodings,
-//! separators or the spelling of numbers.
+//! separators or the spelling of numbers. `encoding_rs_io` decodes, and `csv` splits.
 
-mod encoding;
 mod header;
-mod records;
+mod lines;
+mod rows;
 mod values;
 
-pub(crate) use header::{Table, is_named};
-pub(crate) use records::{Found, Records};
+pub(crate) use header::{CsvFile, is_named};
+pub(crate) use rows::{CsvRows, RowEnd, csv_error};
 pub(crate) use values::{excerpt, hint, number, number_or_hex, seconds, text, trim};

@@ -34,17 +34,21 @@ pub(crate) fn number_or_hex(cell: &[u8], separator: u8) -> Option<u64> {
 }
 
 fn digits(cell: &[u8], radix: u32) -> Option<u64> {
+    if cell.is_empty() {
+        return None;
+    }
     let add = |sum: u64, &byte: &u8| {
         sum.checked_mul(radix.into())?.checked_add(char::from(byte).to_digit(radix)?.into())
     };
-    cell.iter().try_fold(0, add).filter(|_| !cell.is_empty())
+    cell.iter().try_fold(0, add)
 }
 
 #[cold]
 fn formatted(cell: &str, separator: u8) -> Option<u64> {
     if is_ambiguous(cell.as_bytes()) {
         // Where the comma marks decimals, spreadsheets do not separate cells with it.
-        return grouped(cell).filter(|_| separator == b',' && cell.contains(','));
+        let is_thousands = separator == b',' && cell.contains(',');
+        return if is_thousands { grouped(cell) } else { None };
     }
     grouped(cell).or_else(|| {
         let (whole, decimals) = split_decimals(cell)?;
@@ -65,16 +69,23 @@ fn grouped(cell: &str) -> Option<u64> {
     };
     let mut groups = cell.split(mark);
     let first = groups.next().filter(|first| first.len() <= 3 && !first.starts_with('0'))?;
-    groups.try_fold(digits(first.as_bytes(), 10)?, |sum, group| {
-        sum.checked_mul(1000)?
-            .checked_add(digits(group.as_bytes(), 10).filter(|_| group.len() == 3)?)
-    })
+    let mut sum = digits(first.as_bytes(), 10)?;
+    for group in groups {
+        if group.len() != 3 {
+            return None;
+        }
+        sum = sum.checked_mul(1000)?.checked_add(digits(group.as_bytes(), 10)?)?;
+    }
+    Some(sum)
 }
 
 fn split_decimals(cell: &str) -> Option<(u64, &str)> {
     let (whole, rest) = cell.split_at(cell.rfind(['.', ','])?);
     let (mark, decimals) = rest.split_at(1);
-    Some((grouped(whole).filter(|_| !whole.contains(mark))?, decimals))
+    if whole.contains(mark) {
+        return None;
+    }
+    Some((grouped(whole)?, decimals))
 }
 
 /// Decimal seconds, exact to the nanosecond. A lone point or comma marks the decimals.

@@ -10,9 +10,9 @@ use crate::cli::report::columns::{Columns, NOT_MEASURED};
 use crate::cli::report::table::{Layout, MIN_NAME_WIDTH, UNTAGGED, title};
 use crate::cli::report::totals::Totals;
 use crate::cli::table::Grid;
-use crate::cli::table::csv_error;
 use crate::cli::text::{count, keep_end, printable};
 use crate::log::Method;
+use crate::log::cells::csv_error;
 use crate::log::format::guard;
 
 impl Diff<'_> {

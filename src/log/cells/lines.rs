@@ -1,0 +1,130 @@
+//! Hands `csv` its input a line at a time, so that it never reads past the row that it returns.
+//!
+//! What it was handed then tells what `csv` does not: a row's line as an editor counts it, its
+//! length so far, and whether the input ended inside it.
+
+use std::io::{self, BufRead, Read};
+
+pub(super) struct LineFeeder {
+    input: Box<dyn BufRead + Send>,
+    separator: u8,
+    /// The current row's lines, and how many of their bytes have been handed over.
+    text: Vec<u8>,
+    handed: usize,
+    /// How many more bytes may be read. At 0, reading fails.
+    allowance: usize,
+    first_line: u64,
+    next_line: u64,
+    is_after_return: bool,
+    has_ended: bool,
+}
+
+impl LineFeeder {
+    pub fn new(input: Box<dyn BufRead + Send>, separator: u8, line: u64) -> Self {
+        Self {
+            input,
+            separator,
+            text: Vec::new(),
+            handed: 0,
+            allowance: 0,
+            first_line: line,
+            next_line: line,
+            is_after_return: false,
+            has_ended: false,
+        }
+    }
+
+    /// Reading fails once it has taken more than so many further bytes.
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.allowance = bytes + 1;
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        self.allowance == 0
+    }
+
+    pub fn begin_row(&mut self) {
+        self.text.clear();
+        self.handed = 0;
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub fn first_line(&self) -> u64 {
+        self.first_line
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    fn take_line(&mut self) -> io::Result<()> {
+        let start = self.text.len();
+        if start == 0 {
+            self.first_line = self.next_line;
+        }
+        read_line(&mut self.input, &mut self.text, self.allowance)?;
+        let line = &self.text[start..];
+        self.allowance -= line.len();
+        if self.is_past_limit() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.has_ended = line.is_empty();
+        self.next_line += u64::from(!(self.is_after_return && line == b"\n"));
+        self.is_after_return = line.ends_with(b"\r");
+        if matches!(self.text[..], [b'\n' | b'\r']) {
+            self.text.clear();
+        } else if memchr::memchr(b'"', line).is_some() && memchr::memchr(b' ', line).is_some() {
+            let line = self.text.split_off(start);
+            // Only a quoted cell takes a row past its first line.
+            append_unpadded(&mut self.text, &line, self.separator, start > 0);
+        }
+        Ok(())
+    }
+}
+
+impl Read for LineFeeder {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.handed == self.text.len() && !self.has_ended {
+            self.take_line()?;
+        }
+        let count = (&self.text[self.handed..]).read(buffer)?;
+        self.handed += count;
+        Ok(count)
+    }
+}
+
+/// Appends up to the next `\n` or `\r` inclusive, but at most `limit` bytes.
+pub(super) fn read_line(input: impl BufRead, text: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    let mut input = input.take(limit as u64);
+    loop {
+        let chunk = match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            result => result?,
+        };
+        let line_break = memchr::memchr2(b'\n', b'\r', chunk);
+        let length = line_break.map_or(chunk.len(), |at| at + 1);
+        text.extend_from_slice(&chunk[..length]);
+        input.consume(length);
+        if line_break.is_some() || length == 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// People type `db, "a,b"`, but `csv` takes a quote after a space for text. This drops such spaces.
+fn append_unpadded(text: &mut Vec<u8>, line: &[u8], separator: u8, mut is_quoted: bool) {
+    let mut pieces = line.split(|&byte| byte == b'"');
+    let last = pieces.next_back().unwrap_or_default();
+    for (index, piece) in pieces.enumerate() {
+        let length = piece.iter().rposition(|&byte| byte != b' ').map_or(0, |at| at + 1);
+        let starts_cell = piece[..length].last().map_or(index == 0, |&byte| byte == separator);
+        // The second of two quotes counts as opening the cell again.
+        is_quoted = !is_quoted && (starts_cell || piece.is_empty());
+        text.extend(if is_quoted { &piece[..length] } else { piece });
+        text.push(b'"');
+    }
+    text.extend(last);
+}

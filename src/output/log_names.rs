@@ -1,0 +1,61 @@
+//! The files of a rotated log on disk: their names, and renaming and deleting them.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use crate::log::file::LogFile;
+
+/// Gives a closed log the next number, and deletes the oldest numbered logs beyond `keep`.
+pub(crate) fn archive(path: &Path, keep: usize) -> io::Result<()> {
+    let entries = path.parent().unwrap_or(path).read_dir()?.flatten();
+    let mut numbers: Vec<_> = entries.filter_map(|entry| number_of(path, &entry.path())).collect();
+    numbers.sort_unstable();
+    let next = numbers.last().map_or(1, |last| last + 1);
+    rename(path, &numbered(path, next))?;
+    numbers.push(next);
+    let newest_first = numbers.into_iter().rev().map(|number| numbered(path, number));
+    for old in newest_first.filter(|path| LogFile::is_closed_log(path)).skip(keep) {
+        remove(&old);
+    }
+    Ok(())
+}
+
+fn numbered(log: &Path, number: u64) -> PathBuf {
+    sibling(log, &format!("part{number:06}"))
+}
+
+/// The inverse of [`numbered`].
+fn number_of(log: &Path, file: &Path) -> Option<u64> {
+    let rest = file.file_name()?.as_bytes().strip_prefix(log.file_stem()?.as_bytes())?;
+    let digits = rest.strip_prefix(b".part")?.split(|byte| *byte == b'.').next()?;
+    let number = str::from_utf8(digits).ok()?.parse::<u32>().ok()?.into();
+    (numbered(log, number) == file).then_some(number)
+}
+
+/// `misses.csv` and `part000001` give `misses.part000001.csv`.
+pub(super) fn sibling(path: &Path, word: &str) -> PathBuf {
+    let parts = [path.file_stem(), Some(OsStr::new(word)), path.extension()];
+    path.with_file_name(parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(".")))
+}
+
+/// Replaces no file.
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    match renameat2(AT_FDCWD, from, AT_FDCWD, to, RenameFlags::RENAME_NOREPLACE) {
+        // NFS lacks the flag.
+        Err(nix::Error::EINVAL) if to.symlink_metadata().is_err() => {
+            renameat2(AT_FDCWD, from, AT_FDCWD, to, RenameFlags::empty())
+        }
+        result => result,
+    }
+    .map_err(Into::into)
+}
+
+/// By `unlinkat`, which is the call that was tried against a seccomp filter.
+pub(super) fn remove(path: &Path) {
+    let _ = unlinkat(AT_FDCWD, path, UnlinkatFlags::NoRemoveDir);
+}
