@@ -46,7 +46,11 @@ pub struct Tag {
 
 impl Drop for Tag {
     fn drop(&mut self) {
-        self.id.into_iter().for_each(registry::untag);
-        self.preloaded_id.into_iter().for_each(preloaded::untag);
+        if let Some(id) = self.id {
+            registry::untag(id);
+        }
+        if let Some(id) = self.preloaded_id {
+            preloaded::untag(id);
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::recording;
 
 /// Record the misses of a process that already runs, until Ctrl-C
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AttachArgs {
     #[command(flatten)]
     flags: recording::Flags,
     /// The process; its descendants are recorded too
@@ -21,13 +21,15 @@ pub struct Args {
     duration: Option<Duration>,
 }
 
-pub fn main(Args { flags, pid, duration }: Args) -> anyhow::Result<ExitCode> {
+pub fn main(AttachArgs { flags, pid, duration }: AttachArgs) -> anyhow::Result<ExitCode> {
     if !flags.advise.is_empty() {
         say("--advise needs the library in the program, and attach loads none; use faultmap run");
         return Ok(ExitCode::from(2));
     }
     let log = attached::attach(&flags.config()?, pid, duration, |log, warning| {
-        warning.into_iter().for_each(say);
+        if let Some(warning) = warning {
+            say(warning);
+        }
         if !flags.quiet {
             say(format_args!(
                 "recording {pid} to {log:?}; Ctrl-C ends the recording, not the process"

@@ -9,12 +9,12 @@ use clap_complete::Shell;
 
 /// Write man pages and shell completions
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ManualsArgs {
     /// A folder laid out like /usr/share
     share: PathBuf,
 }
 
-pub fn main(args: Args, command: &clap::Command) -> anyhow::Result<ExitCode> {
+pub fn main(args: ManualsArgs, command: &clap::Command) -> anyhow::Result<ExitCode> {
     write(&args.share, command).with_context(|| format!("cannot write under {:?}", args.share))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -37,18 +37,18 @@ use console::say;
 #[command(name = "faultmap", version)]
 enum Command {
     Run(run::Args),
-    Attach(attach::Args),
+    Attach(attach::AttachArgs),
     Report(report::command::Args),
     Diff(report::diff::command::Args),
     Top(top::command::Args),
-    Export(export::command::Args),
-    Try(trial::command::Args),
-    Evict(evict::Args),
-    Warm(warm::Args),
-    Doctor(doctor::command::Args),
+    Export(export::command::ExportArgs),
+    Try(trial::command::TryArgs),
+    Evict(evict::EvictArgs),
+    Warm(warm::WarmArgs),
+    Doctor(doctor::command::DoctorArgs),
     PreloadPath(preload_path::Args),
     #[command(hide = true)]
-    Manuals(manuals::Args),
+    Manuals(manuals::ManualsArgs),
 }
 
 /// Runs the command with this process's arguments.

@@ -1,4 +1,4 @@
-//! What the commands that record have in common: their flags, and their last words.
+//! What the commands that record have in common: their flags, and the summary that they end with.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

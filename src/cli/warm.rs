@@ -7,7 +7,7 @@ use crate::cli::cache;
 
 /// Load files into the page cache, or just the pages that a recorded run needed
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WarmArgs {
     /// Files, or folders with all the files below them
     #[arg(value_name = "PATH", required_unless_present = "from")]
     paths: Vec<PathBuf>,
@@ -16,7 +16,7 @@ pub struct Args {
     from: Option<PathBuf>,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub fn main(args: WarmArgs) -> anyhow::Result<ExitCode> {
     super::evict::show(&match args.from {
         Some(trace) => cache::warm_from(&trace)?,
         None => cache::warm(&args.paths),

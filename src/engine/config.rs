@@ -105,24 +105,21 @@ impl Config {
     pub fn check(&self) -> Result<(), Error> {
         let refuse =
             |name, value: String, why: &str| Err(Error::Setting { name, value, why: why.into() });
-        match &self.trace {
-            _ if self.stacks && !cfg!(feature = "stacks") => refuse(
-                "stacks",
-                "on".into(),
+        let refuse_stacks = |why| refuse("stacks", "on".into(), why);
+        if self.stacks && !cfg!(feature = "stacks") {
+            return refuse_stacks(
                 "this build has no unwinder; turn on faultmap's cargo feature `stacks`",
-            ),
-            _ if self.stacks && !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) => {
-                refuse(
-                    "stacks",
-                    "on".into(),
-                    "stacks are unwound only on x86-64 and aarch64; record without them",
-                )
+            );
+        }
+        if self.stacks && !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+            return refuse_stacks(
+                "stacks are unwound only on x86-64 and aarch64; record without them",
+            );
+        }
+        match &self.trace {
+            None if self.stacks => {
+                refuse_stacks("stacks are kept in the trace, so name one (--trace, FAULTMAP_TRACE)")
             }
-            None if self.stacks => refuse(
-                "stacks",
-                "on".into(),
-                "stacks are kept in the trace, so name one (--trace, FAULTMAP_TRACE)",
-            ),
             Some(trace) if self.log.as_ref() == Some(trace) => {
                 refuse("trace", trace.display().to_string(), "that is the log; name another file")
             }
@@ -175,20 +172,14 @@ fn parse_switch(text: &str) -> Result<bool, String> {
 
 /// Reads a size such as `64K`, `100MB` or `1.5GiB`, in powers of 1024; or `off`.
 pub fn parse_rotate(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit = unit.trim_start();
-    let unit = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit);
-    match number
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024f64.powi(power as i32))
-    {
-        _ if text == "off" => Ok(u64::MAX),
-        Some(bytes @ 4096.0..) => Ok(bytes as u64),
+    let text: String = text.split_whitespace().collect();
+    if text.eq_ignore_ascii_case("off") {
+        return Ok(u64::MAX);
+    }
+    // The 0 is for `.5G`.
+    match parse_size::Config::new().with_binary().parse_size(format!("0{text}")) {
+        Ok(bytes @ 4096..) => Ok(bytes),
+        Err(parse_size::Error::PosOverflow) => Ok(u64::MAX),
         _ => Err("give a size of 4K or more, such as 100M or 1G, or off".into()),
     }
 }
@@ -212,6 +203,8 @@ pub fn parse_faults(text: &str) -> Result<Faults, String> {
 }
 
 /// Reads a duration such as `250ms`, `1.5s`, `5m` or `2h`. A bare number is seconds.
+///
+/// `humantime` refuses `2`, `.5s` and `1.s`, and takes `1M` for a month.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) =
@@ -242,4 +235,29 @@ pub(crate) fn checked_interval(interval: Duration) -> Result<Duration, String> {
         return Ok(interval);
     }
     Err("an interval is a whole number of milliseconds, from 10ms to 24h".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_in_powers_of_1024_however_they_are_spelled() {
+        for text in ["524288", "524288B", "512k", "512KB", " 512\tKiB ", "512.K", "0.5m", ".5MiB"] {
+            assert_eq!(parse_rotate(text), Ok(512 * 1024), "{text}");
+        }
+        for text in ["OFF", "99999999T"] {
+            assert_eq!(parse_rotate(text), Ok(u64::MAX), "{text}");
+        }
+        for text in ["", "G", "4095", "-1G", "1,5G", "1.2.3G", "1X"] {
+            assert!(parse_rotate(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_may_lack_a_unit_or_a_digit_beside_the_point() {
+        for text in ["30", "30.s", "30 Seconds", "30000ms", ".5M", "0.5min"] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(30)), "{text}");
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::format::{
-    COLUMNS, Column, Cursor, ENTRY_WEIGHT, FRESH, LAST, MAX_TABLES, flag, kind, step_by,
+    COLUMNS, ENTRY_WEIGHT, FRESH, FieldReader, LAST, MAX_TABLES, VarintColumn, flag, kind, step_by,
 };
 use super::{Area, Fault, File, Frame, Header, Image, Losses, Module, Stack, Thread};
 
@@ -11,7 +11,7 @@ use super::{Area, Fault, File, Frame, Header, Image, Losses, Module, Stack, Thre
 pub(super) const MAX_NOTES: usize = 32;
 
 #[derive(Default)]
-struct Tables {
+struct DecodedTables {
     texts: Vec<Arc<[u8]>>,
     files: Vec<Arc<File>>,
     modules: Vec<Arc<Module>>,
@@ -21,7 +21,7 @@ struct Tables {
     stacks: Vec<Arc<Stack>>,
     /// The address of each area's last fault, and that of the last fault without one.
     last_addresses: Vec<u64>,
-    last_stray: u64,
+    last_unplaced: u64,
     weight: usize,
 }
 
@@ -34,11 +34,11 @@ fn required<T: Clone>(table: &[T], id: u64) -> Option<T> {
     optional(table, id).flatten()
 }
 
-impl Tables {
+impl DecodedTables {
     fn add(&mut self, kind: u8, fields: &[u8], stack_count: &mut u64) -> Option<()> {
         self.weight += fields.len() + ENTRY_WEIGHT;
         (self.weight <= MAX_TABLES).then_some(())?;
-        let mut at = Cursor(fields);
+        let mut at = FieldReader(fields);
         match kind {
             kind::TEXT => self.texts.push(fields.into()),
             kind::FILE => self.files.push(Arc::new(File {
@@ -96,8 +96,8 @@ impl Tables {
     }
 }
 
-fn header(mut at: Cursor) -> Option<Header> {
-    let text = |at: &mut Cursor| Some(String::from_utf8_lossy(at.bytes()?).into_owned());
+fn header(mut at: FieldReader) -> Option<Header> {
+    let text = |at: &mut FieldReader| Some(String::from_utf8_lossy(at.bytes()?).into_owned());
     let (began_ns, page_size, parts) = (at.number()?, at.number()?, at.number()?);
     let architecture = text(&mut at)?;
     let count = at.number().filter(|count| *count <= MAX_NOTES as u64)?;
@@ -120,30 +120,30 @@ pub(super) struct Decoder {
     pub has_ended: bool,
     /// The faults that are left in the current block.
     pub left: u64,
-    tables: Tables,
+    tables: DecodedTables,
     stack_count: u64,
-    columns: [Column; COLUMNS],
+    columns: [VarintColumn; COLUMNS],
     last_time: u64,
     last_ip: u64,
 }
 
 impl Decoder {
     pub fn load(&mut self, block: &[u8]) -> Option<()> {
-        let mut at = Cursor(block);
+        let mut at = FieldReader(block);
         let (flags, count) = (at.number()?, at.number()?);
         let losses = Losses { records: at.number()?, faults: at.number()?, stacks: at.number()? };
         let opening = at.bytes()?;
         if flags & FRESH != 0 {
-            (self.header, self.tables) = (header(Cursor(opening))?, Tables::default());
+            (self.header, self.tables) = (header(FieldReader(opening))?, DecodedTables::default());
         }
         // The first block has to be fresh.
         (self.header.page_size != 0).then_some(())?;
-        let mut entries = Cursor(at.bytes()?);
+        let mut entries = FieldReader(at.bytes()?);
         while let Some(&kind) = entries.0.split_off_first() {
             self.tables.add(kind, entries.bytes()?, &mut self.stack_count)?;
         }
         for column in &mut self.columns {
-            *column = Column::read(&mut at)?;
+            *column = VarintColumn::read(&mut at)?;
         }
         (self.losses, self.has_ended, self.left) = (losses, flags & LAST != 0, count);
         (self.last_time, self.last_ip) = (self.header.began_ns, 0);
@@ -156,7 +156,7 @@ impl Decoder {
         let (flags, area_id, tables) = (flags.take()?, area.take()?, &mut self.tables);
         let area = optional(&tables.areas, area_id)?;
         let last_address = match area_id {
-            0 => &mut tables.last_stray,
+            0 => &mut tables.last_unplaced,
             id => &mut tables.last_addresses[id as usize - 1],
         };
         Some(Fault {

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::Losses;
 use super::decoder::MAX_NOTES;
-use super::format::{COLUMNS, Column, FRESH, Fields, LAST, flag, seal, step_to};
-use super::stacks::Calls;
-use super::tables::Tables;
+use super::format::{COLUMNS, FRESH, FieldWriter, LAST, VarintColumn, flag, seal, step_to};
+use super::stacks::UnwoundStack;
+use super::tables::EncodedTables;
 use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
 use crate::types::{Detail, Nanos, Note, Pid, Text, TraceEvent, TraceEventKind};
@@ -41,11 +41,11 @@ pub(super) struct Opening {
 }
 
 impl Opening {
-    fn header(&self) -> Fields {
+    fn header(&self) -> FieldWriter {
         let Detail { minor_faults, stalls, stacks, .. } = self.detail;
         let parts = u64::from(minor_faults) | u64::from(stalls) << 1 | u64::from(stacks) << 2;
         let notes = &self.notes[..self.notes.len().min(MAX_NOTES)];
-        let start = Fields::default()
+        let start = FieldWriter::default()
             .numbers([self.origin.unix, page_size(), parts])
             .bytes(std::env::consts::ARCH.as_bytes())
             .numbers([notes.len() as u64]);
@@ -57,7 +57,7 @@ impl Opening {
 
 #[derive(Default)]
 struct Block {
-    columns: [Column; COLUMNS],
+    columns: [VarintColumn; COLUMNS],
     faults: u64,
     lost_stacks: u64,
     /// Since the recording began.
@@ -72,7 +72,7 @@ pub(super) struct Encoder {
     written_losses: Losses,
     names: FxHashMap<Pid, Text>,
     no_name: Text,
-    tables: Tables,
+    tables: EncodedTables,
     is_fresh: bool,
     block: Block,
 }
@@ -80,7 +80,7 @@ pub(super) struct Encoder {
 impl Encoder {
     pub fn new(procfs: Procfs, opening: Opening) -> Self {
         let (losses, written_losses, names, no_name, block) = <_>::default();
-        let tables = Tables::new(procfs);
+        let tables = EncodedTables::new(procfs);
         Self { opening, losses, written_losses, names, no_name, tables, is_fresh: true, block }
     }
 
@@ -98,7 +98,11 @@ impl Encoder {
         };
     }
 
-    pub fn add(&mut self, TraceEvent { time, pid, code, kind }: TraceEvent, calls: Option<&Calls>) {
+    pub fn add(
+        &mut self,
+        TraceEvent { time, pid, code, kind }: TraceEvent,
+        calls: Option<&UnwoundStack>,
+    ) {
         let (fault, place) = match kind {
             TraceEventKind::Fault { fault, place } => (fault, place),
             TraceEventKind::Named { tid, name } => return self.name(tid, Some(name)),
@@ -124,7 +128,9 @@ impl Encoder {
         areas.put(area);
         addresses.put(step_to(&mut tables.last_addresses[area as usize], fault.address));
         ips.put(step_to(&mut block.last_ip, fault.ip));
-        fault.took.get().into_iter().for_each(|took| durations.put(took));
+        if let Some(took) = fault.took.get() {
+            durations.put(took);
+        }
         stacks.put(calls.map_or(0, |calls| tables.stack(pid, calls)));
         block.lost_stacks += u64::from(self.opening.detail.stacks && calls.is_none());
         block.faults += 1;
@@ -136,7 +142,7 @@ impl Encoder {
             || self.tables.weight >= TABLES_WEIGHT
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_unwritten(&self) -> bool {
         self.block.faults > 0 || self.losses != self.written_losses
     }
 
@@ -156,7 +162,7 @@ impl Encoder {
         let planes = block.columns.iter().flat_map(|column| &column.planes);
         let parts = [&header.0, &entries.0].into_iter().chain(planes).map(Vec::as_slice);
         let written =
-            seal(&Fields::default().numbers(numbers).0, parts).and_then(|block| write(&block));
+            seal(&FieldWriter::default().numbers(numbers).0, parts).and_then(|block| write(&block));
         match written {
             Ok(()) => (self.losses, self.written_losses) = (losses, losses),
             Err(_) => self.losses.faults += block.faults,

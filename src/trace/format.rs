@@ -1,4 +1,4 @@
-//! The trace's bytes: blocks, varints and columns. `docs/trace-format.md` describes them.
+//! The trace's bytes: blocks, varints and columns. `docs/formats.md` describes them.
 
 use std::io::{self, Write};
 
@@ -88,11 +88,13 @@ pub(super) fn step_by(last: &mut u64, step: u64) -> u64 {
 
 /// Fields being written.
 #[derive(Default)]
-pub(super) struct Fields(pub Vec<u8>);
+pub(super) struct FieldWriter(pub Vec<u8>);
 
-impl Fields {
+impl FieldWriter {
     pub fn numbers(mut self, values: impl IntoIterator<Item = u64>) -> Self {
-        values.into_iter().for_each(|value| put_varint(value, |_, byte| self.0.push(byte)));
+        for value in values {
+            put_varint(value, |_, byte| self.0.push(byte));
+        }
         self
     }
 
@@ -104,9 +106,9 @@ impl Fields {
 }
 
 /// Fields being read. `None` means that they end too soon.
-pub(super) struct Cursor<'a>(pub &'a [u8]);
+pub(super) struct FieldReader<'a>(pub &'a [u8]);
 
-impl<'a> Cursor<'a> {
+impl<'a> FieldReader<'a> {
     pub fn number(&mut self) -> Option<u64> {
         take_varint(|_| self.0.split_off_first().copied())
     }
@@ -119,17 +121,17 @@ impl<'a> Cursor<'a> {
 
 /// One column of a block, being written or read.
 #[derive(Default)]
-pub(super) struct Column {
+pub(super) struct VarintColumn {
     pub planes: [Vec<u8>; PLANES],
     taken: [usize; PLANES],
 }
 
-impl Column {
+impl VarintColumn {
     pub fn put(&mut self, value: u64) {
         put_varint(value, |index, byte| self.planes[index.min(PLANES - 1)].push(byte));
     }
 
-    pub fn read(cursor: &mut Cursor) -> Option<Self> {
+    pub fn read(cursor: &mut FieldReader) -> Option<Self> {
         let mut column = Self::default();
         for plane in &mut column.planes {
             *plane = cursor.bytes()?.into();
@@ -161,7 +163,7 @@ pub(super) fn seal<'a>(
     let mut deflate = DeflateEncoder::new(vec![0; BLOCK_HEAD], Compression::new(2));
     deflate.write_all(opening)?;
     for part in parts {
-        deflate.write_all(&Fields::default().numbers([part.len() as u64]).0)?;
+        deflate.write_all(&FieldWriter::default().numbers([part.len() as u64]).0)?;
         deflate.write_all(part)?;
         if part.len() >= OWN_CODE {
             deflate.flush()?;

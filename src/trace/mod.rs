@@ -4,6 +4,7 @@ pub(crate) mod binary;
 mod decoder;
 mod encoder;
 mod format;
+mod pairing;
 mod reader;
 mod records;
 mod stacks;

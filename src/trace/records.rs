@@ -25,7 +25,7 @@ pub struct Header {
 /// What the trace lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
-    /// Records that the kernel's or the shim's full rings dropped.
+    /// Records that the kernel's or the preloaded library's full rings dropped.
     pub records: u64,
     /// Faults that are in the log, but that the trace's disk could not take.
     pub faults: u64,

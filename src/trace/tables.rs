@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::Image;
 use super::binary::{self, Binary};
-use super::format::{ENTRY_WEIGHT, Fields, kind};
-use super::stacks::Calls;
+use super::format::{ENTRY_WEIGHT, FieldWriter, kind};
+use super::stacks::UnwoundStack;
 use crate::observe::locate::Mapped;
 use crate::observe::procfs::Procfs;
 use crate::types::{Backing, Code, FileId, Pid, Place, Text};
@@ -19,7 +19,7 @@ const MAX_TEXT: usize = 4096;
 const MAX_MODULES: usize = 4096;
 
 /// A process's code, as it was at its last fault.
-struct Process {
+struct ProcessCode {
     code: Code,
     id: u64,
     /// Each module's addresses, offset and file.
@@ -31,22 +31,22 @@ struct Process {
 /// Its path, file, base, bits and tag.
 type AreaKey = (Text, Option<FileId>, u64, u8, Option<Text>);
 
-pub(super) struct Tables {
+pub(super) struct EncodedTables {
     procfs: Procfs,
     /// The entries that the next block has to bring.
-    pub new: Fields,
+    pub new: FieldWriter,
     /// At least what the reader counts, and a measure of our own memory.
     pub weight: usize,
     ids: [FxHashMap<Box<[u8]>, u64>; kind::COUNT],
     /// The key's flag is for a file that is mapped as code. No other is read.
     files: FxHashMap<(FileId, Text, bool), (u64, Rc<Binary>)>,
-    processes: FxHashMap<Pid, Process>,
+    processes: FxHashMap<Pid, ProcessCode>,
     areas: FxHashMap<AreaKey, u64>,
     /// The address of each area's last fault. The first is for faults without an area.
     pub last_addresses: Vec<u64>,
 }
 
-impl Tables {
+impl EncodedTables {
     pub fn new(procfs: Procfs) -> Self {
         let (new, ids, files, processes, areas) = <_>::default();
         Self { procfs, new, weight: 0, ids, files, processes, areas, last_addresses: vec![0] }
@@ -69,7 +69,7 @@ impl Tables {
     }
 
     fn id_of(&mut self, kind: u8, numbers: impl IntoIterator<Item = u64>) -> u64 {
-        self.id(kind, &Fields::default().numbers(numbers).0)
+        self.id(kind, &FieldWriter::default().numbers(numbers).0)
     }
 
     fn text(&mut self, text: &[u8]) -> u64 {
@@ -83,16 +83,19 @@ impl Tables {
         }
         let file = binary::open(self.procfs, mapped);
         let size = file.as_ref().and_then(|file| file.metadata().ok()).map(|found| found.len());
-        let binary = file.as_ref().filter(|_| is_code).and_then(Binary::read).unwrap_or_default();
+        let binary = match &file {
+            Some(file) if is_code => Binary::read(file).unwrap_or_default(),
+            _ => Binary::default(),
+        };
         let numbers = [self.text(&mapped.path), size.map_or(0, |size| size + 1)];
-        let fields = Fields::default().numbers(numbers).bytes(&binary.build_id);
+        let fields = FieldWriter::default().numbers(numbers).bytes(&binary.build_id);
         let known = (self.id(kind::FILE, &fields.0), Rc::new(binary));
         self.weight += ENTRY_WEIGHT;
         self.files.insert(key, known.clone());
         known
     }
 
-    fn process(&mut self, pid: Pid, code: &Code) -> Process {
+    fn process(&mut self, pid: Pid, code: &Code) -> ProcessCode {
         let (mut ids, mut modules) = (Vec::new(), Vec::new());
         for mapping in code.iter() {
             let Backing::File { id, path } = &mapping.backing else { continue };
@@ -110,7 +113,7 @@ impl Tables {
             }
         }
         let id = self.id_of(kind::CODE, ids);
-        Process { code: code.clone(), id, modules, threads: FxHashMap::default() }
+        ProcessCode { code: code.clone(), id, modules, threads: FxHashMap::default() }
     }
 
     pub fn thread(&mut self, pid: Pid, tid: Pid, name: &Text, code: &Code) -> u64 {
@@ -160,7 +163,7 @@ impl Tables {
     }
 
     /// Comes after [`Self::thread`] for the same fault.
-    pub fn stack(&mut self, pid: Pid, calls: &Calls) -> u64 {
+    pub fn stack(&mut self, pid: Pid, calls: &UnwoundStack) -> u64 {
         let modules = self.processes.get(&pid).map_or(&[][..], |process| &process.modules);
         let frames = calls.addresses.iter().flat_map(|&address| {
             let after = modules.partition_point(|(addresses, ..)| addresses.end <= address);
@@ -171,7 +174,7 @@ impl Tables {
                 None => [0, address],
             }
         });
-        let fields = Fields::default().numbers([calls.is_cut_short.into()]).numbers(frames);
+        let fields = FieldWriter::default().numbers([calls.is_cut_short.into()]).numbers(frames);
         self.id(kind::STACK, &fields.0)
     }
 }

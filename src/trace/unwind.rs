@@ -10,11 +10,11 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, NativeEndian, UnwindSection};
 use rustc_hash::FxHashMap;
 
 use super::binary::{self, Binary};
-use super::stacks::Calls;
+use super::stacks::UnwoundStack;
 use crate::observe::locate::Mapped;
 use crate::observe::procfs::Procfs;
 use crate::types::{Backing, FileId, Mapping, Pid, StackCopy, Text};
-use machine::{Cache, Registers, Rules};
+use machine::{Registers, UnwindCache, UnwindRules};
 
 const MAX_FRAMES: usize = 256;
 
@@ -26,8 +26,8 @@ const MAX_BINARIES: usize = 1024;
 mod machine {
     use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 
-    pub type Rules = UnwinderAarch64<Vec<u8>>;
-    pub type Cache = CacheAarch64;
+    pub type UnwindRules = UnwinderAarch64<Vec<u8>>;
+    pub type UnwindCache = CacheAarch64;
     pub type Registers = UnwindRegsAarch64;
 
     pub fn registers(copy: &super::StackCopy) -> Registers {
@@ -36,7 +36,7 @@ mod machine {
         Registers::new_with_ptr_auth_mask(mask, copy.link_register, copy.sp, copy.frame_pointer)
     }
 
-    pub fn spoil_frame_pointer(registers: &mut Registers) {
+    pub fn invalidate_frame_pointer(registers: &mut Registers) {
         registers.set_fp(1);
     }
 }
@@ -46,30 +46,30 @@ mod machine {
 mod machine {
     use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 
-    pub type Rules = UnwinderX86_64<Vec<u8>>;
-    pub type Cache = CacheX86_64;
+    pub type UnwindRules = UnwinderX86_64<Vec<u8>>;
+    pub type UnwindCache = CacheX86_64;
     pub type Registers = UnwindRegsX86_64;
 
     pub fn registers(copy: &super::StackCopy) -> Registers {
         Registers::new(copy.ip, copy.sp, copy.frame_pointer)
     }
 
-    pub fn spoil_frame_pointer(registers: &mut Registers) {
+    pub fn invalidate_frame_pointer(registers: &mut Registers) {
         registers.set_bp(1);
     }
 }
 
 /// One binary's rules, at the addresses that it was linked for, so that all processes share them.
 #[derive(Default)]
-struct Table {
+struct UnwindTable {
     binary: Binary,
-    rules: Rules,
+    rules: UnwindRules,
     /// Where signal handlers return to. framehop cannot follow their rules, and would guess.
     trampolines: Vec<Range<u64>>,
     bytes: u64,
 }
 
-impl Table {
+impl UnwindTable {
     fn read(file: &File) -> Option<Self> {
         let (binary, size) = (Binary::read(file)?, file.metadata().ok()?.len());
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
@@ -90,7 +90,7 @@ impl Table {
             eh_frame_hdr,
             ..<_>::default()
         };
-        let mut rules = Rules::new();
+        let mut rules = UnwindRules::new();
         rules.add_module(Module::new(String::new(), 0..u64::MAX, 0, sections));
         Some(Self { binary, rules, trampolines, bytes })
     }
@@ -117,11 +117,11 @@ fn trampolines(frames: &[u8], address: u64) -> Vec<Range<u64>> {
 
 pub(super) struct Unwinder {
     procfs: Procfs,
-    tables: FxHashMap<(FileId, Text), Table>,
+    tables: FxHashMap<(FileId, Text), UnwindTable>,
     table_bytes: u64,
     /// For code in no file.
-    no_table: Table,
-    cache: Cache,
+    no_table: UnwindTable,
+    cache: UnwindCache,
 }
 
 fn mapping_at(code: &[Mapping], address: u64) -> Option<&Mapping> {
@@ -135,13 +135,13 @@ impl Unwinder {
         Self { procfs, tables, table_bytes: 0, no_table, cache }
     }
 
-    pub fn unwind(&mut self, pid: Pid, code: &[Mapping], copy: &StackCopy) -> Calls {
+    pub fn unwind(&mut self, pid: Pid, code: &[Mapping], copy: &StackCopy) -> UnwoundStack {
         if self.table_bytes > MAX_TABLE_BYTES || self.tables.len() > MAX_BINARIES {
             *self = Self::new(self.procfs);
         }
         let mut addresses = vec![copy.ip];
         let is_cut_short = self.walk(pid, code, copy, &mut addresses).is_none();
-        Calls { addresses, is_cut_short }
+        UnwoundStack { addresses, is_cut_short }
     }
 
     /// `Some` if it came to the outermost frame.
@@ -166,7 +166,7 @@ impl Unwinder {
                         let addresses = mapping.addresses.clone();
                         let mapped = Mapped { id: *id, path: path.clone(), pid, addresses };
                         let file = binary::open(self.procfs, &mapped);
-                        let table = file.as_ref().and_then(Table::read).unwrap_or_default();
+                        let table = file.as_ref().and_then(UnwindTable::read).unwrap_or_default();
                         self.table_bytes += table.bytes;
                         table
                     })
@@ -188,7 +188,7 @@ impl Unwinder {
             let mut before = registers;
             let Some(caller) = step(&mut registers)? else {
                 // A frame pointer that happens to be 0 ends a stack too. A true end does not need one.
-                machine::spoil_frame_pointer(&mut before);
+                machine::invalidate_frame_pointer(&mut before);
                 return step(&mut before)?.is_none().then_some(());
             };
             (address, mapping) = (caller, mapping_at(code, caller.checked_sub(1)?)?);

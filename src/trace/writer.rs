@@ -13,7 +13,8 @@ use super::Losses;
 pub(crate) use super::encoder::Origin;
 use super::encoder::{Encoder, Opening};
 use super::format::{SIGNATURE, VERSION};
-use super::stacks::{self, Answers, Calls, Pairing, Questions};
+use super::pairing::Pairing;
+use super::stacks::{self, UnwindQueue, UnwindResults, UnwoundStack};
 use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
 use crate::sys::{clock, thread};
@@ -43,7 +44,7 @@ pub(crate) struct TraceOptions {
     pub is_awaited: bool,
 }
 
-enum Message {
+enum TraceMessage {
     Begin(Opening),
     Batch {
         items: Vec<TraceEvent>,
@@ -55,7 +56,7 @@ enum Message {
 
 /// Relaxed: these are measures, and the channel's end orders their last values.
 #[derive(Default)]
-struct Shared {
+struct TraceCounters {
     queued: AtomicUsize,
     lost_records: AtomicU64,
     dropped_faults: AtomicU64,
@@ -64,13 +65,13 @@ struct Shared {
 }
 
 pub(crate) struct Tracer {
-    messages: Sender<Message>,
-    questions: Option<Questions>,
-    shared: Arc<Shared>,
+    messages: Sender<TraceMessage>,
+    unwind_queue: Option<UnwindQueue>,
+    counters: Arc<TraceCounters>,
     names_are_stale: bool,
     outcome: Receiver<Result<Losses, String>>,
     write_timeout: Duration,
-    grace: Nanos,
+    stack_timeout: Nanos,
     tids: Vec<Pid>,
 }
 
@@ -80,28 +81,35 @@ impl Tracer {
         procfs: Procfs,
         TraceOptions { has_stacks, is_awaited }: TraceOptions,
     ) -> io::Result<Self> {
-        let (questions, answers) = has_stacks.then(|| stacks::start(procfs)).transpose()?.unzip();
+        let (unwind_queue, unwound) =
+            has_stacks.then(|| stacks::start(procfs)).transpose()?.unzip();
         let (messages, inbox) = crossbeam_channel::unbounded();
-        let (tell, outcome) = crossbeam_channel::bounded(1);
-        let (shared, write_timeout) = (Arc::<Shared>::default(), file.write_timeout());
-        let theirs = shared.clone();
+        let (send_outcome, outcome) = crossbeam_channel::bounded(1);
+        let (counters, write_timeout) = (Arc::<TraceCounters>::default(), file.write_timeout());
+        let thread_counters = counters.clone();
         let tid = thread::spawn("faultmap-trace", move || {
             let encoder = Encoder::new(procfs, Opening::default());
-            let scribe = Scribe { file, encoder, shared: theirs, flushed_at: 0, failure: None };
+            let appender = TraceAppender {
+                file,
+                encoder,
+                counters: thread_counters,
+                flushed_at: 0,
+                failure: None,
+            };
             // By now the file is closed, and its lock is gone.
-            let _ = tell.send(scribe.run(&inbox, answers));
+            let _ = send_outcome.send(appender.run(&inbox, unwound));
         })?;
-        let tids = questions.iter().map(|questions| questions.tid).chain([tid]).collect();
-        let grace = if is_awaited { 400 * MILLISECOND } else { 10 * SECOND };
+        let tids = unwind_queue.iter().map(|unwind_queue| unwind_queue.tid).chain([tid]).collect();
+        let stack_timeout = if is_awaited { 400 * MILLISECOND } else { 10 * SECOND };
         let names_are_stale = false;
         Ok(Self {
             messages,
-            questions,
-            shared,
+            unwind_queue,
+            counters,
             names_are_stale,
             outcome,
             write_timeout,
-            grace,
+            stack_timeout,
             tids,
         })
     }
@@ -112,13 +120,17 @@ impl Tracer {
 
     /// Comes before any fault.
     pub fn begin(&mut self, origin: Origin, detail: Detail, notes: &[Note]) {
-        let _ = self.messages.send(Message::Begin(Opening { origin, detail, notes: notes.into() }));
+        let _ = self.messages.send(TraceMessage::Begin(Opening {
+            origin,
+            detail,
+            notes: notes.into(),
+        }));
     }
 
     /// Never waits. `lost` is how many records the recording's rings have dropped so far.
     pub fn send(&mut self, mut items: Vec<TraceEvent>, lost: u64) {
-        self.shared.lost_records.store(lost, Relaxed);
-        let (queued, names_are_stale) = (self.shared.queued.load(Relaxed), self.names_are_stale);
+        self.counters.lost_records.store(lost, Relaxed);
+        let (queued, names_are_stale) = (self.counters.queued.load(Relaxed), self.names_are_stale);
         let (mut weight, mut dropped, mut has_lost_name) = (0, 0, false);
         let (mut codes, mut last_code) = (FxHashSet::default(), std::ptr::null());
         items.retain_mut(|TraceEvent { pid, code, kind, .. }| {
@@ -126,7 +138,7 @@ impl Tracer {
             let is_kept = match kind {
                 TraceEventKind::Stack(copy) => {
                     has_room(ROOM_FOR_STACKS)
-                        && self.questions.as_ref().is_some_and(|to| to.ask(*pid, code, copy))
+                        && self.unwind_queue.as_ref().is_some_and(|to| to.push(*pid, code, copy))
                 }
                 TraceEventKind::Fault { .. } => {
                     dropped += u64::from(!has_room(ROOM_FOR_FAULTS));
@@ -145,21 +157,22 @@ impl Tracer {
             }
             is_kept
         });
-        self.shared.dropped_faults.fetch_add(dropped, Relaxed);
+        self.counters.dropped_faults.fetch_add(dropped, Relaxed);
         self.names_are_stale = has_lost_name || (names_are_stale && items.is_empty());
         if !items.is_empty() {
             items.shrink_to_fit();
-            self.shared.queued.fetch_add(weight, Relaxed);
-            let _ = self.messages.send(Message::Batch { items, weight, names_are_stale });
+            self.counters.queued.fetch_add(weight, Relaxed);
+            let _ = self.messages.send(TraceMessage::Batch { items, weight, names_are_stale });
         }
     }
 
     /// Returns warnings for the log, or what went wrong.
     pub fn finish(self) -> Result<Vec<String>, String> {
-        self.shared.deadline.store(clock::now() + self.grace, Relaxed);
-        drop((self.messages, self.questions));
-        let losses =
-            self.outcome.recv_timeout(self.write_timeout + Duration::from_nanos(self.grace));
+        self.counters.deadline.store(clock::now() + self.stack_timeout, Relaxed);
+        drop((self.messages, self.unwind_queue));
+        let losses = self
+            .outcome
+            .recv_timeout(self.write_timeout + Duration::from_nanos(self.stack_timeout));
         let losses = losses.map_err(
             |_| "the trace is incomplete: whatever it is written to has stopped taking it",
         )??;
@@ -173,39 +186,39 @@ impl Tracer {
 }
 
 /// The thread's own state.
-struct Scribe {
+struct TraceAppender {
     file: LogFile,
     encoder: Encoder,
-    shared: Arc<Shared>,
+    counters: Arc<TraceCounters>,
     flushed_at: Nanos,
     failure: Option<String>,
 }
 
-impl Scribe {
+impl TraceAppender {
     fn run(
         mut self,
-        inbox: &Receiver<Message>,
-        mut answers: Option<Answers>,
+        inbox: &Receiver<TraceMessage>,
+        mut unwound: Option<UnwindResults>,
     ) -> Result<Losses, String> {
         let mut pairing = Pairing::default();
         loop {
             match inbox.recv_timeout(SILENCE) {
-                Ok(Message::Begin(opening)) => {
+                Ok(TraceMessage::Begin(opening)) => {
                     self.encoder.opening = opening;
                     self.flush(false);
                 }
-                Ok(Message::Batch { items, weight, names_are_stale }) => {
+                Ok(TraceMessage::Batch { items, weight, names_are_stale }) => {
                     if names_are_stale {
                         self.release(&mut pairing, Nanos::MAX);
                         self.encoder.forget_names();
                     }
                     for traced in items {
-                        match &mut answers {
-                            Some(answers) => self.pair(traced, &mut pairing, answers),
+                        match &mut unwound {
+                            Some(unwound) => self.pair(traced, &mut pairing, unwound),
                             None => self.add(traced, None),
                         }
                     }
-                    self.shared.queued.fetch_sub(weight, Relaxed);
+                    self.counters.queued.fetch_sub(weight, Relaxed);
                 }
                 Err(RecvTimeoutError::Timeout) => self.release(&mut pairing, Nanos::MAX),
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -220,11 +233,11 @@ impl Scribe {
         self.failure.map_or(Ok(self.encoder.losses), Err)
     }
 
-    fn pair(&mut self, traced: TraceEvent, pairing: &mut Pairing, answers: &mut Answers) {
+    fn pair(&mut self, traced: TraceEvent, pairing: &mut Pairing, unwound: &mut UnwindResults) {
         let time = traced.time;
         match traced.kind {
             TraceEventKind::Stack(copy) => {
-                if let Some(calls) = answers.next(|| self.can_wait()) {
+                if let Some(calls) = unwound.next(|| self.can_wait()) {
                     pairing.add_stack(time, *copy, calls);
                 }
             }
@@ -236,8 +249,8 @@ impl Scribe {
     /// The unwinder is waited for only while that can cost no fault.
     fn can_wait(&mut self) -> bool {
         self.flush_if_due();
-        let deadline = self.shared.deadline.load(Relaxed);
-        self.shared.queued.load(Relaxed) < ROOM_FOR_STACKS
+        let deadline = self.counters.deadline.load(Relaxed);
+        self.counters.queued.load(Relaxed) < ROOM_FOR_STACKS
             && (deadline == 0 || clock::now() < deadline)
     }
 
@@ -247,7 +260,7 @@ impl Scribe {
         }
     }
 
-    fn add(&mut self, traced: TraceEvent, calls: Option<&Calls>) {
+    fn add(&mut self, traced: TraceEvent, calls: Option<&UnwoundStack>) {
         self.encoder.add(traced, calls);
         if self.encoder.is_full() {
             self.flush(false);
@@ -255,13 +268,13 @@ impl Scribe {
     }
 
     fn note_losses(&mut self) {
-        self.encoder.losses.records = self.shared.lost_records.load(Relaxed);
-        self.encoder.losses.faults += self.shared.dropped_faults.swap(0, Relaxed);
+        self.encoder.losses.records = self.counters.lost_records.load(Relaxed);
+        self.encoder.losses.faults += self.counters.dropped_faults.swap(0, Relaxed);
     }
 
     fn flush_if_due(&mut self) {
         self.note_losses();
-        if self.encoder.has_news() && clock::now() >= self.flushed_at + SECOND {
+        if self.encoder.has_unwritten() && clock::now() >= self.flushed_at + SECOND {
             self.flush(false);
         }
     }

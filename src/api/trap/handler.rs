@@ -28,7 +28,7 @@ pub(super) struct Handler {
     pid: u32,
     stop: Arc<EventFd>,
     /// Gives the outcome of the start, and is disconnected at the end.
-    news: Option<Receiver<Result<(), Error>>>,
+    status: Option<Receiver<Result<(), Error>>>,
 }
 
 impl Handler {
@@ -40,23 +40,23 @@ impl Handler {
         note: fn(&Journal, &Waiter) -> nix::Result<()>,
     ) -> Result<Self, Error> {
         let stop = EventFd::from_flags(EfdFlags::EFD_CLOEXEC).map_err(failed_to("set a trap"))?;
-        let (stop, (tell, news)) = (Arc::new(stop), crossbeam_channel::bounded(1));
+        let (stop, (send_status, status)) = (Arc::new(stop), crossbeam_channel::bounded(1));
         let stopped = stop.clone();
         thread::spawn("faultmap-trap", move || {
             let outcome = open(&journal, is_shared, calls, &stopped).map(|faults| {
-                let mut verdict = Verdict(&journal, Err(Errno::ENOTRECOVERABLE));
-                let _ = tell.send(Ok(()));
-                verdict.1 = serve(&faults, &stopped, |waiter| note(&journal, waiter));
+                let mut guard = FailureGuard(&journal, Err(Errno::ENOTRECOVERABLE));
+                let _ = send_status.send(Ok(()));
+                guard.1 = serve(&faults, &stopped, |waiter| note(&journal, waiter));
             });
             // The last owner closes it, and that has to be in the program's table.
             drop(stopped);
             if outcome.is_err() {
-                let _ = tell.send(outcome);
+                let _ = send_status.send(outcome);
             }
         })
         .map_err(failed_to("start the trap's thread"))?;
-        let started = news.recv().unwrap_or(Err(Error::Stopped));
-        let handler = Self { pid: std::process::id(), stop, news: Some(news) };
+        let started = status.recv().unwrap_or(Err(Error::Stopped));
+        let handler = Self { pid: std::process::id(), stop, status: Some(status) };
         started.map(|()| handler)
     }
 
@@ -68,21 +68,23 @@ impl Handler {
 
 impl Drop for Handler {
     fn drop(&mut self) {
-        let news = self.news.take();
+        let status = self.status.take();
         if !self.is_here() {
             // The event is the parent's too, and the channel's lock may have been held at the fork.
-            return std::mem::forget(news);
+            return std::mem::forget(status);
         }
-        if self.stop.write(1).is_ok() {
-            news.iter().flatten().for_each(drop);
+        if self.stop.write(1).is_ok()
+            && let Some(status) = status
+        {
+            while status.recv().is_ok() {}
         }
     }
 }
 
 /// Records a failure, or a panic, before the first touch can go unseen.
-struct Verdict<'a>(&'a Journal, nix::Result<()>);
+struct FailureGuard<'a>(&'a Journal, nix::Result<()>);
 
-impl Drop for Verdict<'_> {
+impl Drop for FailureGuard<'_> {
     fn drop(&mut self) {
         if let Err(cause) = self.1 {
             let _ = self.0.failure.set((clock::now(), cause));

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::Error;
+use crate::observe::maps;
 use crate::observe::registry::journal::Journal;
 use crate::sys::pagemap::Pagemap;
 use crate::sys::trap::forget_shared_pages;
@@ -23,15 +24,12 @@ pub(super) const WRONG_KIND: &str = "only private anonymous memory, or a shared 
 
 /// Whether the memory is shared. If not, it is private and anonymous.
 pub(super) fn is_shared(addresses: &Range<u64>) -> Result<bool, Error> {
-    let maps = std::fs::read("/proc/thread-self/maps").map_err(failed_to("read /proc"))?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mut kinds = maps.lines().filter_map(|line| {
-        let mut fields = line.split(' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).ok());
-        let (is_shared, has_file) = (fields.next()?.ends_with('s'), fields.nth(2)? != "0");
-        (start? < addresses.end && addresses.start < end?).then_some((is_shared, has_file))
-    });
+    let lines = maps::read("/proc/thread-self/maps").map_err(failed_to("read /proc"))?;
+    let overlaps = |other: &Range<u64>| other.start < addresses.end && addresses.start < other.end;
+    let mut kinds = lines
+        .iter()
+        .filter(|line| overlaps(&line.mapping.addresses))
+        .map(|line| (line.is_shared, line.has_inode));
     let first = kinds.next().filter(|(is_shared, has_file)| *is_shared || !has_file);
     let (is_shared, _) = first.ok_or_else(|| refuse(addresses, WRONG_KIND))?;
     if kinds.any(|(other, has_file)| other != is_shared || has_file && !other) {
@@ -52,6 +50,8 @@ pub(super) fn expose(journal: &Journal, is_shared: bool) -> Result<Spans, Error>
         .ok_or_else(|| io::Error::other("the process must be dumpable, and before Linux 6.7 the memory at most 4,194,304 pages"))
         .map_err(failed_to("read /proc/thread-self/pagemap"))?;
     // Another thread may have touched some since they were registered.
-    journal.after(0).for_each(|entry| rest.remove(&entry.page));
+    for entry in journal.after(0) {
+        rest.remove(&entry.page);
+    }
     Ok(rest)
 }

@@ -17,7 +17,9 @@ fn survives(note: fn(&Journal, &Waiter) -> nix::Result<()>, cause: Errno) {
     let watch = Watch::new("failing", bytes, SystemCalls::FailWithEfault, note).unwrap();
     let mut trap = Trap { watch, memory };
     std::thread::scope(|scope| {
-        trap.chunks_mut(page).for_each(|chunk| _ = scope.spawn(|| chunk.fill(7)));
+        for chunk in trap.chunks_mut(page) {
+            scope.spawn(|| chunk.fill(7));
+        }
     });
     assert!(trap.iter().all(|byte| *byte == 7));
     let error = trap.touches().unwrap_err().to_string();

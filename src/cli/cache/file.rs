@@ -6,28 +6,30 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
-use nix::fcntl::{PosixFadviseAdvice as Hint, posix_fadvise};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
 use crate::sys::memory::{READAHEAD_STEP, page_size};
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
 
-pub(super) struct Cached {
+pub(super) struct CachedFile {
     file: File,
     survivable: Survivable,
     /// Rounded up to whole pages.
     pub size: u64,
 }
 
-impl Cached {
+impl CachedFile {
     pub fn new(file: File, survivable: Survivable) -> io::Result<Self> {
         Ok(Self { size: file.metadata()?.len().next_multiple_of(page_size()), file, survivable })
     }
 
     /// Bytes in memory, unless the kernel hides that.
     pub fn resident(&self) -> Option<u64> {
-        self.survivable.mincore.then_some(())?;
+        if !self.survivable.mincore {
+            return None;
+        }
         let mut probe = Probe::new(self.file.as_fd(), self.size, self.survivable.cachestat).ok()?;
         let (mut pages, mut resident) = (0..self.size / page_size(), 0);
         let mut count = |run: Run| {
@@ -47,7 +49,7 @@ impl Cached {
         if resident == Some(0) {
             return Ok(resident);
         }
-        self.hint(&(0..0), Hint::POSIX_FADV_DONTNEED)?;
+        self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
         if self.resident() == Some(0) {
             return Ok(Some(0));
         }
@@ -56,7 +58,7 @@ impl Cached {
             Err(error) if !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EROFS)) => {
                 return Err(error);
             }
-            _ => self.hint(&(0..0), Hint::POSIX_FADV_DONTNEED)?,
+            _ => self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_DONTNEED)?,
         }
         Ok(self.resident())
     }
@@ -70,30 +72,31 @@ impl Cached {
     }
 
     pub fn load_all(&self) -> io::Result<()> {
-        self.hint(&(0..0), Hint::POSIX_FADV_SEQUENTIAL)?;
+        self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL)?;
         self.read(steps(&(0..self.size)))
     }
 
     /// Loads these bytes and no others.
     pub fn load(&self, ranges: &[Range<u64>]) -> io::Result<()> {
-        self.hint(&(0..0), Hint::POSIX_FADV_RANDOM)?;
+        self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_RANDOM)?;
         // All reads are started first, so that the disk has many to work on at once.
         for step in ranges.iter().flat_map(steps) {
-            self.hint(&step, Hint::POSIX_FADV_WILLNEED)?;
+            self.advise(&step, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
         }
         self.read(ranges.iter().flat_map(steps))
     }
 
-    fn read(&self, mut steps: impl Iterator<Item = Range<u64>>) -> io::Result<()> {
+    fn read(&self, steps: impl Iterator<Item = Range<u64>>) -> io::Result<()> {
         let mut buffer = vec![0; READAHEAD_STEP.min(self.size) as usize];
-        steps.try_for_each(|Range { start, end }| {
-            self.file.read_at(&mut buffer[..(end - start) as usize], start).map(drop)
-        })
+        for Range { start, end } in steps {
+            self.file.read_at(&mut buffer[..(end - start) as usize], start)?;
+        }
+        Ok(())
     }
 
     /// An empty range stands for the whole file.
-    fn hint(&self, bytes: &Range<u64>, hint: Hint) -> io::Result<()> {
-        Ok(posix_fadvise(&self.file, bytes.start as _, (bytes.end - bytes.start) as _, hint)?)
+    fn advise(&self, bytes: &Range<u64>, advice: PosixFadviseAdvice) -> io::Result<()> {
+        Ok(posix_fadvise(&self.file, bytes.start as _, (bytes.end - bytes.start) as _, advice)?)
     }
 }
 

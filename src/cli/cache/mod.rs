@@ -1,26 +1,26 @@
-//! Putting files into the page cache, and taking them out. `docs/cache.md` describes it.
+//! Putting files into the page cache, and taking them out. `docs/commands.md` describes it.
 
+mod changes;
 mod file;
-mod needed;
-mod needs;
-mod outcome;
+mod from_trace;
+mod used_pages;
 mod walk;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use needed::warm_from;
-pub use outcome::Outcome;
+pub use changes::CacheChanges;
+pub use from_trace::warm_from;
 
-use self::file::Cached;
-use self::outcome::Line;
+use self::changes::PathChange;
+use self::file::CachedFile;
 use crate::cli::text::bytes;
 use crate::observe::headroom;
 use crate::sys::sandbox::Survivable;
 
 /// Drops the pages of these files, and of the files in these folders.
-pub fn evict(paths: &[PathBuf]) -> Outcome {
-    for_each_file(paths, |file, before, remarks| {
+pub fn evict(paths: &[PathBuf]) -> CacheChanges {
+    change_files(paths, |file, before, remarks| {
         let after = file.evict(before)?;
         if let Some(left @ 1..) = after {
             remarks.push(format!("{} stayed in memory: {}", bytes(left), file.why_pages_stay()));
@@ -30,11 +30,11 @@ pub fn evict(paths: &[PathBuf]) -> Outcome {
 }
 
 /// Loads the whole of these files, and of the files in these folders.
-pub fn warm(paths: &[PathBuf]) -> Outcome {
-    let mut room = Room::new();
-    for_each_file(paths, |file, before, remarks| {
+pub fn warm(paths: &[PathBuf]) -> CacheChanges {
+    let mut budget = MemoryBudget::new();
+    change_files(paths, |file, before, remarks| {
         if before != Some(file.size) {
-            room.take(file.size)?;
+            budget.take(file.size)?;
             file.load_all()?;
         }
         let after = file.resident();
@@ -46,36 +46,40 @@ pub fn warm(paths: &[PathBuf]) -> Outcome {
 }
 
 /// `act` gets the resident bytes, and returns what they have become.
-fn for_each_file(
+fn change_files(
     paths: &[PathBuf],
-    mut act: impl FnMut(&Cached, Option<u64>, &mut Vec<String>) -> io::Result<Option<u64>>,
-) -> Outcome {
-    let (survivable, mut outcome) = (Survivable::find(), Outcome::default());
+    mut act: impl FnMut(&CachedFile, Option<u64>, &mut Vec<String>) -> io::Result<Option<u64>>,
+) -> CacheChanges {
+    let (survivable, mut changes) = (Survivable::find(), CacheChanges::default());
     let mut walk = walk::Walk::default();
     for root in paths {
-        let (mut line, failures) = (Line::new(root), outcome.failures);
+        let (mut line, failures) = (PathChange::new(root), changes.failures);
         walk.visit(root, |path: &Path, file| {
             let mut remarks = Vec::new();
             let done = file.and_then(|file| {
-                let file = Cached::new(file, survivable)?;
+                let file = CachedFile::new(file, survivable)?;
                 let before = file.resident();
                 line.add(file.size, before, act(&file, before, &mut remarks)?);
                 Ok(())
             });
-            remarks.iter().for_each(|remark| outcome.remark(path, remark));
-            done.unwrap_or_else(|error| outcome.fail(path, error));
+            for remark in remarks {
+                changes.remark(path, remark);
+            }
+            if let Err(error) = done {
+                changes.fail(path, error);
+            }
         });
-        if line.files > 0 || outcome.failures == failures {
-            outcome.lines.push(line);
+        if line.files > 0 || changes.failures == failures {
+            changes.lines.push(line);
         }
     }
-    outcome
+    changes
 }
 
 /// Loading more than fits would only push out the first pages, and everybody else's.
-struct Room(u64);
+struct MemoryBudget(u64);
 
-impl Room {
+impl MemoryBudget {
     fn new() -> Self {
         Self(headroom::bytes().unwrap_or(u64::MAX))
     }

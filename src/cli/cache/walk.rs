@@ -1,11 +1,12 @@
 //! The regular files that a path stands for, each of them once.
 
-use std::fs::{self, File};
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
+use walkdir::WalkDir;
 
 /// Remembers files and folders by device and inode, so hard links and bind mounts count once.
 #[derive(Default)]
@@ -14,24 +15,41 @@ pub(super) struct Walk(FxHashSet<(u64, u64)>);
 impl Walk {
     /// Follows `root` if it is a symbolic link, but no link inside a folder.
     pub fn visit(&mut self, root: &Path, mut each: impl FnMut(&Path, io::Result<File>)) {
-        let mut waiting = vec![(root.to_path_buf(), true)];
-        while let Some((path, is_root)) = waiting.pop() {
-            match if is_root { path.metadata() } else { path.symlink_metadata() } {
-                // A live folder loses files while it is read.
-                Err(error) if !is_root && error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => each(&path, Err(error)),
-                Ok(found) if !self.0.insert((found.dev(), found.ino())) => {}
-                Ok(found) if found.is_dir() => {
-                    let listed = fs::read_dir(&path).and_then(|mut entries| {
-                        entries.try_for_each(|entry| entry.map(|e| waiting.push((e.path(), false))))
-                    });
-                    listed.unwrap_or_else(|error| each(&path, Err(error)));
+        match root.metadata() {
+            Err(error) => each(root, Err(error)),
+            Ok(found) if !self.is_new(&found) => {}
+            Ok(found) if found.is_dir() => self.visit_folder(root, each),
+            Ok(_) => each(root, open(root)),
+        }
+    }
+
+    fn visit_folder(&mut self, root: &Path, mut each: impl FnMut(&Path, io::Result<File>)) {
+        let mut entries = WalkDir::new(root).min_depth(1).into_iter();
+        while let Some(entry) = entries.next() {
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok((found, entry)) => {
+                    let is_new = self.is_new(&found);
+                    if !is_new && entry.file_type().is_dir() {
+                        entries.skip_current_dir();
+                    } else if is_new && found.is_file() {
+                        each(entry.path(), open_with(entry.path(), libc::O_NOFOLLOW));
+                    }
                 }
-                Ok(_) if is_root => each(&path, open(&path)),
-                Ok(found) if found.is_file() => each(&path, open_with(&path, libc::O_NOFOLLOW)),
-                Ok(_) => {}
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    // A live folder loses files while it is read.
+                    if let Some(error) = error.into_io_error()
+                        && error.kind() != io::ErrorKind::NotFound
+                    {
+                        each(&path, Err(error));
+                    }
+                }
             }
         }
+    }
+
+    fn is_new(&mut self, found: &Metadata) -> bool {
+        self.0.insert((found.dev(), found.ino()))
     }
 }
 

@@ -4,9 +4,9 @@ use std::os::fd::AsFd;
 
 use nix::errno::Errno;
 
-use super::Verdict::{Broken, Limited, Skipped, Works};
-use super::workbench::{PAGES, Workbench};
-use super::{Finding, Host};
+use super::ProbeStatus::{Broken, Limited, Skipped, Works};
+use super::test_file::{PAGES, TestFile};
+use super::{ProbeContext, ProbeResult};
 use crate::observe::denial::Denial;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::procfs::Procfs;
@@ -16,54 +16,54 @@ use crate::sys::residency::{Probe, Run};
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{exercise, sandbox, thread};
 
-pub(super) fn procfs(_: &Host) -> Finding {
+pub(super) fn procfs(_: &ProbeContext) -> ProbeResult {
     match Procfs::new().and_then(|procfs| scan_now(procfs, std::process::id())) {
-        Ok(scan) => Finding::new(Works, format!("read {} mappings", scan.mappings.len())),
-        Err(error) => Finding::new(Broken, format!("cannot be read: {error}"))
+        Ok(scan) => ProbeResult::new(Works, format!("read {} mappings", scan.mappings.len())),
+        Err(error) => ProbeResult::new(Broken, format!("cannot be read: {error}"))
             .losing("all recording", &["mount -t proc proc /proc", "systemd: MountAPIVFS=yes"]),
     }
 }
 
-pub(super) fn task_accounting(host: &Host) -> Finding {
+pub(super) fn task_accounting(context: &ProbeContext) -> ProbeResult {
     let read = || Some(Procfs::new().ok()?.stat(std::process::id())?.reading);
-    let (before, misses, after) = (read(), miss(host), read());
+    let (before, misses, after) = (read(), miss(context), read());
     let Some((before, after)) = before.zip(after) else {
-        return Finding::new(Broken, "/proc/PID/stat cannot be read")
+        return ProbeResult::new(Broken, "/proc/PID/stat cannot be read")
             .losing("all recording", &["mount -t proc proc /proc"]);
     };
     let counted = after.misses - before.misses;
     if counted < misses {
-        Finding::new(Broken, format!("counted {counted} of {misses} misses"))
+        ProbeResult::new(Broken, format!("counted {counted} of {misses} misses"))
             .losing("exact totals", &["record on a real Linux kernel, not an emulated one"])
     } else if after.read_bytes.is_none() {
-        Finding::new(Limited, "/proc/PID/io cannot be read")
+        ProbeResult::new(Limited, "/proc/PID/io cannot be read")
             .losing("the column read_bytes", &["use a kernel with CONFIG_TASK_IO_ACCOUNTING"])
     } else {
-        Finding::new(Works, format!("counted {counted} misses, and shows bytes read"))
+        ProbeResult::new(Works, format!("counted {counted} misses, and shows bytes read"))
     }
 }
 
-pub(super) fn perf(host: &Host) -> Finding {
+pub(super) fn perf(context: &ProbeContext) -> ProbeResult {
     const LOST: &str = "exact misses per file: they are estimated, and only totals are exact";
-    match open_perf(host) {
-        Ok(perf) => match (miss(host), perf.count()) {
+    match open_perf(context) {
+        Ok(perf) => match (miss(context), perf.count()) {
             (misses, counted) if counted < misses => {
-                Finding::new(Broken, format!("counted {counted} of {misses} misses"))
+                ProbeResult::new(Broken, format!("counted {counted} of {misses} misses"))
                     .losing(LOST, &["record with --no-perf or FAULTMAP_PERF=off"])
             }
-            (_, counted) => Finding::new(Works, format!("counted {counted} misses")),
+            (_, counted) => ProbeResult::new(Works, format!("counted {counted} misses")),
         },
         Err(error) => {
             let Denial { cause, fixes } = Denial::of(error);
-            Finding::new(Limited, format!("{cause} ({error:?})")).losing(LOST, &fixes)
+            ProbeResult::new(Limited, format!("{cause} ({error:?})")).losing(LOST, &fixes)
         }
     }
 }
 
-pub(super) fn kernel_faults(host: &Host) -> Finding {
-    match open_perf(host) {
-        Ok(perf) if perf.sees_kernel() => Finding::new(Works, "perf sees inside system calls"),
-        Ok(_) => Finding::new(Limited, "perf sees only user mode").losing(
+pub(super) fn kernel_faults(context: &ProbeContext) -> ProbeResult {
+    match open_perf(context) {
+        Ok(perf) if perf.sees_kernel() => ProbeResult::new(Works, "perf sees inside system calls"),
+        Ok(_) => ProbeResult::new(Limited, "perf sees only user mode").losing(
             "the file of a miss inside a system call: it is counted on the check row",
             &[
                 "sysctl kernel.perf_event_paranoid=1",
@@ -71,40 +71,43 @@ pub(super) fn kernel_faults(host: &Host) -> Finding {
                 "systemd: AmbientCapabilities=CAP_PERFMON",
             ],
         ),
-        Err(_) => Finding::new(Skipped, "needs perf"),
+        Err(_) => ProbeResult::new(Skipped, "needs perf"),
     }
 }
 
-pub(super) fn ring_memory(host: &Host) -> Finding {
-    let Ok(perf) = open_perf(host) else { return Finding::new(Skipped, "needs perf") };
+pub(super) fn ring_memory(context: &ProbeContext) -> ProbeResult {
+    let Ok(perf) = open_perf(context) else { return ProbeResult::new(Skipped, "needs perf") };
     let (size, wanted) = perf.ring_sizes();
     if size >= wanted {
-        return Finding::new(Works, format!("{} KiB for each CPU", size >> 10));
+        return ProbeResult::new(Works, format!("{} KiB for each CPU", size >> 10));
     }
-    Finding::new(Limited, format!("{} of {} KiB for each CPU", size >> 10, wanted >> 10)).losing(
-        "room for bursts: the misses that overflow are counted on the check row",
-        &Denial::of(Errno::ENOMEM).fixes,
-    )
+    ProbeResult::new(Limited, format!("{} of {} KiB for each CPU", size >> 10, wanted >> 10))
+        .losing(
+            "room for bursts: the misses that overflow are counted on the check row",
+            &Denial::of(Errno::ENOMEM).fixes,
+        )
 }
 
-pub(super) fn disk(host: &Host) -> Finding {
+pub(super) fn disk(context: &ProbeContext) -> ProbeResult {
     const FIX: &[&str] = &["run this in a folder on a disk that you may write"];
-    match &host.bench {
-        Ok(Workbench { is_on_disk: true, folder, .. }) => Finding::new(
+    match &context.test_file {
+        Ok(TestFile { is_on_disk: true, folder, .. }) => ProbeResult::new(
             Works,
             format!("a file in {:?} can be cold", folder.parent().unwrap_or(folder)),
         ),
-        Ok(_) => Finding::new(Limited, "files stay in memory in every folder tried")
+        Ok(_) => ProbeResult::new(Limited, "files stay in memory in every folder tried")
             .losing("the proof of the count", FIX),
-        Err(why) => Finding::new(Limited, format!("found no folder to write in ({why})"))
+        Err(why) => ProbeResult::new(Limited, format!("found no folder to write in ({why})"))
             .losing("the proof of the count", FIX),
     }
 }
 
-pub(super) fn mincore(host: &Host) -> Finding {
-    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
+pub(super) fn mincore(context: &ProbeContext) -> ProbeResult {
+    let Ok(test_file) = &context.test_file else {
+        return ProbeResult::new(Skipped, "needs a folder");
+    };
     let resident = || {
-        let mut probe = Probe::new(bench.file.as_fd(), PAGES * page_size(), false).ok()?;
+        let mut probe = Probe::new(test_file.file.as_fd(), PAGES * page_size(), false).ok()?;
         let (mut pages, mut count) = (0..PAGES, 0);
         let mut add = |Run { pages, resident }| {
             let is_full = resident == u128::MAX;
@@ -115,24 +118,28 @@ pub(super) fn mincore(host: &Host) -> Finding {
         }
         Some(count)
     };
-    match host.survivable.mincore.then(|| cold_and_warm(bench, resident)).flatten() {
-        Some((cold, warm)) if cold < warm || !bench.is_on_disk => Finding::new(
+    match context.survivable.mincore.then(|| cold_and_warm(test_file, resident)).flatten() {
+        Some((cold, warm)) if cold < warm || !test_file.is_on_disk => ProbeResult::new(
             Works,
             format!("saw {cold}, then {warm} pages; it shows files that you own or may write"),
         ),
-        _ => Finding::new(Limited, "is denied, or does not tell the truth").losing(
+        _ => ProbeResult::new(Limited, "is denied, or does not tell the truth").losing(
             "resident, loaded and evicted; without perf, also misses per file",
             &["allow mincore in the seccomp profile", "systemd: SystemCallFilter=mincore"],
         ),
     }
 }
 
-pub(super) fn cachestat(host: &Host) -> Finding {
-    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
-    let cached = || exercise::cached_pages(&bench.file).ok();
-    match host.survivable.cachestat.then(|| cold_and_warm(bench, cached)).flatten() {
-        Some((cold, warm @ 1..)) => Finding::new(Works, format!("saw {cold}, then {warm} pages")),
-        _ => Finding::new(Limited, "is missing, denied, or blind on this file system").losing(
+pub(super) fn cachestat(context: &ProbeContext) -> ProbeResult {
+    let Ok(test_file) = &context.test_file else {
+        return ProbeResult::new(Skipped, "needs a folder");
+    };
+    let cached = || exercise::cached_pages(&test_file.file).ok();
+    match context.survivable.cachestat.then(|| cold_and_warm(test_file, cached)).flatten() {
+        Some((cold, warm @ 1..)) => {
+            ProbeResult::new(Works, format!("saw {cold}, then {warm} pages"))
+        }
+        _ => ProbeResult::new(Limited, "is missing, denied, or blind on this file system").losing(
             "speed: very large files are sampled less often",
             &[
                 "use Linux 6.5 or later, and allow cachestat in the seccomp profile",
@@ -143,8 +150,8 @@ pub(super) fn cachestat(host: &Host) -> Finding {
     }
 }
 
-fn open_perf(host: &Host) -> nix::Result<Perf> {
-    if !host.survivable.perf {
+fn open_perf(context: &ProbeContext) -> nix::Result<Perf> {
+    if !context.survivable.perf {
         return Err(Errno::EPERM);
     }
     let mut perf = Perf::new(Reach::Tree, <_>::default())?;
@@ -153,32 +160,35 @@ fn open_perf(host: &Host) -> nix::Result<Perf> {
 }
 
 /// Misses as often as it can, and returns how often that was.
-fn miss(host: &Host) -> u64 {
-    let bench = host.bench.as_ref().ok();
-    bench.and_then(|bench| bench.evict().and_then(|()| bench.touch()).ok()).unwrap_or(0)
+fn miss(context: &ProbeContext) -> u64 {
+    let test_file = context.test_file.as_ref().ok();
+    test_file
+        .and_then(|test_file| test_file.evict().and_then(|()| test_file.touch()).ok())
+        .unwrap_or(0)
 }
 
-fn cold_and_warm(bench: &Workbench, look: impl Fn() -> Option<u64>) -> Option<(u64, u64)> {
-    bench.evict().ok()?;
+fn cold_and_warm(test_file: &TestFile, look: impl Fn() -> Option<u64>) -> Option<(u64, u64)> {
+    test_file.evict().ok()?;
     let cold = look()?;
-    bench.touch().ok()?;
+    test_file.touch().ok()?;
     Some((cold, look()?))
 }
 
-pub(super) fn userfault(_: &Host) -> Finding {
+pub(super) fn userfault(_: &ProbeContext) -> ProbeResult {
     const LOST: &str = "exact figures from --touches: they are upper bounds";
     let watch = if sandbox::survives_touches().1 { WriteWatch::open() } else { Err(Errno::EPERM) };
     match watch.map(|watch| exercise::watched_writes(&watch, 3)) {
-        Ok(Some(3)) => Finding::new(Works, "saw 3 of 3 written pages"),
-        Ok(_) | Err(Errno::EINVAL) => Finding::new(Limited, "lacks the asynchronous mode")
+        Ok(Some(3)) => ProbeResult::new(Works, "saw 3 of 3 written pages"),
+        Ok(_) | Err(Errno::EINVAL) => ProbeResult::new(Limited, "lacks the asynchronous mode")
             .losing(LOST, &["use Linux 6.7 or later"]),
-        Err(error) => Finding::new(Limited, format!("is missing or denied ({error:?})")).losing(
-            LOST,
-            &[
-                "use a kernel with CONFIG_USERFAULTFD",
-                "Docker: allow userfaultfd in the seccomp profile",
-                "systemd: SystemCallFilter=userfaultfd",
-            ],
-        ),
+        Err(error) => ProbeResult::new(Limited, format!("is missing or denied ({error:?})"))
+            .losing(
+                LOST,
+                &[
+                    "use a kernel with CONFIG_USERFAULTFD",
+                    "Docker: allow userfaultfd in the seccomp profile",
+                    "systemd: SystemCallFilter=userfaultfd",
+                ],
+            ),
     }
 }

@@ -2,19 +2,19 @@
 //! `PROBES`.
 
 pub mod command;
+mod end_to_end;
 mod facilities;
-mod proof;
-mod workbench;
+mod test_file;
 
 use std::path::{Path, PathBuf};
 
 use crate::sys::sandbox::Survivable;
-pub use proof::be_the_patient;
-use workbench::Workbench;
+pub use end_to_end::touch_and_count;
+use test_file::TestFile;
 
-type Probe = fn(&Host) -> Finding;
+type ProbeFn = fn(&ProbeContext) -> ProbeResult;
 
-const PROBES: &[(&str, Probe)] = &[
+const PROBES: &[(&str, ProbeFn)] = &[
     ("/proc", facilities::procfs),
     ("task accounting", facilities::task_accounting),
     ("perf", facilities::perf),
@@ -24,13 +24,13 @@ const PROBES: &[(&str, Probe)] = &[
     ("mincore", facilities::mincore),
     ("cachestat", facilities::cachestat),
     ("userfaultfd", facilities::userfault),
-    ("proof: run", proof::under_run),
-    ("proof: preload", proof::preloaded),
+    ("proof: run", end_to_end::under_run),
+    ("proof: preload", end_to_end::preloaded),
 ];
 
 /// How well a facility works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum ProbeStatus {
     /// In full.
     Works,
     /// It was not tried, for lack of another one.
@@ -43,9 +43,9 @@ pub enum Verdict {
 
 /// What a probe found.
 #[derive(Debug)]
-pub struct Finding {
+pub struct ProbeResult {
     /// How well it works.
-    pub verdict: Verdict,
+    pub status: ProbeStatus,
     /// What was seen.
     pub seen: String,
     /// What a recording loses.
@@ -54,9 +54,9 @@ pub struct Finding {
     pub fixes: Vec<&'static str>,
 }
 
-impl Finding {
-    fn new(verdict: Verdict, seen: impl Into<String>) -> Self {
-        Self { verdict, seen: seen.into(), lost: None, fixes: Vec::new() }
+impl ProbeResult {
+    fn new(status: ProbeStatus, seen: impl Into<String>) -> Self {
+        Self { status, seen: seen.into(), lost: None, fixes: Vec::new() }
     }
 
     fn losing(self, lost: &'static str, fixes: &[&'static str]) -> Self {
@@ -65,15 +65,23 @@ impl Finding {
 }
 
 /// What the probes share.
-struct Host<'a> {
+struct ProbeContext<'a> {
     command: &'a Path,
     library: Result<PathBuf, String>,
     survivable: Survivable,
-    bench: Result<Workbench, String>,
+    test_file: Result<TestFile, String>,
 }
 
 /// Runs every probe. `command` is the `faultmap` executable, and `library` the one to preload.
-pub fn examine(command: &Path, library: Result<PathBuf, String>) -> Vec<(&'static str, Finding)> {
-    let host = Host { command, library, survivable: Survivable::find(), bench: Workbench::find() };
-    PROBES.iter().map(|(name, probe)| (*name, probe(&host))).collect()
+pub fn run_probes(
+    command: &Path,
+    library: Result<PathBuf, String>,
+) -> Vec<(&'static str, ProbeResult)> {
+    let context = ProbeContext {
+        command,
+        library,
+        survivable: Survivable::find(),
+        test_file: TestFile::find(),
+    };
+    PROBES.iter().map(|(name, probe)| (*name, probe(&context))).collect()
 }

@@ -11,12 +11,12 @@ use crate::cli::text::printable;
 
 /// Turn a trace into CSV, a flame graph's input or a pprof profile
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     /// A file that was recorded with --trace
     trace: PathBuf,
     /// What to write
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ExportFormat,
     /// What folded and pprof count [default: faults if minor ones were recorded, else misses]
     #[arg(long, value_enum)]
     weight: Option<Weight>,
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// A row for each fault
     #[default]
     Csv,
@@ -38,13 +38,13 @@ enum Format {
     Pprof,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let is_profile = matches!(args.format, Format::Folded | Format::Pprof);
+pub fn main(args: ExportArgs) -> anyhow::Result<ExitCode> {
+    let is_profile = matches!(args.format, ExportFormat::Folded | ExportFormat::Pprof);
     if args.weight.is_some() && !is_profile {
         say("--weight needs --format folded or --format pprof");
         return Ok(ExitCode::from(2));
     }
-    if args.format == Format::Pprof
+    if args.format == ExportFormat::Pprof
         && args.output.is_none()
         && io::IsTerminal::is_terminal(&io::stdout())
     {
@@ -61,11 +61,13 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         None => Box::new(io::stdout().lock()) as Box<dyn Write>,
     });
     let written = match (args.format, profile) {
-        (Format::Pprof, Some(profile)) => {
+        (ExportFormat::Pprof, Some(profile)) => {
             pprof::write(&mut out, &profile, &trace.warnings()).map_err(ExportError::Write)
         }
         (_, Some(profile)) => profile.write_folded(&mut out).map_err(ExportError::Write),
-        (Format::Order, None) => Order::of_pages_and_functions(&mut trace)?.write_csv(&mut out),
+        (ExportFormat::Order, None) => {
+            Order::of_pages_and_functions(&mut trace)?.write_csv(&mut out)
+        }
         (_, None) => faults::write_csv(&mut out, &mut trace),
     };
     match written.and_then(|()| Ok(out.flush()?)) {

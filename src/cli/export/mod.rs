@@ -1,4 +1,4 @@
-//! A trace in, and the forms that other tools read out. `docs/trace.md` describes them.
+//! A trace in, and the forms that other tools read out. `docs/commands.md` describes them.
 
 pub mod command;
 pub mod faults;

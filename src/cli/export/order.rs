@@ -29,20 +29,20 @@ pub struct FileOrder {
     /// As the program saw it.
     pub path: Arc<[u8]>,
     /// By offset.
-    pages: Firsts<u64, ()>,
-    functions: Firsts<Option<u64>, Arc<Symbol>>,
+    pages: FirstSeen<u64, ()>,
+    functions: FirstSeen<Option<u64>, Arc<Symbol>>,
 }
 
 /// The earliest time of each key. A trace is not quite in order of time, so ties go by arrival.
-struct Firsts<K, V>(FxHashMap<K, (u64, usize, V)>);
+struct FirstSeen<K, V>(FxHashMap<K, (u64, usize, V)>);
 
-impl<K, V> Default for Firsts<K, V> {
+impl<K, V> Default for FirstSeen<K, V> {
     fn default() -> Self {
         Self(FxHashMap::default())
     }
 }
 
-impl<K: Hash + Eq, V> Firsts<K, V> {
+impl<K: Hash + Eq, V> FirstSeen<K, V> {
     fn add(&mut self, key: K, time_ns: u64, value: impl FnOnce() -> V) -> &mut V {
         let arrival = self.0.len();
         let first = match self.0.entry(key) {
@@ -64,7 +64,7 @@ impl Order {
     /// Reads the pages, and the functions that faulted: on their own code or on anything else.
     pub fn of_pages_and_functions(trace: &mut Trace) -> Result<Self, ExportError> {
         let page_size = trace.header().page_size;
-        let mut files = Firsts::default();
+        let mut files = FirstSeen::default();
         while let Some(fault) = trace.next_fault()? {
             let time = fault.time_ns;
             if let Some((area, offset)) = fault.area.as_ref().zip(fault.offset()) {

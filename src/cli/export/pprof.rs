@@ -10,17 +10,17 @@ use rustc_hash::FxHashMap;
 use super::{Profile, Weight};
 
 #[derive(Message)]
-struct Document {
+struct PprofDocument {
     #[prost(message, repeated, tag = "1")]
     sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
-    sample: Vec<Sample>,
+    sample: Vec<PprofSample>,
     #[prost(message, repeated, tag = "3")]
-    mapping: Vec<Mapping>,
+    mapping: Vec<PprofMapping>,
     #[prost(message, repeated, tag = "4")]
-    location: Vec<Location>,
+    location: Vec<PprofLocation>,
     #[prost(message, repeated, tag = "5")]
-    function: Vec<Function>,
+    function: Vec<PprofFunction>,
     #[prost(string, repeated, tag = "6")]
     string_table: Vec<String>,
     #[prost(uint64, repeated, tag = "13")]
@@ -36,17 +36,17 @@ struct ValueType {
 }
 
 #[derive(Message)]
-struct Sample {
+struct PprofSample {
     #[prost(uint64, repeated, tag = "1")]
     location_id: Vec<u64>,
     #[prost(uint64, repeated, tag = "2")]
     value: Vec<u64>,
     #[prost(message, repeated, tag = "3")]
-    label: Vec<Label>,
+    label: Vec<PprofLabel>,
 }
 
 #[derive(Message)]
-struct Label {
+struct PprofLabel {
     #[prost(uint64, tag = "1")]
     key: u64,
     #[prost(uint64, tag = "2")]
@@ -54,7 +54,7 @@ struct Label {
 }
 
 #[derive(Message)]
-struct Mapping {
+struct PprofMapping {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "5")]
@@ -65,23 +65,23 @@ struct Mapping {
 }
 
 #[derive(Message)]
-struct Location {
+struct PprofLocation {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
     mapping_id: u64,
     #[prost(message, repeated, tag = "4")]
-    line: Vec<Line>,
+    line: Vec<PprofLine>,
 }
 
 #[derive(Message)]
-struct Line {
+struct PprofLine {
     #[prost(uint64, tag = "1")]
     function_id: u64,
 }
 
 #[derive(Message)]
-struct Function {
+struct PprofFunction {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
@@ -89,9 +89,9 @@ struct Function {
 }
 
 /// The string table, which starts with the empty string.
-struct Strings(FxHashMap<String, u64>);
+struct StringTable(FxHashMap<String, u64>);
 
-impl Strings {
+impl StringTable {
     fn index(&mut self, text: &str) -> u64 {
         let next = self.0.len() as u64;
         *self.0.entry(text.into()).or_insert(next)
@@ -100,8 +100,8 @@ impl Strings {
 
 /// Writes a profile. `remarks` become its comments.
 pub fn write(out: impl Write, profile: &Profile, remarks: &[String]) -> io::Result<()> {
-    let mut strings = Strings([(String::new(), 0)].into_iter().collect());
-    let mut document = Document::default();
+    let mut strings = StringTable([(String::new(), 0)].into_iter().collect());
+    let mut document = PprofDocument::default();
     let (kind, unit) = match profile.weight {
         Weight::Misses => ("misses", "count"),
         Weight::Stall => ("stall", "nanoseconds"),
@@ -117,15 +117,15 @@ pub fn write(out: impl Write, profile: &Profile, remarks: &[String]) -> io::Resu
                 let filename = strings.index(&frame.library);
                 let mapping_id = *mappings.entry(filename).or_insert_with(|| {
                     let id = document.mapping.len() as u64 + 1;
-                    document.mapping.push(Mapping { id, filename, has_functions: true });
+                    document.mapping.push(PprofMapping { id, filename, has_functions: true });
                     id
                 });
                 let id = document.location.len() as u64 + 1;
-                document.function.push(Function { id, name: strings.index(&frame.label()) });
-                document.location.push(Location {
+                document.function.push(PprofFunction { id, name: strings.index(&frame.label()) });
+                document.location.push(PprofLocation {
                     id,
                     mapping_id,
-                    line: vec![Line { function_id: id }],
+                    line: vec![PprofLine { function_id: id }],
                 });
                 id
             })
@@ -134,9 +134,9 @@ pub fn write(out: impl Write, profile: &Profile, remarks: &[String]) -> io::Resu
         let label = [("thread", &stack.thread), ("path", &stack.path), ("tag", &stack.tag)]
             .into_iter()
             .filter(|(_, text)| !text.is_empty())
-            .map(|(key, text)| Label { key: strings.index(key), text: strings.index(text) })
+            .map(|(key, text)| PprofLabel { key: strings.index(key), text: strings.index(text) })
             .collect();
-        document.sample.push(Sample { location_id, value: vec![value], label });
+        document.sample.push(PprofSample { location_id, value: vec![value], label });
     }
     document.string_table = vec![String::new(); strings.0.len()];
     for (text, index) in strings.0 {

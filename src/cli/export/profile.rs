@@ -92,10 +92,10 @@ impl NamedStack {
             let offset = frame.offset.saturating_sub((depth > 0).into());
             frames.push(Function::at(&Frame { offset, ..frame.clone() }, fault, symbols));
         }
-        match &fault.stack {
-            Some(stack) if stack.is_cut_short => frames.push(Function::unnamed("cut short")),
-            None if has_stacks => frames.push(Function::unnamed("no stack")),
-            _ => {}
+        if fault.stack.as_ref().is_some_and(|stack| stack.is_cut_short) {
+            frames.push(Function::unnamed("cut short"));
+        } else if fault.stack.is_none() && has_stacks {
+            frames.push(Function::unnamed("no stack"));
         }
         let area = fault.area.as_deref();
         let [thread, path, tag] =
@@ -172,10 +172,11 @@ impl Profile {
 
     /// Writes [`Self::folded`] as lines of `thread;outer;inner WEIGHT`.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
-        self.folded().into_iter().try_for_each(|(names, value)| {
+        for (names, value) in self.folded() {
             let names: Vec<_> =
                 names.iter().map(|name| printable(name).replace(';', ":")).collect();
-            writeln!(out, "{} {value}", names.join(";"))
-        })
+            writeln!(out, "{} {value}", names.join(";"))?;
+        }
+        Ok(())
     }
 }

@@ -76,8 +76,9 @@ impl Trace {
             (losses.records, "records lost to full rings"),
             (losses.faults, "faults that the trace's disk could not take"),
         ] {
-            warnings
-                .extend((count > 0).then(|| format!("{what}: {count}; counts are lower bounds")));
+            if count > 0 {
+                warnings.push(format!("{what}: {count}; counts are lower bounds"));
+            }
         }
         warnings.extend(self.lacks.iter().cloned().chain(self.symbols.warnings()));
         warnings

@@ -29,7 +29,7 @@ impl Access {
 
 /// What is known of one fault.
 #[derive(Clone, Copy)]
-pub(crate) struct Evidence<'a> {
+pub(crate) struct FaultSite<'a> {
     pub address: u64,
     /// `None` in kernel mode.
     pub ip: Option<u64>,
@@ -39,7 +39,7 @@ pub(crate) struct Evidence<'a> {
     pub instruction: Option<&'a Instruction>,
 }
 
-impl Evidence<'_> {
+impl FaultSite<'_> {
     pub fn access(&self) -> Option<Access> {
         let may = |bit: i32| self.protection.is_none_or(|bits| i32::from(bits) & bit != 0);
         if let Some(ahead) = self.ip.and_then(|ip| self.address.checked_sub(ip))
@@ -146,7 +146,7 @@ mod tests {
         let bits = [('r', 1), ('w', 2), ('x', 4)].into_iter().filter(|bit| kind.contains(bit.0));
         let (protection, is_file) = (Some(bits.map(|bit| bit.1).sum()), kind.contains('f'));
         let instruction = Instruction::decode_x86_64(code);
-        Evidence { address, ip: Some(IP), protection, is_file, instruction: instruction.as_ref() }
+        FaultSite { address, ip: Some(IP), protection, is_file, instruction: instruction.as_ref() }
             .access()
     }
 

@@ -19,7 +19,7 @@ const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 type Elf<'a> = ElfStream<AnyEndian, &'a File>;
 
-pub(super) struct Binary {
+pub(super) struct ElfFile {
     /// The file itself, and then its debug file if it has one.
     pub tables: Vec<PathBuf>,
     segments: Vec<ProgramHeader>,
@@ -38,7 +38,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Binary {
+impl ElfFile {
     /// Fails unless the file is the one that was mapped at `time_ns`. `None` if it never was ELF.
     pub fn open(recorded: &crate::trace::File, time_ns: u64) -> io::Result<Option<Self>> {
         let path = Path::new(OsStr::from_bytes(&recorded.path));

@@ -13,10 +13,10 @@ use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{Input, Symbolized, Symbolizer};
 use rustc_hash::FxHashMap;
 
-use self::access::{Access, Evidence, Instruction};
+use self::access::{Access, FaultSite, Instruction};
 use crate::log::format::escape;
 use crate::trace::{Fault, File, Frame};
-use binary::{Binary, open_regular};
+use binary::{ElfFile, open_regular};
 use jit::JitMap;
 
 /// A file's cache of addresses starts again at this size, since data can fault at any number of them.
@@ -34,8 +34,8 @@ pub(crate) struct Symbol {
 }
 
 /// A file that is still what it was, and what has been looked up in it.
-struct Known {
-    binary: Binary,
+struct FileSymbols {
+    binary: ElfFile,
     symbols: FxHashMap<u64, Option<Arc<Symbol>>>,
     instructions: FxHashMap<u64, Option<Instruction>>,
 }
@@ -43,30 +43,34 @@ struct Known {
 pub(crate) struct Symbols {
     /// The one that demangles, and the one that does not.
     symbolizers: [Symbolizer; 2],
-    files: Files,
+    files: SymbolFiles,
     jit_maps: FxHashMap<u32, JitMap>,
     /// Who made the trace.
     owner: u32,
 }
 
 #[derive(Default)]
-struct Files {
-    known: FxHashMap<Arc<File>, Option<Known>>,
+struct SymbolFiles {
+    known: FxHashMap<Arc<File>, Option<FileSymbols>>,
     /// Why a file gave no names, by its path.
     refused: Vec<(String, io::Error)>,
 }
 
-impl Files {
-    fn get(&mut self, file: &Arc<File>, fault: &Fault) -> Option<&mut Known> {
+impl SymbolFiles {
+    fn get(&mut self, file: &Arc<File>, fault: &Fault) -> Option<&mut FileSymbols> {
         let known = self.known.entry(file.clone()).or_insert_with(|| {
-            let binary = Binary::open(file, fault.time_ns).unwrap_or_else(|error| {
+            let binary = ElfFile::open(file, fault.time_ns).unwrap_or_else(|error| {
                 let path = escape(&file.path);
                 if self.refused.iter().all(|(other, _)| *other != path) {
                     self.refused.push((path.into(), error));
                 }
                 None
             })?;
-            Some(Known { binary, symbols: Default::default(), instructions: Default::default() })
+            Some(FileSymbols {
+                binary,
+                symbols: Default::default(),
+                instructions: Default::default(),
+            })
         });
         known.as_mut()
     }
@@ -77,7 +81,7 @@ impl Symbols {
         let symbolizers = [true, false].map(|demangles| {
             Symbolizer::builder().enable_auto_reload(false).enable_demangling(demangles).build()
         });
-        Self { symbolizers, files: Files::default(), jit_maps: FxHashMap::default(), owner }
+        Self { symbolizers, files: SymbolFiles::default(), jit_maps: FxHashMap::default(), owner }
     }
 
     /// The function of a file that holds `frame`.
@@ -118,7 +122,7 @@ impl Symbols {
                 .or_insert_with(|| known.binary.instruction(offset))
                 .as_ref()
         });
-        Evidence {
+        FaultSite {
             address: fault.address,
             ip: (!fault.is_in_kernel).then_some(fault.ip),
             protection: fault.area.as_ref().map(|area| area.protection),
@@ -134,7 +138,7 @@ impl Symbols {
     }
 }
 
-impl Known {
+impl FileSymbols {
     fn symbol(&mut self, symbolizers: &[Symbolizer; 2], address: u64) -> Option<Arc<Symbol>> {
         if self.symbols.len() >= MAX_CACHED {
             self.symbols.clear();

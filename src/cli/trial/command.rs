@@ -8,9 +8,9 @@ use super::Trial;
 use crate::cli::console::{print, say};
 use crate::engine::Rules;
 
-/// Run a command cold, several times with and without advice, and say which is faster
+/// TrialRun a command cold, several times with and without advice, and say which is faster
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TryArgs {
     /// A candidate: random, normal, sequential, willneed, populate or hugepage for the matching
     /// files. Repeat it for more candidates; join rules with commas to try them together
     #[arg(long, value_name = "GLOB=ADVICE", required = true)]
@@ -20,14 +20,14 @@ pub struct Args {
     runs: u8,
     /// How to write the result
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: TrialFormat,
     /// The program and its arguments. It gets no input, and its output is discarded
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+enum TrialFormat {
     /// For reading
     #[default]
     Table,
@@ -37,23 +37,25 @@ enum Format {
     Json,
 }
 
-pub fn main(Args { advise, runs, format, command }: Args) -> anyhow::Result<ExitCode> {
+pub fn main(TryArgs { advise, runs, format, command }: TryArgs) -> anyhow::Result<ExitCode> {
     let runs = usize::from(runs);
     say(format_args!(
         "this will run the command {} times, and evict the matching files before all but the first",
         1 + runs * (advise.len() + 1)
     ));
-    let is_watched = std::io::stderr().is_terminal();
+    let shows_progress = std::io::stderr().is_terminal();
     let trial = Trial::run(&advise, runs, &command, |step| {
-        if is_watched {
+        if shows_progress {
             say(step)
         }
     })?;
     print(|out| match format {
-        Format::Table => trial.write_table(out),
-        Format::Csv => trial.write_csv(out),
-        Format::Json => trial.write_json(out),
+        TrialFormat::Table => trial.write_table(out),
+        TrialFormat::Csv => trial.write_csv(out),
+        TrialFormat::Json => trial.write_json(out),
     })?;
-    trial.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    for warning in &trial.warnings {
+        say(format_args!("warning: {warning}"));
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! `faultmap try`: cold runs with and without advice, in turn. `docs/advice.md` describes it.
+//! `faultmap try`: cold runs with and without advice, in turn. `docs/commands.md` describes it.
 
 pub mod command;
 mod output;
@@ -10,7 +10,8 @@ use std::ffi::OsString;
 
 use anyhow::{Context, ensure};
 
-use self::runner::Sample;
+use self::runner::RunFigures;
+use self::verdict::{Comparison, Spread};
 use crate::cli::cache;
 use crate::cli::text::printable;
 use crate::log::format::unescape_path;
@@ -28,7 +29,13 @@ pub struct Trial {
 
 struct Candidate {
     name: String,
-    samples: Vec<Sample>,
+    runs: Vec<RunFigures>,
+}
+
+impl Candidate {
+    fn times(&self) -> Vec<u64> {
+        self.runs.iter().map(|figures| figures.time_ns).collect()
+    }
 }
 
 impl Trial {
@@ -42,7 +49,7 @@ impl Trial {
         let choices: Vec<_> = [None].into_iter().chain(advice.iter().map(Some)).collect();
         let candidate = |rules: &Option<&Rules>| Candidate {
             name: rules.map_or("none".into(), Rules::to_string),
-            samples: Vec::new(),
+            runs: Vec::new(),
         };
         let candidates = choices.iter().map(candidate).collect();
         let mut trial = Self { candidates, files: BTreeSet::new(), warnings: Vec::new() };
@@ -72,8 +79,10 @@ impl Trial {
                     "advice {name:?} never reached the program: {}",
                     printable(&run.warnings.join("; "))
                 );
-                run.warnings.iter().for_each(|warning| trial.warn(printable(warning)));
-                trial.candidates[at].samples.push(run.sample);
+                for warning in &run.warnings {
+                    trial.warn(printable(warning));
+                }
+                trial.candidates[at].runs.push(run.figures);
                 mapped = run.files;
             }
         }
@@ -81,6 +90,24 @@ impl Trial {
             trial.warn(format!("--runs {runs} is too few to tell any difference from chance"));
         }
         Ok(trial)
+    }
+
+    fn compare(&self, one: &Candidate, other: &Candidate) -> Comparison {
+        verdict::compare(&one.times(), &other.times(), self.candidates.len() - 1)
+    }
+
+    /// The candidates that have this verdict against no advice.
+    fn candidates_that_are(&self, verdict: Comparison) -> impl Iterator<Item = &Candidate> {
+        self.candidates.iter().filter(move |one| self.compare(one, &self.candidates[0]) == verdict)
+    }
+
+    fn winner(&self) -> Option<&Candidate> {
+        let quickest = self
+            .candidates_that_are(Comparison::Faster)
+            .min_by_key(|one| Spread::of(&one.times()).map(|time| time.median));
+        let all_lose =
+            self.candidates_that_are(Comparison::Slower).count() == self.candidates.len() - 1;
+        if all_lose { self.candidates.first() } else { quickest }
     }
 
     fn evict(&mut self) -> anyhow::Result<()> {

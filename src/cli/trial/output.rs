@@ -1,11 +1,11 @@
-//! A trial's figures and its winner, as a table, CSV or JSON.
+//! A trial's result, as a table, CSV or JSON.
 
 use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::runner::Sample;
-use super::verdict::{Spread, Verdict, compare, ratio};
+use super::runner::RunFigures;
+use super::verdict::{Comparison, Spread, ratio};
 use super::{Candidate, Trial};
 use crate::cli::table::Grid;
 use crate::cli::text::printable;
@@ -16,44 +16,22 @@ use crate::log::format::guard;
 const FIGURES: [&str; 3] = ["misses", "read_bytes", "time_ns"];
 
 impl Candidate {
-    fn times(&self) -> Vec<u64> {
-        self.samples.iter().map(|sample| sample.time_ns).collect()
-    }
-
     /// In the order of [`FIGURES`].
     fn spreads(&self) -> [Option<Spread>; 3] {
-        let figures: [fn(&Sample) -> Option<u64>; 3] =
+        let figures: [fn(&RunFigures) -> Option<u64>; 3] =
             [|run| Some(run.misses), |run| run.read_bytes, |run| Some(run.time_ns)];
-        figures
-            .map(|figure| Spread::of(&self.samples.iter().map(figure).collect::<Option<Vec<_>>>()?))
+        figures.map(|figure| Spread::of(&self.runs.iter().map(figure).collect::<Option<Vec<_>>>()?))
     }
 }
 
 impl Trial {
-    fn compare(&self, one: &Candidate, other: &Candidate) -> Verdict {
-        compare(&one.times(), &other.times(), self.candidates.len() - 1)
-    }
-
     fn verdict(&self, at: usize) -> &'static str {
         match self.compare(&self.candidates[at], &self.candidates[0]) {
             _ if at == 0 => "baseline",
-            Verdict::Faster => "faster",
-            Verdict::Slower => "slower",
-            Verdict::Unclear => "unclear",
+            Comparison::Faster => "faster",
+            Comparison::Slower => "slower",
+            Comparison::Unclear => "unclear",
         }
-    }
-
-    /// The candidates that have this verdict against no advice.
-    fn those(&self, verdict: Verdict) -> impl Iterator<Item = &Candidate> {
-        self.candidates.iter().filter(move |one| self.compare(one, &self.candidates[0]) == verdict)
-    }
-
-    fn winner(&self) -> Option<&Candidate> {
-        let quickest = self
-            .those(Verdict::Faster)
-            .min_by_key(|one| Spread::of(&one.times()).map(|time| time.median));
-        let all_lose = self.those(Verdict::Slower).count() == self.candidates.len() - 1;
-        quickest.or(self.candidates.first().filter(|_| all_lose))
     }
 
     fn conclusion(&self) -> String {
@@ -65,8 +43,11 @@ impl Trial {
         }
         let gain = ratio(&self.candidates[0].times(), &winner.times());
         let mut text = format!("Winner: {}, {gain:.2} times as fast as no advice.", winner.name);
-        for other in self.those(Verdict::Faster).filter(|other| !std::ptr::eq(*other, winner)) {
-            if self.compare(winner, other) != Verdict::Faster {
+        for other in self
+            .candidates_that_are(Comparison::Faster)
+            .filter(|other| !std::ptr::eq(*other, winner))
+        {
+            if self.compare(winner, other) != Comparison::Faster {
                 text += &format!(" There is no clear difference between it and {}.", other.name);
             }
         }
@@ -75,7 +56,7 @@ impl Trial {
 
     /// For people.
     pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
-        let runs = counted(self.candidates[0].samples.len() as u64, "run", "runs");
+        let runs = counted(self.candidates[0].runs.len() as u64, "run", "runs");
         let files = counted(self.files.len() as u64, "file", "files");
         writeln!(
             out,
@@ -94,7 +75,9 @@ impl Trial {
         };
         let titles = ["misses", "read", "time", "verdict"];
         let mut grid = Grid::new(&titles);
-        (0..self.candidates.len()).for_each(|at| grid.fit(&cells(at)));
+        for at in 0..self.candidates.len() {
+            grid.fit(&cells(at));
+        }
         grid.write(out, &titles, "advice")?;
         for (at, candidate) in self.candidates.iter().enumerate() {
             grid.write(out, &cells(at), &printable(&candidate.name))?;
@@ -113,7 +96,7 @@ impl Trial {
         csv.write_record(titles).map_err(csv_error)?;
         for (at, one) in self.candidates.iter().enumerate() {
             let mut cells =
-                vec![guard((&one.name).into()).into_owned(), one.samples.len().to_string()];
+                vec![guard((&one.name).into()).into_owned(), one.runs.len().to_string()];
             for spread in one.spreads() {
                 let numbers = spread.map(|it| [it.median, it.min, it.max].map(|n| n.to_string()));
                 cells.extend(numbers.unwrap_or_default());
@@ -129,11 +112,10 @@ impl Trial {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let candidates = self.candidates.iter().enumerate().map(|(at, one)| {
             let mut object =
-                json!({"advice": one.name, "verdict": self.verdict(at), "runs": one.samples});
-            FIGURES
-                .iter()
-                .zip(one.spreads())
-                .for_each(|(name, spread)| object[name] = json!(spread));
+                json!({"advice": one.name, "verdict": self.verdict(at), "runs": one.runs});
+            for (name, spread) in FIGURES.iter().zip(one.spreads()) {
+                object[name] = json!(spread);
+            }
             object
         });
         let all = json!({

@@ -18,15 +18,15 @@ use crate::protocol::rules::Rules;
 
 /// The whole command's figures.
 #[derive(Clone, Copy, Default, serde::Serialize)]
-pub(super) struct Sample {
+pub(super) struct RunFigures {
     pub misses: u64,
     pub read_bytes: Option<u64>,
     pub time_ns: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Run {
-    pub sample: Sample,
+pub(super) struct TrialRun {
+    pub figures: RunFigures,
     /// The files that it mapped.
     pub files: BTreeSet<String>,
     /// Whether the library was in the program, and found work for every rule.
@@ -34,7 +34,7 @@ pub(super) struct Run {
     pub warnings: Vec<String>,
 }
 
-pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Result<Run> {
+pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Result<TrialRun> {
     // They have no names, so Ctrl-C leaves nothing behind.
     let temporary = || tempfile::tempfile().context("cannot make a temporary file; set TMPDIR");
     let (log, errors) = (temporary()?, temporary()?);
@@ -52,14 +52,17 @@ pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Resul
     let began = Instant::now();
     let status = child.status().context("cannot start faultmap run")?;
     let time_ns = began.elapsed().as_nanos() as u64;
-    ensure!(status.success(), "the command failed ({status}){}", last_words(&errors));
+    ensure!(status.success(), "the command failed ({status}){}", end_of_errors(&errors));
 
-    let mut run = Run { sample: Sample { time_ns, ..Sample::default() }, ..Run::default() };
+    let mut run = TrialRun {
+        figures: RunFigures { time_ns, ..RunFigures::default() },
+        ..TrialRun::default()
+    };
     for row in Reader::open(&log_path)? {
         let row = row?;
-        run.sample.misses += row.misses.unwrap_or(0);
+        run.figures.misses += row.misses.unwrap_or(0);
         if let Some(read) = row.read_bytes {
-            *run.sample.read_bytes.get_or_insert(0) += read;
+            *run.figures.read_bytes.get_or_insert(0) += read;
         }
         match row.split_note() {
             Some(("advise", _)) => run.is_advised = true,
@@ -77,7 +80,7 @@ pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Resul
 }
 
 /// The end of the command's standard error.
-fn last_words(errors: &File) -> String {
+fn end_of_errors(errors: &File) -> String {
     let mut tail = [0; 2000];
     let size = errors.metadata().map_or(0, |found| found.len());
     let start = size.saturating_sub(tail.len() as u64);

@@ -9,7 +9,7 @@ const RISK: f64 = 0.05;
 const LEAST_RATIO: f64 = 1.05;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Comparison {
     Faster,
     Slower,
     Unclear,
@@ -42,35 +42,37 @@ pub(super) fn ratio(times: &[u64], others: &[u64]) -> f64 {
 }
 
 /// How `times` compares with as many `others`, as one of so many comparisons.
-pub(super) fn compare(times: &[u64], others: &[u64], comparisons: usize) -> Verdict {
+pub(super) fn compare(times: &[u64], others: &[u64], comparisons: usize) -> Comparison {
     let beats = |quick: &[u64], slow: &[u64]| {
-        let upsets = quick.iter().map(|time| slow.iter().filter(|other| time >= other).count());
-        ratio(slow, quick) >= LEAST_RATIO && is_rare(quick.len(), upsets.sum(), comparisons)
+        let inversions = quick.iter().map(|time| slow.iter().filter(|other| time >= other).count());
+        ratio(slow, quick) >= LEAST_RATIO && is_rare(quick.len(), inversions.sum(), comparisons)
     };
     match (beats(times, others), beats(others, times)) {
-        (true, _) => Verdict::Faster,
-        (_, true) => Verdict::Slower,
-        _ => Verdict::Unclear,
+        (true, _) => Comparison::Faster,
+        (_, true) => Comparison::Slower,
+        _ => Comparison::Unclear,
     }
 }
 
-/// Whether even a clean sweep would count.
+/// Whether a verdict is possible at all: if every run of one beats every run of the other.
 pub(super) fn can_tell(runs: usize, comparisons: usize) -> bool {
     is_rare(runs, 0, comparisons)
 }
 
-fn is_rare(runs: usize, upsets: usize, comparisons: usize) -> bool {
-    2.0 * chance(runs, upsets) * comparisons as f64 <= RISK
+fn is_rare(runs: usize, inversions: usize, comparisons: usize) -> bool {
+    2.0 * chance(runs, inversions) * comparisons as f64 <= RISK
 }
 
-/// The share of all orders of two sets of `runs` in which at most `upsets` pairs go the other way.
-fn chance(runs: usize, upsets: usize) -> f64 {
-    // `orders[n][u]` counts the orders of n runs of ours, and those of theirs so far, with u upsets.
-    let mut orders = vec![vec![0.0; upsets + 1]; runs + 1];
-    orders.iter_mut().for_each(|counts| counts[0] = 1.0);
+/// The share of all orders of two sets of `runs` in which at most `inversions` pairs go the other way.
+fn chance(runs: usize, inversions: usize) -> f64 {
+    // `orders[n][u]` counts the orders of n runs of ours, and candidates_that_are of theirs so far, with u inversions.
+    let mut orders = vec![vec![0.0; inversions + 1]; runs + 1];
+    for counts in &mut orders {
+        counts[0] = 1.0;
+    }
     for theirs in 1..=runs {
         for ours in 1..=runs {
-            for count in theirs..=upsets {
+            for count in theirs..=inversions {
                 orders[ours][count] += orders[ours - 1][count - theirs];
             }
         }
@@ -86,26 +88,29 @@ mod tests {
     #[test]
     fn chances_are_those_of_counting_every_order() {
         let orders = (0u32..1 << 12).filter(|order| order.count_ones() == 6);
-        let upsets_of = |order: u32| -> u32 {
+        let inversions_of = |order: u32| -> u32 {
             (0..12)
                 .filter(|at| order >> at & 1 == 1)
                 .map(|at| (!order & ((1 << at) - 1)).count_ones())
                 .sum()
         };
-        for upsets in 0..=36 {
-            let count = orders.clone().filter(|order| upsets_of(*order) <= upsets).count();
-            assert!((chance(6, upsets as usize) - count as f64 / 924.0).abs() < 1e-9, "{upsets}");
+        for inversions in 0..=36 {
+            let count = orders.clone().filter(|order| inversions_of(*order) <= inversions).count();
+            assert!(
+                (chance(6, inversions as usize) - count as f64 / 924.0).abs() < 1e-9,
+                "{inversions}"
+            );
         }
     }
 
     #[test]
     fn a_verdict_needs_a_difference_that_is_both_steady_and_large() {
         let usual = [200, 201, 202, 203, 204, 205, 206];
-        assert_eq!(compare(&[100, 101, 102, 103, 104, 105, 900], &usual, 1), Verdict::Faster);
-        assert_eq!(compare(&usual.map(|time| time * 2), &usual, 3), Verdict::Slower);
-        assert_eq!(compare(&usual.map(|time| time - 7), &usual, 1), Verdict::Unclear);
-        assert_eq!(compare(&[100, 101, 102, 103, 300, 301, 302], &usual, 1), Verdict::Unclear);
-        assert_eq!(compare(&[1, 2, 3], &usual[..3], 1), Verdict::Unclear);
+        assert_eq!(compare(&[100, 101, 102, 103, 104, 105, 900], &usual, 1), Comparison::Faster);
+        assert_eq!(compare(&usual.map(|time| time * 2), &usual, 3), Comparison::Slower);
+        assert_eq!(compare(&usual.map(|time| time - 7), &usual, 1), Comparison::Unclear);
+        assert_eq!(compare(&[100, 101, 102, 103, 300, 301, 302], &usual, 1), Comparison::Unclear);
+        assert_eq!(compare(&[1, 2, 3], &usual[..3], 1), Comparison::Unclear);
         assert_eq!([can_tell(3, 1), can_tell(4, 1), can_tell(4, 2)], [false, true, false]);
     }
 }

@@ -10,7 +10,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::encoder::{Encoder, Opening, Origin};
 use super::format::{BLOCK_HEAD, SIGNATURE, VERSION, seal};
-use super::stacks::Calls;
+use super::stacks::UnwoundStack;
 use super::{Error, Reader};
 use crate::observe::procfs::Procfs;
 use crate::types::{
@@ -59,9 +59,9 @@ fn traced(n: u64, code: &Code) -> TraceEvent {
     }
 }
 
-fn calls(n: u64) -> Option<Calls> {
+fn calls(n: u64) -> Option<UnwoundStack> {
     (n % 10 != 9)
-        .then(|| Calls { addresses: vec![0x5000 + n % 7, 0xabc], is_cut_short: n % 2 == 1 })
+        .then(|| UnwoundStack { addresses: vec![0x5000 + n % 7, 0xabc], is_cut_short: n % 2 == 1 })
 }
 
 fn encoder() -> Encoder {
@@ -76,8 +76,9 @@ fn written(failing: Option<u64>) -> Vec<u8> {
     let kind = TraceEventKind::Named { tid: 11, name: b"worker"[..].into() };
     encoder.add(TraceEvent { kind, ..traced(0, &code) }, None);
     for block in 0..3 {
-        (100 * block..100 * (block + 1))
-            .for_each(|n| encoder.add(traced(n, &code), calls(n).as_ref()));
+        for n in 100 * block..100 * (block + 1) {
+            encoder.add(traced(n, &code), calls(n).as_ref());
+        }
         let _ = encoder.flush(block == 2, |sealed| match failing == Some(block) {
             true => Err(io::ErrorKind::StorageFull.into()),
             false => io::Write::write_all(&mut bytes, sealed),
@@ -204,7 +205,7 @@ fn garbage_in_and_around_blocks_gives_errors_and_no_panic() {
         let look = |fault: super::Fault| {
             _ = (fault.instruction(), fault.offset(), fault.thread.image_at(fault.address));
         };
-        match Reader::new(&*bytes).and_then(|mut reader| reader.try_for_each(|f| f.map(look))) {
+        match Reader::new(&*bytes).and_then(|reader| reader.map(|f| f.map(look)).collect()) {
             Ok(()) => whole += 1,
             Err(_) => refused += 1,
         }

@@ -15,8 +15,8 @@ const MAX_NAMED: usize = 10;
 
 /// What an eviction or a warming did.
 #[derive(Default)]
-pub struct Outcome {
-    pub(super) lines: Vec<Line>,
+pub struct CacheChanges {
+    pub(super) lines: Vec<PathChange>,
     /// How many paths could not be handled.
     pub failures: usize,
     errors: Vec<String>,
@@ -27,7 +27,7 @@ pub struct Outcome {
 
 /// One path that was asked for, in bytes.
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct PathChange {
     pub name: String,
     pub files: u64,
     pub size: u64,
@@ -38,7 +38,7 @@ pub(super) struct Line {
     pub needed: Option<u64>,
 }
 
-impl Line {
+impl PathChange {
     pub fn new(path: &Path) -> Self {
         Self { name: name(path), ..Self::default() }
     }
@@ -69,7 +69,7 @@ fn name(path: &Path) -> String {
     printable(&escape(path.as_os_str().as_bytes()))
 }
 
-impl Outcome {
+impl CacheChanges {
     pub(super) fn remark(&mut self, path: &Path, text: impl Display) {
         self.unnamed += add(&mut self.remarks, path, text);
     }
@@ -104,15 +104,22 @@ impl Outcome {
         let last = if first.needed.is_some() { "needed" } else { "files" };
         let titles = ["resident before", "resident after", "size", last];
         let mut grid = Grid::new(&titles);
-        self.lines.iter().for_each(|line| grid.fit(&line.cells()));
+        for line in &self.lines {
+            grid.fit(&line.cells());
+        }
         grid.write(out, &titles, "path")?;
-        self.lines.iter().try_for_each(|line| grid.write(out, &line.cells(), &line.name))
+        for line in &self.lines {
+            grid.write(out, &line.cells(), &line.name)?;
+        }
+        Ok(())
     }
 }
 
 /// Returns 1 if the list is full.
 fn add(list: &mut Vec<String>, path: &Path, text: impl Display) -> u64 {
-    let is_full = list.len() == MAX_NAMED;
-    list.extend((!is_full).then(|| format!("{}: {text}", name(path))));
-    is_full.into()
+    if list.len() == MAX_NAMED {
+        return 1;
+    }
+    list.push(format!("{}: {text}", name(path)));
+    0
 }

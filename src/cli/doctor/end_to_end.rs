@@ -6,30 +6,30 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::Verdict::{Broken, Limited, Skipped, Works};
-use super::workbench::Workbench;
-use super::{Finding, Host};
+use super::ProbeStatus::{Broken, Limited, Skipped, Works};
+use super::test_file::TestFile;
+use super::{ProbeContext, ProbeResult};
 use crate::log::{Kind, Method, Reader};
 use crate::sys::exercise;
 
 /// What the recorded process does. Returns the line that it is to print.
-pub fn be_the_patient(path: &Path) -> io::Result<String> {
+pub fn touch_and_count(path: &Path) -> io::Result<String> {
     let misses = exercise::touch_every_page(&File::open(path)?)?;
     Ok(format!("{misses} {}", fs::read_dir("/proc/self/task")?.count()))
 }
 
-pub(super) fn under_run(host: &Host) -> Finding {
-    prove(host, |command| {
-        command.args(["run", "--quiet", "--"]).arg(host.command);
+pub(super) fn under_run(context: &ProbeContext) -> ProbeResult {
+    record_and_compare(context, |command| {
+        command.args(["run", "--quiet", "--"]).arg(context.command);
     })
 }
 
-pub(super) fn preloaded(host: &Host) -> Finding {
-    match &host.library {
-        Ok(library) => prove(host, |command| {
+pub(super) fn preloaded(context: &ProbeContext) -> ProbeResult {
+    match &context.library {
+        Ok(library) => record_and_compare(context, |command| {
             command.env("LD_PRELOAD", library);
         }),
-        Err(why) => Finding::new(Limited, why).losing(
+        Err(why) => ProbeResult::new(Limited, why).losing(
             "LD_PRELOAD; and under run, advice and the first moments of each mapping",
             &["set XDG_CACHE_HOME to a folder of yours that is not mounted noexec"],
         ),
@@ -37,7 +37,7 @@ pub(super) fn preloaded(host: &Host) -> Finding {
 }
 
 #[derive(Default)]
-struct Counts {
+struct RecordedCounts {
     /// By the process's own `getrusage`.
     misses: u64,
     threads: u64,
@@ -47,36 +47,43 @@ struct Counts {
     has_residency: bool,
 }
 
-fn prove(host: &Host, launch: impl FnOnce(&mut Command)) -> Finding {
-    let Ok(bench) = &host.bench else { return Finding::new(Skipped, "needs a folder") };
-    let mut command = Command::new(host.command);
+fn record_and_compare(context: &ProbeContext, launch: impl FnOnce(&mut Command)) -> ProbeResult {
+    let Ok(test_file) = &context.test_file else {
+        return ProbeResult::new(Skipped, "needs a folder");
+    };
+    let mut command = Command::new(context.command);
     for (name, _) in std::env::vars_os() {
         if name.as_bytes().starts_with(b"FAULTMAP_") || name == "LD_PRELOAD" {
             command.env_remove(name);
         }
     }
     launch(&mut command);
-    match record(bench, command) {
-        Ok(counts) => judge(&counts),
-        Err(why) => Finding::new(Broken, format!("the recording failed: {why}")),
+    match record(test_file, command) {
+        Ok(counts) => compare(&counts),
+        Err(why) => ProbeResult::new(Broken, format!("the recording failed: {why}")),
     }
 }
 
-fn record(bench: &Workbench, mut command: Command) -> Result<Counts, Box<dyn std::error::Error>> {
-    let log = bench.folder.join("log.csv");
+fn record(
+    test_file: &TestFile,
+    mut command: Command,
+) -> Result<RecordedCounts, Box<dyn std::error::Error>> {
+    let log = test_file.folder.join("log.csv");
     let _ = fs::remove_file(&log);
-    bench.evict()?;
+    test_file.evict()?;
     // One interval, so that the comparison does not depend on where a boundary falls.
     command.env("FAULTMAP_LOG", "log.csv").env("FAULTMAP_INTERVAL", "24h");
-    command.current_dir(&bench.folder).args(["doctor", "--patient"]).arg(&bench.path);
+    command.current_dir(&test_file.folder).args(["doctor", "--touch"]).arg(&test_file.path);
     let output = command.stdin(Stdio::null()).output()?;
-    let said = String::from_utf8_lossy(&output.stdout);
-    let numbers: Vec<u64> = said.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let numbers: Vec<u64> =
+        printed.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     let (&[misses, threads], true) = (&numbers[..], output.status.success() && log.exists()) else {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(format!("{}, {:?}", output.status, complaint.trim()).into());
+        let errors = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("{}, {:?}", output.status, errors.trim()).into());
     };
-    let (mut counts, mut is_whole) = (Counts { misses, threads, ..Counts::default() }, false);
+    let (mut counts, mut is_whole) =
+        (RecordedCounts { misses, threads, ..RecordedCounts::default() }, false);
     for row in Reader::open(&log)? {
         let row = row?;
         is_whole = row.split_note().is_some_and(|(key, _)| key == "end");
@@ -91,23 +98,24 @@ fn record(bench: &Workbench, mut command: Command) -> Result<Counts, Box<dyn std
     if is_whole { Ok(counts) } else { Err("its log has no end".into()) }
 }
 
-fn judge(counts: &Counts) -> Finding {
-    let Counts { misses, threads, on_file, on_check, is_estimated, has_residency } = *counts;
+fn compare(counts: &RecordedCounts) -> ProbeResult {
+    let RecordedCounts { misses, threads, on_file, on_check, is_estimated, has_residency } =
+        *counts;
     let method = if is_estimated { "estimated" } else { "exact" };
     let seen = format!("{on_file} of {misses} misses on the cold file ({method})");
     if misses == 0 {
-        Finding::new(Skipped, "recording works, but the file did not miss")
+        ProbeResult::new(Skipped, "recording works, but the file did not miss")
     } else if is_estimated && !has_residency && on_file + on_check >= misses {
-        Finding::new(Limited, format!("{seen}; the check row has the rest"))
+        ProbeResult::new(Limited, format!("{seen}; the check row has the rest"))
     } else if on_file != misses {
-        Finding::new(Broken, seen)
+        ProbeResult::new(Broken, seen)
     } else if threads > 1 {
-        Finding::new(Limited, format!("{seen}, but no recorder process could start")).losing(
+        ProbeResult::new(Limited, format!("{seen}, but no recorder process could start")).losing(
             "child processes, and the last interval after a crash: threads in the program record",
             &["use `faultmap run`", "allow clone, execve and memfd_create in the sandbox"],
         )
     } else {
-        Finding::new(Works, format!("{seen}, by a recorder process"))
+        ProbeResult::new(Works, format!("{seen}, by a recorder process"))
     }
 }
 
@@ -116,10 +124,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_count_that_is_off_by_one_fails_the_proof() {
-        for (on_file, on_check, verdict) in [(511, 1, Broken), (512, 0, Works), (513, 0, Broken)] {
-            let counts = Counts { misses: 512, threads: 1, on_file, on_check, ..Counts::default() };
-            assert_eq!(judge(&counts).verdict, verdict);
+    fn a_count_that_is_off_by_one_is_a_failure() {
+        for (on_file, on_check, status) in [(511, 1, Broken), (512, 0, Works), (513, 0, Broken)] {
+            let counts = RecordedCounts {
+                misses: 512,
+                threads: 1,
+                on_file,
+                on_check,
+                ..RecordedCounts::default()
+            };
+            assert_eq!(compare(&counts).status, status);
         }
     }
 }

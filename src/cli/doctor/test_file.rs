@@ -10,11 +10,11 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use crate::sys::memory::page_size;
 use crate::sys::{clock, exercise};
 
-/// The file's length, which is enough for the shim to take its baseline.
+/// The file's length, which is enough for the preloaded library to take its baseline.
 pub(super) const PAGES: u64 = 512;
 
 /// The folder is removed when this is dropped.
-pub(super) struct Workbench {
+pub(super) struct TestFile {
     pub folder: PathBuf,
     pub path: PathBuf,
     pub file: File,
@@ -22,7 +22,7 @@ pub(super) struct Workbench {
     pub is_on_disk: bool,
 }
 
-impl Workbench {
+impl TestFile {
     /// Prefers the working directory, and then any folder on a disk.
     pub fn find() -> Result<Self, String> {
         let home = std::env::var_os("HOME").map(PathBuf::from);
@@ -30,8 +30,8 @@ impl Workbench {
         let (mut in_memory, mut failures) = (None, Vec::new());
         for parent in parents {
             match Self::new(&parent) {
-                Ok(bench) if bench.is_on_disk => return Ok(bench),
-                Ok(bench) => in_memory = in_memory.or(Some(bench)),
+                Ok(test_file) if test_file.is_on_disk => return Ok(test_file),
+                Ok(test_file) => in_memory = in_memory.or(Some(test_file)),
                 Err(error) => failures.push(format!("{parent:?}: {error}")),
             }
         }
@@ -44,22 +44,17 @@ impl Workbench {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let path = folder.join("cold");
         let file = File::create_new(&path).inspect_err(|_| drop(fs::remove_dir(&folder)))?;
-        let mut bench = Self { folder, path, file, is_on_disk: false };
+        let mut test_file = Self { folder, path, file, is_on_disk: false };
         // A page at a time, since larger writes make large folios. Noise, since a file system that
         // compresses reads many pages at once.
-        let mut state = clock::now() | 1;
-        let mut noise = || {
-            state ^= state << 13;
-            state ^= state >> 7;
-            state ^= state << 17;
-            state as u8
-        };
+        let mut page = vec![0; page_size() as usize];
         for _ in 0..PAGES {
-            bench.file.write_all(&(0..page_size()).map(|_| noise()).collect::<Vec<_>>())?;
+            fastrand::fill(&mut page);
+            test_file.file.write_all(&page)?;
         }
-        bench.evict()?;
-        bench.is_on_disk = bench.touch()? > 0;
-        Ok(bench)
+        test_file.evict()?;
+        test_file.is_on_disk = test_file.touch()? > 0;
+        Ok(test_file)
     }
 
     pub fn evict(&self) -> io::Result<()> {
@@ -73,7 +68,7 @@ impl Workbench {
     }
 }
 
-impl Drop for Workbench {
+impl Drop for TestFile {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
     }

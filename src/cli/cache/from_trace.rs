@@ -7,20 +7,27 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::file::Cached;
-use super::outcome::{Line, Outcome};
-use super::{Room, needs, walk};
+use super::changes::{CacheChanges, PathChange};
+use super::file::CachedFile;
+use super::{MemoryBudget, used_pages, walk};
 use crate::cli::export::{ExportError, Trace};
 use crate::observe::readahead::Readahead;
 use crate::sys::sandbox::Survivable;
 
+const CHANGED: &str =
+    "it has changed since the recording began, so these may be the wrong pages; record again";
+const NEIGHBOURS: &str = "the pages that the kernel brought in beside each fault are loaded too, \
+    since the run may have used them. To load less, evict the files and record with \
+    --advise 'GLOB=random'";
+
 /// Loads each page that the recorded run may have used.
-pub fn warm_from(path: &Path) -> Result<Outcome, ExportError> {
+pub fn warm_from(path: &Path) -> Result<CacheChanges, ExportError> {
     let mut trace = Trace::open(path)?;
-    let files = needs::read(&mut trace)?;
-    let (page_size, mut readahead, mut has_guessed) =
+    let files = used_pages::read(&mut trace)?;
+    let (page_size, mut readahead, mut has_neighbours) =
         (trace.header().page_size, Readahead::default(), false);
-    let (survivable, mut room, mut outcome) = (Survivable::find(), Room::new(), Outcome::default());
+    let (survivable, mut budget, mut changes) =
+        (Survivable::find(), MemoryBudget::new(), CacheChanges::default());
     let began = UNIX_EPOCH + Duration::from_nanos(trace.header().began_ns);
     // Shared memory has the name of a file, but none to load.
     let is_memory = |path: &[u8]| {
@@ -31,42 +38,42 @@ pub fn warm_from(path: &Path) -> Result<Outcome, ExportError> {
         let done = walk::open(path).and_then(|file| {
             let now = file.metadata()?;
             if recorded.size.is_some_and(|size| size != now.len()) || now.modified()? > began {
-                let text = "it has changed since the recording began, so these may be the wrong pages; record again";
-                outcome.remark(path, text);
+                changes.remark(path, CHANGED);
             }
-            let file = Cached::new(file, survivable)?;
-            let (needed, is_more) = recorded.bytes(page_size, readahead.bytes(now.dev()), file.size);
-let before = file.resident();
-has_guessed |= is_more;
-            room.take(needed.total())?;
+            let file = CachedFile::new(file, survivable)?;
+            let (needed, is_more) =
+                recorded.bytes(page_size, readahead.bytes(now.dev()), file.size);
+            let before = file.resident();
+            has_neighbours |= is_more;
+            budget.take(needed.total())?;
             file.load(&needed.iter().collect::<Vec<_>>())?;
-            let mut line = Line { needed: Some(needed.total()), ..Line::new(path) };
+            let mut line = PathChange { needed: Some(needed.total()), ..PathChange::new(path) };
             line.add(file.size, before, file.resident());
-            outcome.lines.push(line);
+            changes.lines.push(line);
             Ok(())
         });
         match done {
             Ok(()) => {}
             // Runs have temporary files, and map devices.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                outcome.remark(path, "it has gone since the recording")
+                changes.remark(path, "it has gone since the recording")
             }
             Err(error) if path.metadata().is_ok_and(|found| !found.is_file()) => {
-                outcome.remark(path, error)
+                changes.remark(path, error)
             }
-            Err(error) => outcome.fail(path, error),
+            Err(error) => changes.fail(path, error),
         }
     }
-    if outcome.lines.is_empty() {
-        outcome.fail(path, "it has no fault on a file that can be loaded; record a cold run");
+    if changes.lines.is_empty() {
+        changes.fail(path, "it has no fault on a file that can be loaded; record a cold run");
     }
     if !trace.is_whole() {
-        outcome
+        changes
             .notes
             .push("the trace lost faults or stops early, so their pages are not loaded".into());
     }
-    if has_guessed {
-        outcome.notes.push("the pages that the kernel brought in beside each fault are loaded too, since the run may have used them. To load less, evict the files and record with --advise 'GLOB=random'".into());
+    if has_neighbours {
+        changes.notes.push(NEIGHBOURS.into());
     }
-    Ok(outcome)
+    Ok(changes)
 }

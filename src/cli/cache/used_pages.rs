@@ -16,7 +16,7 @@ const FAULT_AROUND: u64 = 64 << 10;
 
 /// Pages go by their index.
 #[derive(Default)]
-pub(super) struct Needs {
+pub(super) struct UsedPages {
     /// The file's length when it last faulted, as far as the recorder knew.
     pub size: Option<u64>,
     faulted: RoaringTreemap,
@@ -27,36 +27,36 @@ pub(super) struct Needs {
 
 type FilePath = Arc<[u8]>;
 
-/// Each file's needs, in order of first fault.
-pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, Needs)>, ExportError> {
+/// Each file's used pages, in order of first fault.
+pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, UsedPages)>, ExportError> {
     let (page_size, has_minor_faults) = (trace.header().page_size, trace.header().has_minor_faults);
     let has_touches = trace.header().notes.iter().any(|(key, _)| key == "touches");
-    let (mut files, mut places) = (Vec::<(_, Needs)>::new(), FxHashMap::default());
+    let (mut files, mut places) = (Vec::<(_, UsedPages)>::new(), FxHashMap::default());
     while let Some(fault) = trace.next_fault()? {
         let Some((area, offset)) = fault.area.as_ref().zip(fault.offset()) else { continue };
         let place = *places.entry(area.path.clone()).or_insert_with(|| {
-            files.push((area.path.clone(), Needs::default()));
+            files.push((area.path.clone(), UsedPages::default()));
             files.len() - 1
         });
-        let needs = &mut files[place].1;
-        needs.size = area.file.as_ref().and_then(|file| file.size).or(needs.size);
-        needs.faulted.insert(offset / page_size);
+        let used = &mut files[place].1;
+        used.size = area.file.as_ref().and_then(|file| file.size).or(used.size);
+        used.faulted.insert(offset / page_size);
         // A miss maps its neighbours too, if readahead has brought them.
         let is_windowed = fault.is_major && !area.is_random;
         let sees_minor = has_minor_faults || has_touches;
         if (!fault.is_major || (is_windowed && sees_minor)) && !area.is_armed {
             let start = offset.saturating_sub(fault.address % FAULT_AROUND);
-            needs.mapped_around.insert_range(
+            used.mapped_around.insert_range(
                 start / page_size..start.saturating_add(FAULT_AROUND).div_ceil(page_size),
             );
         } else if is_windowed && !sees_minor {
-            needs.read_around.insert(offset / page_size);
+            used.read_around.insert(offset / page_size);
         }
     }
     Ok(files)
 }
 
-impl Needs {
+impl UsedPages {
     /// The bytes to load of a file of this size, and whether they are more than the pages that faulted.
     pub fn bytes(&self, page_size: u64, readahead_bytes: u64, size: u64) -> (Spans, bool) {
         let mut pages = &self.faulted | &self.mapped_around;
@@ -66,9 +66,9 @@ impl Needs {
         if pairs.filter(|(page, next)| next - page < half).count() as u64 * 20
             <= self.read_around.len()
         {
-            self.read_around
-                .iter()
-                .for_each(|page| _ = pages.insert_range(page.saturating_sub(half)..page + half));
+            for page in &self.read_around {
+                pages.insert_range(page.saturating_sub(half)..page + half);
+            }
         }
         let offsets = pages
             .iter()
