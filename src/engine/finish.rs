@@ -7,7 +7,7 @@ use crate::analysis::Summary;
 use crate::model::MAX_TAGS;
 use crate::sys::clock;
 use crate::trace::writer::Tracer;
-use crate::types::{CheckRow, Event, EventKind, Interval, Note, NoteKey};
+use crate::types::{CheckRow, Event, EventKind, Interval, Note, NoteKey, WarningCause};
 
 impl Engine {
     /// The summary as it would be if the interval ended now, but without samples.
@@ -61,8 +61,15 @@ impl Engine {
         );
 
         let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
-        let unmatched: Vec<_> = unmatched.into_iter().chain(self.advice_shortfall()).collect();
         last.notes.extend(unmatched.iter().map(Note::warning));
+        let shortfall = self.advice_shortfall();
+        if let Some(shortfall) = &shortfall {
+            if self.intake.door().is_some_and(|door| door.header().advice.has_unmatched_rule()) {
+                last.notes.push(WarningCause::UnmatchedAdvice.note());
+            }
+            last.notes.push(Note::warning(shortfall));
+        }
+        let unmatched: Vec<_> = unmatched.into_iter().chain(shortfall).collect();
         let unmatched = (!unmatched.is_empty()).then(|| unmatched.join("; "));
         if let refused @ 1.. = self.model.refused_tags {
             last.notes.push(Note::warning(format!(

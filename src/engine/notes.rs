@@ -7,7 +7,7 @@ use crate::log::render::seconds;
 use crate::observe::denial::Denial;
 use crate::observe::perf::Perf;
 use crate::sys::memory::page_size;
-use crate::types::{Detail, Note, NoteKey, Pid, Text, Unseen};
+use crate::types::{Detail, Note, NoteKey, Pid, Text, Unseen, WarningCause};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
@@ -69,11 +69,13 @@ impl Notes {
             }
         };
         if self.unseen <= MAX_UNSEEN {
+            self.add(WarningCause::NoResidency.note());
             self.add(Note {
                 key: NoteKey::Warning,
                 value: [b"no residency for ", path, b": ", why.as_bytes()].concat(),
             });
         } else if self.unseen == MAX_UNSEEN + 1 {
+            self.add(WarningCause::NoResidency.note());
             self.add(Note::warning("more files have no residency, and are not named"));
         }
     }

@@ -11,7 +11,7 @@ pub(crate) const NAMELESS: u64 = 2;
 pub(crate) const CROWDED: u64 = 4;
 
 /// What the warning says of a rule that had nothing to do.
-pub(crate) const UNMATCHED: &str =
+const UNMATCHED: &str =
     "matched no mapping (executables, libraries, and static and Go programs are out of reach)";
 
 const TROUBLES: [(u64, &str); 3] = [
@@ -50,6 +50,10 @@ impl Board {
     pub(crate) fn rules(&self) -> Option<Rules> {
         let text = self.text.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0);
         String::from_utf8(text.collect()).ok()?.parse().ok()
+    }
+
+    pub fn has_unmatched_rule(&self) -> bool {
+        self.rules().is_some_and(|rules| rules.among(!self.matched.load(Relaxed)).next().is_some())
     }
 
     /// Where the rules were not followed, if anywhere.

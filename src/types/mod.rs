@@ -19,7 +19,7 @@ pub(crate) use event::{Backing, Baseline, Event, EventKind, ExitReport, FileId, 
 pub(crate) use fault::{Code, Detail, PageFault, Place, StackCopy, TraceEvent, TraceEventKind};
 pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, RegionKind, RegionRow};
 pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
-pub(crate) use note::{Note, NoteKey};
+pub(crate) use note::{Note, NoteKey, WarningCause};
 pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, PartCounts};

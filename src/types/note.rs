@@ -16,6 +16,32 @@ impl Note {
     }
 }
 
+/// The value of a note `cause=`, which tells a program what the warning right after it is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WarningCause {
+    /// A file's residency cannot be seen.
+    NoResidency,
+    /// A rule of `--advise` matched no mapping.
+    UnmatchedAdvice,
+}
+
+impl WarningCause {
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::NoResidency, Self::UnmatchedAdvice].into_iter().find(|cause| cause.as_str() == name)
+    }
+
+    pub fn note(self) -> Note {
+        Note::new(NoteKey::Cause, self.as_str())
+    }
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::NoResidency => "no_residency",
+            Self::UnmatchedAdvice => "unmatched_advice",
+        }
+    }
+}
+
 /// Where in a log a note belongs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum NotePosition {
@@ -73,6 +99,7 @@ note_keys! {
     Part = "part", BeforeRows;
     Gap = "gap", BeforeRows;
     Advise = "advise", AfterRows;
+    Cause = "cause", AfterRows;
     Warning = "warning", AfterRows;
     Exit = "exit", AfterRows;
     Signal = "signal", AfterRows;
@@ -89,6 +116,6 @@ impl NoteKey {
 
     /// Whether such a note of the first interval is repeated in each later file of a rotated log.
     pub fn is_repeated(self) -> bool {
-        self.position() == NotePosition::Opening || self == Self::Warning
+        self.position() == NotePosition::Opening || matches!(self, Self::Cause | Self::Warning)
     }
 }

@@ -13,8 +13,8 @@ use anyhow::{Context, ensure};
 
 use crate::cli::text::printable;
 use crate::log::{Kind, Reader};
-use crate::protocol::advice::UNMATCHED;
 use crate::protocol::rules::Rules;
+use crate::types::{NoteKey, WarningCause};
 
 /// The whole command's figures.
 #[derive(Clone, Copy, Default, serde::Serialize)]
@@ -32,6 +32,18 @@ pub(super) struct TrialRun {
     /// Whether the library was in the program, and found work for every rule.
     pub is_advised: bool,
     pub warnings: Vec<String>,
+}
+
+impl TrialRun {
+    fn add_warning(&mut self, cause: Option<WarningCause>, text: &str) {
+        if cause == Some(WarningCause::UnmatchedAdvice) {
+            self.is_advised = false;
+        }
+        // A trial's figures do not depend on residency.
+        if cause != Some(WarningCause::NoResidency) {
+            self.warnings.push(text.into());
+        }
+    }
 }
 
 pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Result<TrialRun> {
@@ -54,27 +66,36 @@ pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Resul
     let time_ns = began.elapsed().as_nanos() as u64;
     ensure!(status.success(), "the command failed ({status}){}", end_of_errors(&errors));
 
-    let mut run = TrialRun {
-        figures: RunFigures { time_ns, ..RunFigures::default() },
-        ..TrialRun::default()
-    };
-    for row in Reader::open(&log_path)? {
+    let mut run = read_log(Reader::open(&log_path)?)?;
+    run.figures.time_ns = time_ns;
+    Ok(run)
+}
+
+fn read_log(log: Reader) -> anyhow::Result<TrialRun> {
+    let (mut run, mut cause) = (TrialRun::default(), None);
+    for row in log {
         let row = row?;
         run.figures.misses += row.misses.unwrap_or(0);
         if let Some(read) = row.read_bytes {
             *run.figures.read_bytes.get_or_insert(0) += read;
         }
-        match row.split_note() {
-            Some(("advise", _)) => run.is_advised = true,
-            Some(("warning", text)) if !text.starts_with("no residency") => {
-                run.is_advised &= !text.contains(UNMATCHED);
-                run.warnings.push(text.into());
+        if let Some((key, value)) = row.split_note() {
+            let key = NoteKey::parse(key);
+            if key == Some(NoteKey::Cause) {
+                cause = WarningCause::parse(value);
+            } else if key == Some(NoteKey::Warning) {
+                run.add_warning(cause.take(), value);
+            } else if key == Some(NoteKey::Advise) {
+                run.is_advised = true;
+            } else if key == Some(NoteKey::Total) && value == "partial" {
+                run.add_warning(None, "some counts are lower bounds");
+            } else if key == Some(NoteKey::Alive) {
+                run.add_warning(None, "the command left processes running");
             }
-            Some(("total", "partial")) => run.warnings.push("some counts are lower bounds".into()),
-            Some(("alive", _)) => run.warnings.push("the command left processes running".into()),
-            _ => {}
         }
-        run.files.extend(row.path.filter(|_| matches!(row.kind, Kind::File | Kind::Shm)));
+        if matches!(row.kind, Kind::File | Kind::Shm) {
+            run.files.extend(row.path);
+        }
     }
     Ok(run)
 }
@@ -87,4 +108,23 @@ fn end_of_errors(errors: &File) -> String {
     let length = errors.read_at(&mut tail, start).unwrap_or(0);
     let text = String::from_utf8_lossy(&tail[..length]);
     text.lines().flat_map(|line| ["\n  ".into(), printable(line)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(notes: &[&str]) -> TrialRun {
+        let rows: String = notes.iter().map(|note| format!("1,note,,{note}\n")).collect();
+        let log = std::io::Cursor::new(format!("time,kind,misses,note\n{rows}"));
+        read_log(Reader::new(log).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_warning_counts_by_its_cause_whatever_its_words() {
+        let run = read(&["advise=*=random", "cause=no_residency", "warning=a", "warning=b"]);
+        assert_eq!((run.is_advised, run.warnings), (true, vec!["b".into()]));
+        let run = read(&["advise=*=random", "cause=unmatched_advice", "warning=c"]);
+        assert_eq!((run.is_advised, run.warnings), (false, vec!["c".into()]));
+    }
 }

@@ -202,10 +202,14 @@ fn garbage_in_and_around_blocks_gives_errors_and_no_panic() {
             scribble(&mut inflated);
             bytes.splice(at, seal(&inflated, []).unwrap());
         }
-        let look = |fault: super::Fault| {
-            _ = (fault.instruction(), fault.offset(), fault.thread.image_at(fault.address));
+        let read_all = || {
+            for fault in Reader::new(&*bytes)? {
+                let fault = fault?;
+                _ = (fault.instruction(), fault.offset(), fault.thread.image_at(fault.address));
+            }
+            Ok::<_, super::Error>(())
         };
-        match Reader::new(&*bytes).and_then(|reader| reader.map(|f| f.map(look)).collect()) {
+        match read_all() {
             Ok(()) => whole += 1,
             Err(_) => refused += 1,
         }
