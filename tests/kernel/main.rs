@@ -16,6 +16,7 @@ mod export;
 mod file_kinds;
 mod findings;
 mod fleets;
+mod guide;
 mod harness;
 mod hazards;
 mod html;

@@ -1,4 +1,4 @@
-//! The recipes of `docs/queries.md`, run by pandas and DuckDB on a real log.
+//! The recipes of `docs/formats.md`, run by pandas and DuckDB on a real log.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ fn pandas_and_duckdb_read_a_log_as_the_manual_says() {
     let (_, log) = launch.log_to("misses.csv").run();
 
     let script = lab.write("run_queries.py", include_str!("../programs/run_queries.py"));
-    let manual = lab.write("queries.md", include_str!("../../docs/queries.md"));
+    let manual = include_str!("../../docs/formats.md");
+    let manual = lab.write("page.md", &manual[manual.find("\n## Queries").unwrap()..]);
     let out = lab.spawn(lab.command(python).args([script, manual])).wait().success();
     assert_eq!(out.stderr, "", "a recipe gave a warning");
     let results: Value = serde_json::from_str(&out.stdout).unwrap();

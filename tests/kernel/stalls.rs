@@ -164,7 +164,7 @@ fn the_report_gives_the_percentiles_of_all_intervals_together() {
 
 #[test]
 fn the_documented_examples_give_the_documented_counts() {
-    let page = include_str!("../../docs/other-counts.md");
+    let page = include_str!("../../docs/counting.md");
     let script = page.split("```sh\n").nth(1).unwrap().split("for how in").next().unwrap();
     let Some(python) = crate::support::python_with("mmap") else { return };
     crate::support::every_user(|lab| {

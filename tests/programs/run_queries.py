@@ -35,7 +35,7 @@ def plain(cell):
 
 
 results = {}
-for section in Path(sys.argv[1]).read_text().split("\n## ")[1:]:
+for section in re.split(r"\n##+ ", Path(sys.argv[1]).read_text())[1:]:
     heading = section.partition("\n")[0]
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", section, re.M | re.S):
         frame = {"python": python, "sql": sql}[language](code)

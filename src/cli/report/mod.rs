@@ -1,4 +1,4 @@
-//! Logs in, a [`Summary`] out, and the ways to show one. `docs/report.md` describes the output.
+//! Logs in, a [`Summary`] out, and the ways to show one. `docs/commands.md` describes the output.
 
 mod audit;
 mod columns;

@@ -1,4 +1,4 @@
-//! `faultmap top`: a log, shown as it grows. `docs/top.md` describes the screen.
+//! `faultmap top`: a log, shown as it grows. `docs/commands.md` describes it.
 //!
 //! A thread reads the log into a `Board`, and the main thread draws that. A process or a command is
 //! recorded by a child, so nothing that happens to the terminal can hold up the recording.

@@ -1,4 +1,4 @@
-//! `--metrics`: the recording's sums, served to Prometheus. `docs/fleets.md` lists them.
+//! `--metrics`: the recording's sums, served to Prometheus. `docs/commands.md` lists them.
 
 mod server;
 mod table;

@@ -1,4 +1,4 @@
-//! The two recipes of `docs/labels.md`: SQLite and safetensors.
+//! The two ways to make labels in `docs/guide.md`: SQLite and safetensors.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -30,7 +30,7 @@ fn sqlite_tables_and_indexes_equal_perfs_addresses_and_mincore() {
     if !has_tool("sqlite3", "-version") {
         return;
     }
-    let docs = include_str!("../../../docs/labels.md");
+    let docs = include_str!("../../../docs/guide.md");
     let documented = &docs[docs.find("sqlite3 -csv").unwrap()..];
     let documented = documented.split_inclusive("> labels.csv").next().unwrap();
     every_way(|lab| {

@@ -1,4 +1,4 @@
-//! Two summaries side by side. `docs/diff.md` describes the output.
+//! Two summaries side by side. `docs/commands.md` describes the output.
 
 pub mod command;
 mod gate;

@@ -1,4 +1,4 @@
-//! What a log says is wrong, in plain sentences. `docs/findings.md` gives the rules.
+//! What a log says is wrong, in plain sentences. `docs/commands.md` gives the rules.
 
 mod next;
 mod rules;

@@ -1,4 +1,4 @@
-//! A report as one web page. `docs/html.md` describes it, and `page/data.js` the data in it.
+//! A report as one web page. `docs/commands.md` describes it, and `page/data.js` the data in it.
 
 mod document;
 mod flame;
