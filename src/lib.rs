@@ -73,8 +73,8 @@ mod sys;
 pub mod trace;
 mod types;
 
-pub use analysis::{Summary, Totals};
 pub use api::recorder::{Builder, Recorder};
+pub use api::summary::{Summary, Totals};
 pub use api::tag::{Tag, tag};
 #[cfg(feature = "trap")]
 pub use api::trap;

@@ -1,5 +1,32 @@
-//! The one fold over rows.
+//! The one place where rows are added up, notes are parsed, and residency is decided.
+//!
+//! [`Fold`] reads whole logs into an [`Analysis`], for the report, `diff`, the findings and the page.
+//! `top`, the metrics and [`RunningSums`] see a recording that may never end, so each bounds its
+//! keys in its own way. What they keep for a key are the same [`Sums`] and the same residency.
 
-mod summary;
+mod audit;
+mod file_history;
+mod files;
+mod fold;
+mod glob;
+mod group;
+mod log_status;
+mod notes;
+mod residency;
+mod running;
+mod series;
+mod stalls;
+mod sums;
 
-pub use summary::{Summary, Totals};
+pub use self::glob::Glob;
+pub use audit::{Audit, AuditCounts, AuditVerdict};
+pub use file_history::FileHistory;
+pub use files::FileSet;
+pub use fold::{Analysis, Fold, FoldedRow, decimals};
+pub use group::{By, Group, GroupKey, Groups};
+pub use log_status::LogStatus;
+pub use notes::{LogEnd, LogNote, LogNotes};
+pub use residency::{Level, MappedParts, MappedRegions, RegionPart, TagResidency};
+pub use running::{MAX_SUMMED_NAMES, NamedSums, RunningSums};
+pub use stalls::StallHistogram;
+pub use sums::{PartialSum, Sums, combine};

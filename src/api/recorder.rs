@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::analysis::Summary;
+use super::summary::Summary;
 use crate::engine::{Config, Error, Faults, checked_interval};
 use crate::hosts::embedded::{self, Handle};
 
@@ -35,12 +35,12 @@ impl Recorder {
     ///
     /// Where perf is denied, files and tags get their estimates only at the end of each interval.
     pub fn snapshot(&self) -> Result<Summary, Error> {
-        self.0.snapshot()
+        self.0.snapshot().map(Summary::new)
     }
 
     /// Completes the log, and returns the counts. Dropping the recorder also completes the log.
     pub fn finish(mut self) -> Result<Summary, Error> {
-        self.0.finish()
+        self.0.finish().map(Summary::new)
     }
 }
 

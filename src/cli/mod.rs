@@ -2,8 +2,9 @@
 //!
 //! A subcommand is one file, or a folder whose `command.rs` has its arguments and its `main`.
 
-// The subcommands. `diff` is under `report`, and `trial` is `try`.
+// The subcommands. `trial` is `try`.
 mod attach;
+mod diff;
 mod doctor;
 mod evict;
 mod export;
@@ -18,13 +19,19 @@ mod warm;
 // What several of them use.
 mod cache;
 mod console;
+mod findings;
 mod hint;
+mod logs;
 mod output_file;
+mod page;
 mod preloadable;
 mod recording;
 mod symbols;
 mod table;
 mod text;
+
+#[cfg(test)]
+mod agreement;
 
 use std::process::ExitCode;
 
@@ -38,9 +45,9 @@ use console::say;
 enum Command {
     Run(run::Args),
     Attach(attach::AttachArgs),
-    Report(report::command::Args),
-    Diff(report::diff::command::Args),
-    Top(top::command::Args),
+    Report(report::command::ReportArgs),
+    Diff(diff::command::DiffArgs),
+    Top(top::command::TopArgs),
     Export(export::command::ExportArgs),
     Try(trial::command::TryArgs),
     Evict(evict::EvictArgs),
@@ -57,7 +64,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Attach(args) => attach::main(args),
         Command::Report(args) => report::command::main(args),
-        Command::Diff(args) => report::diff::command::main(args),
+        Command::Diff(args) => diff::command::main(args),
         Command::Top(args) => top::command::main(args),
         Command::Export(args) => export::command::main(args),
         Command::Try(args) => trial::command::main(args),

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::console::say;
 use super::hint;
-use super::report::{By, Summary, screen, table};
+use super::logs::layout::TableRoom;
+use super::logs::{self, ReadOptions};
+use super::report::screen;
 use crate::engine::{
     Config, Faults, Rules, parse_faults, parse_interval, parse_keep, parse_rotate,
 };
@@ -93,14 +95,14 @@ impl Flags {
             return;
         };
         if found.len() <= MAX_SUMMARISED
-            && let Ok(summary) = Summary::read(&[log.to_path_buf()], By::File)
+            && let Ok(summary) = logs::read(&[log], &ReadOptions::default())
         {
             let width =
                 terminal_size::terminal_size_of(std::io::stderr()).map(|(width, _)| width.0.into());
             let _ = screen::write_brief(
                 &mut std::io::BufWriter::new(std::io::stderr().lock()),
                 &summary,
-                table::Layout { width, lines: 5 },
+                TableRoom { width, lines: 5 },
             );
         }
         say(format_args!("next: faultmap report {}", hint::operand(log.as_os_str().as_bytes())));

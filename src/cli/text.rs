@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::analysis::decimals;
+
 /// Spells as `\xNN` whatever would move a terminal's cursor, or reorder the text around it.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -94,11 +96,6 @@ pub fn share(part: u64, whole: u64) -> String {
         100.0.. => ">99%".into(),
         percent => format!("{percent}%"),
     }
-}
-
-/// How many decimals spell `time` exactly.
-pub fn decimals(time: Duration) -> usize {
-    (0..9).find(|&n| time.subsec_nanos().is_multiple_of(10u32.pow(9 - n))).unwrap_or(9) as usize
 }
 
 /// `1700000000.25`

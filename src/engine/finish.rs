@@ -3,7 +3,7 @@
 use super::Error;
 use super::engine::Engine;
 use super::notes::{self};
-use crate::analysis::Summary;
+use crate::analysis::RunningSums;
 use crate::model::MAX_TAGS;
 use crate::sys::clock;
 use crate::trace::writer::Tracer;
@@ -11,7 +11,7 @@ use crate::types::{CheckRow, Event, EventKind, Interval, Note, NoteKey, WarningC
 
 impl Engine {
     /// The summary as it would be if the interval ended now, but without samples.
-    pub fn snapshot(&mut self) -> Option<Summary> {
+    pub fn snapshot(&mut self) -> Option<RunningSums> {
         let counted = self.audit().misses;
         self.catch_up();
         self.wait_for_scans();
@@ -36,7 +36,7 @@ impl Engine {
     }
 
     /// Completes the log. `reason` is the value of the note `end=`.
-    pub fn finish(mut self, reason: &str) -> Result<Option<Summary>, Error> {
+    pub fn finish(mut self, reason: &str) -> Result<Option<RunningSums>, Error> {
         self.intake.perf.iter_mut().for_each(|perf| perf.stop());
         self.catch_up();
         self.wait_for_scans();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::config::with_pid;
 use super::schedule::Schedule;
 use super::{Config, Error};
-use crate::analysis::Summary;
+use crate::analysis::RunningSums;
 use crate::log::file::LogFile;
 use crate::observe::procfs::Procfs;
 use crate::output::log_names::archive;
@@ -97,7 +97,7 @@ pub(crate) struct Outputs {
     #[cfg(feature = "metrics")]
     metrics: Option<Metrics>,
     /// Kept for a host that will be asked for it.
-    pub summary: Option<Summary>,
+    pub summary: Option<RunningSums>,
 }
 
 impl Outputs {
@@ -132,7 +132,7 @@ impl Outputs {
     }
 
     /// Waits for the last interval to be written. Returns what went wrong with the log at any time.
-    pub fn finish(mut self, last: Interval) -> Result<Option<Summary>, String> {
+    pub fn finish(mut self, last: Interval) -> Result<Option<RunningSums>, String> {
         self.summary.iter_mut().for_each(|summary| summary.add(&last));
         self.writer.map_or(Ok(()), |writer| writer.finish(last)).map(|()| self.summary)
     }

@@ -131,7 +131,7 @@ impl Setup {
         );
         let mut outputs = outputs.map_err(failed_to("start the recorder's threads"))?;
         // From the first, since an interval can end while the baselines are taken.
-        outputs.summary = mailbox.is_some().then(crate::analysis::Summary::new);
+        outputs.summary = mailbox.is_some().then(crate::analysis::RunningSums::new);
         ours.extend(outputs.threads());
         let (toucher, touch_flags) = self.start_toucher(&wake)?.unzip();
         ours.extend(toucher.as_ref().map(|toucher| toucher.tid));

@@ -2,7 +2,7 @@
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
-use crate::analysis::Summary;
+use crate::analysis::RunningSums;
 use crate::engine::Engine;
 use crate::engine::start::{self, Setup, Subject};
 use crate::engine::{Config, Error};
@@ -13,7 +13,7 @@ use crate::sys::sandbox::Survivable;
 use crate::types::Pid;
 use crate::types::failed_to;
 
-type Reply = Sender<Result<Summary, Error>>;
+type Reply = Sender<Result<RunningSums, Error>>;
 
 enum Request {
     Snapshot(Reply),
@@ -71,7 +71,7 @@ fn serve(mut engine: Engine, inbox: &Receiver<Request>) {
     }
 }
 
-fn finish(mut engine: Engine) -> Result<Summary, Error> {
+fn finish(mut engine: Engine) -> Result<RunningSums, Error> {
     let newest_id = engine.intake.mailbox.as_ref().map_or(0, |mailbox| mailbox.newest_id);
     engine.rescan();
     if engine.intake.lost() == 0 {
@@ -83,11 +83,11 @@ fn finish(mut engine: Engine) -> Result<Summary, Error> {
 }
 
 impl Handle {
-    pub fn snapshot(&self) -> Result<Summary, Error> {
+    pub fn snapshot(&self) -> Result<RunningSums, Error> {
         self.ask(Request::Snapshot)
     }
 
-    pub fn finish(&mut self) -> Result<Summary, Error> {
+    pub fn finish(&mut self) -> Result<RunningSums, Error> {
         let summary = self.ask(Request::Finish);
         let channels = self.channels.take();
         if self.pid != std::process::id() {
@@ -97,7 +97,7 @@ impl Handle {
         summary
     }
 
-    fn ask(&self, request: fn(Reply) -> Request) -> Result<Summary, Error> {
+    fn ask(&self, request: fn(Reply) -> Request) -> Result<RunningSums, Error> {
         let (requests, bell) = self
             .channels
             .as_ref()

@@ -15,7 +15,7 @@ macro_rules! columns {
         }
 
         /// The header. A [`LogColumn`] is an index into it.
-        pub(super) const COLUMNS: &[&str] = &[$(stringify!($name),)*];
+        pub(crate) const COLUMNS: &[&str] = &[$(stringify!($name),)*];
 
         /// Sets every field of `row`.
         pub(super) fn fill(row: &mut Row, cells: &RowCells) -> Result<(), Error> {

@@ -1,7 +1,7 @@
 //! The CSV log. `docs/formats.md` describes the format.
 
 pub(crate) mod cells;
-mod columns;
+pub(crate) mod columns;
 mod error;
 pub(crate) mod file;
 pub(crate) mod format;

@@ -1,28 +1,7 @@
-//! Logs in, a [`Summary`] out, and the ways to show one. `docs/commands.md` describes the output.
+//! `faultmap report`: an analysis of logs as a table, as CSV or as JSON. `docs/commands.md` describes it.
 
-mod audit;
-mod columns;
 pub mod command;
-mod data;
-pub mod diff;
-mod facts;
-mod files;
-mod findings;
-mod glob;
-mod group;
-mod html;
-mod parts;
-mod progress;
+pub mod data;
 pub mod screen;
-mod series;
-mod stalls;
-mod summary;
-pub mod table;
-mod totals;
+mod table;
 mod traced;
-
-pub use findings::Finding;
-use glob::Glob;
-pub use group::By;
-pub use summary::{Options, Summary};
-use traced::Traced;

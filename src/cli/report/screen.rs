@@ -4,8 +4,11 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::table::{self, Layout};
-use super::{By, Finding, Summary};
+use super::table;
+use super::traced::TraceSums;
+use crate::analysis::{Analysis, By};
+use crate::cli::findings::{self, Finding};
+use crate::cli::logs::layout::TableRoom;
 use crate::cli::text::{counted, printable};
 
 /// Leaves one of a terminal's 24 lines for the prompt.
@@ -14,14 +17,19 @@ const SCREEN_LINES: usize = 23;
 const MIN_TABLE_LINES: usize = 3;
 
 /// Writes the whole report. The table gives way to the findings, and then the last findings do.
-pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
-    let findings = summary.findings();
+pub(super) fn write(
+    out: &mut impl Write,
+    analysis: &Analysis,
+    traced: Option<&TraceSums>,
+    layout: TableRoom,
+) -> io::Result<()> {
+    let findings = findings::find(analysis, traced.map(TraceSums::path));
     let (mut fitted, mut text) = (layout, spell(&findings, findings.len(), layout));
     // These two are long whatever is left out.
-    if !findings.is_empty() && summary.by != By::Time && summary.traced.is_none() {
+    if !findings.is_empty() && analysis.by != By::Time && traced.is_none() {
         let height = |lines| {
             let mut report = Vec::new();
-            table::write(&mut report, summary, Layout { lines, ..layout }, "")?;
+            table::write(&mut report, analysis, TableRoom { lines, ..layout }, "")?;
             io::Result::Ok(rows(&String::from_utf8_lossy(&report), layout))
         };
         let room = SCREEN_LINES.saturating_sub(height(MIN_TABLE_LINES)?);
@@ -38,23 +46,24 @@ pub fn write(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Res
             fitted.lines -= 1;
         }
     }
-    table::write(out, summary, fitted, &text)?;
-    summary.traced.iter().try_for_each(|traced| traced.write_table(out, layout))
+    table::write(out, analysis, fitted, &text)?;
+    traced.map_or(Ok(()), |traced| traced.write_table(out, layout))
 }
 
 /// Writes the table with no more than the first finding's sentence.
-pub fn write_brief(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
-    let first = summary.findings().first().map(|first| printable(&first.sentence) + "\n");
-    table::write(out, summary, layout, &first.unwrap_or_default())
+pub fn write_brief(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -> io::Result<()> {
+    let first =
+        findings::find(analysis, None).first().map(|first| printable(&first.sentence) + "\n");
+    table::write(out, analysis, layout, &first.unwrap_or_default())
 }
 
 /// The lines that `text` takes once the terminal has wrapped it.
-fn rows(text: &str, layout: Layout) -> usize {
+fn rows(text: &str, layout: TableRoom) -> usize {
     let width = layout.width.unwrap_or(usize::MAX).max(1);
     text.lines().map(|line| line.width().div_ceil(width).max(1)).sum()
 }
 
-fn spell(findings: &[Finding], shown: usize, layout: Layout) -> String {
+fn spell(findings: &[Finding], shown: usize, layout: TableRoom) -> String {
     let mut text = String::new();
     for Finding { sentence, evidence, next, .. } in &findings[..shown] {
         text += &wrap(&printable(&format!("{sentence} {evidence}")), layout.width.unwrap_or(100));

@@ -1,59 +1,45 @@
-//! A summary for people: a heading, a table, and remarks.
+//! An analysis for people: a heading, a table, and remarks.
 
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::Summary;
-use super::columns::{Columns, NOT_MEASURED, size};
-use super::group::{By, Group, Groups, Key, UNPLACED};
-use super::totals::Totals;
+use crate::analysis::{Analysis, By, Group, GroupKey, Groups, Sums};
+use crate::cli::logs::columns::{Columns, NOT_MEASURED, size};
+use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNPLACED, UNTAGGED, title};
+use crate::cli::logs::remarks::remarks;
 use crate::cli::table::Grid;
-use crate::cli::text::{self, bytes, count, counted, keep_end, keep_start, printable};
+use crate::cli::text::{self, bytes, count, counted, keep_end, printable};
 use crate::log::Method;
 
-/// A path is not shortened to less than this.
-pub(super) const MIN_NAME_WIDTH: usize = 16;
 const MAX_WARNINGS: usize = 3;
 const CHART_TITLE: &str = "over time";
-pub(super) const UNTAGGED: &str = "[untagged]";
 /// Where files and tags share the screen, each get so many lines.
 const SHARED_LINES: usize = 5;
 
-/// The room that a table has.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    /// The terminal's columns. Without a terminal, paths are never shortened.
-    pub width: Option<usize>,
-    /// How many files, regions, tags or processes get a line of their own.
-    pub lines: usize,
-}
-
-impl Layout {
-    fn chart_width(self) -> usize {
-        self.width.map_or(20, |width| (width / 5).clamp(4, 40))
-    }
+fn chart_width(layout: TableRoom) -> usize {
+    layout.width.map_or(20, |width| (width / 5).clamp(4, 40))
 }
 
 /// Writes the heading, the table, the lines of `findings`, and the remarks.
 pub(super) fn write(
     out: &mut impl Write,
-    summary: &Summary,
-    layout: Layout,
+    analysis: &Analysis,
+    layout: TableRoom,
     findings: &str,
 ) -> io::Result<()> {
-    write_heading(out, summary, layout)?;
+    write_heading(out, analysis, layout)?;
     writeln!(out)?;
-    let mut columns = Columns::new(&summary.total);
-    if summary.by == By::Time {
-        write_intervals(out, summary, layout, &mut columns)?;
-    } else if summary.tags.has_names() {
-        let layout = Layout { lines: layout.lines.min(SHARED_LINES), ..layout };
-        write_groups(out, summary, &summary.groups, layout, &mut columns)?;
+    let mut columns = Columns::new(&analysis.total);
+    if analysis.by == By::Time {
+        write_intervals(out, analysis, layout, &mut columns)?;
+    } else if analysis.tags.has_names() {
+        let layout = TableRoom { lines: layout.lines.min(SHARED_LINES), ..layout };
+        write_groups(out, analysis, &analysis.groups, layout, &mut columns)?;
         writeln!(out)?;
-        write_groups(out, summary, &summary.tags, layout, &mut columns)?;
+        write_groups(out, analysis, &analysis.tags, layout, &mut columns)?;
     } else {
-        write_groups(out, summary, &summary.groups, layout, &mut columns)?;
+        write_groups(out, analysis, &analysis.groups, layout, &mut columns)?;
     }
     writeln!(out)?;
     let legend = columns.legend();
@@ -61,31 +47,23 @@ pub(super) fn write(
         writeln!(out, "{legend}")?;
     }
     write!(out, "{findings}")?;
-    summary.remarks(MAX_WARNINGS).iter().try_for_each(|remark| writeln!(out, "{remark}"))
+    for remark in remarks(analysis, MAX_WARNINGS) {
+        writeln!(out, "{remark}")?;
+    }
+    Ok(())
 }
 
-/// What was recorded, and how it ended.
-pub(super) fn title(summary: &Summary, width: Option<usize>) -> String {
-    let (title, outcome) = match &summary.logs[..] {
-        [log] => (printable(log.command.as_ref().unwrap_or(&log.name)), log.outcome.as_deref()),
-        logs => (format!("{} logs", logs.len()), None),
-    };
-    let outcome = outcome.map(|text| format!(" ({})", printable(text))).unwrap_or_default();
-    let room = width.unwrap_or(200).saturating_sub(outcome.width());
-    keep_start(&title, room) + &outcome
-}
-
-fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io::Result<()> {
-    writeln!(out, "{}", title(summary, layout.width))?;
-    let Some((start, end)) = summary.span else {
+fn write_heading(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -> io::Result<()> {
+    writeln!(out, "{}", title(analysis, layout.width))?;
+    let Some((start, end)) = analysis.span else {
         return writeln!(out, "No interval was recorded.");
     };
-    let total = &summary.total;
+    let total = &analysis.total;
     let at_least = |is_bound| if is_bound { "at least " } else { "" };
     let misses = counted(total.misses, "miss", "misses");
     let length = text::duration(end - start);
     write!(out, "{}{misses} in {length}", at_least(total.method != Method::Exact))?;
-    if let Some(micros) = total.stall_us {
+    if let Some(micros) = total.stall_us() {
         write!(out, ", {} stalled", text::nanos(micros.saturating_mul(1000)))?;
     }
     if let Some(loaded) = total.loaded.sum {
@@ -99,37 +77,39 @@ fn write_heading(out: &mut impl Write, summary: &Summary, layout: Layout) -> io:
 
 fn write_intervals(
     out: &mut impl Write,
-    summary: &Summary,
-    layout: Layout,
+    analysis: &Analysis,
+    layout: TableRoom,
     columns: &mut Columns,
 ) -> io::Result<()> {
     let titles = [&["time", "elapsed"], &columns.titles(false)[..], &["read"]].concat();
-    let start = summary.span.unwrap_or_default().0;
-    let mut cells = |time, totals: &Totals| {
+    let start = analysis.span.unwrap_or_default().0;
+    let mut cells = |time, sums: &Sums| {
         let mut cells: Vec<_> =
-            [time, time - start].map(|time| text::seconds(time, summary.decimals)).into();
-        cells.extend(columns.cells(totals, None));
-        cells.push(size(totals.read_bytes));
+            [time, time - start].map(|time| text::seconds(time, analysis.decimals)).into();
+        cells.extend(columns.cells(sums, None));
+        cells.push(size(sums.read_bytes));
         cells
     };
     // Spelling each line twice spares keeping them all.
     let mut grid = Grid::new(&titles);
-    summary.intervals.iter().for_each(|(&time, totals)| grid.fit(&cells(time, totals)));
+    for (&time, sums) in &analysis.intervals {
+        grid.fit(&cells(time, sums));
+    }
     let room = layout.width.unwrap_or(80).saturating_sub(grid.width()).min(40);
-    let peak = summary.intervals.values().map(|totals| totals.misses).fold(1, u64::max);
+    let peak = analysis.intervals.values().map(|sums| sums.misses).fold(1, u64::max);
     grid.write(out, &titles, "")?;
-    for (&time, totals) in &summary.intervals {
-        let bar = (totals.misses as f64 / peak as f64 * room as f64).ceil() as usize;
-        grid.write(out, &cells(time, totals), &"█".repeat(bar))?;
+    for (&time, sums) in &analysis.intervals {
+        let bar = (sums.misses as f64 / peak as f64 * room as f64).ceil() as usize;
+        grid.write(out, &cells(time, sums), &"█".repeat(bar))?;
     }
     Ok(())
 }
 
 fn write_groups(
     out: &mut impl Write,
-    summary: &Summary,
+    analysis: &Analysis,
     groups: &Groups,
-    layout: Layout,
+    layout: TableRoom,
     columns: &mut Columns,
 ) -> io::Result<()> {
     let (details, name_title, plural): (&[_], _, _) = match groups.by {
@@ -139,14 +119,14 @@ fn write_groups(
         By::File | By::Time => (&["resident"], "path", "files"),
     };
     let chart = |group: &Group| {
-        let rates = summary.axis.map(|axis| group.series.rates(&axis, layout.chart_width()));
+        let rates = analysis.axis.map(|axis| group.series.rates(&axis, chart_width(layout)));
         format!("{:1$}", text::sparkline(&rates.unwrap_or_default()), CHART_TITLE.len())
     };
     // All charts are equally wide, so this starts the title where they start.
-    let chart_title = format!("{CHART_TITLE:0$}", chart(&summary.unplaced).width());
+    let chart_title = format!("{CHART_TITLE:0$}", chart(&analysis.unplaced).width());
     let titles = [&columns.titles(true)[..], details, &[&chart_title]].concat();
     let mut line = |group: &Group, details: Vec<String>, chart: String, name: String| {
-        let mut cells = columns.cells(&group.totals, Some(&group.stalls));
+        let mut cells = columns.cells(&group.sums, Some(&group.stalls));
         cells.extend(details);
         cells.resize(titles.len() - 1, String::new());
         cells.push(chart);
@@ -162,21 +142,19 @@ fn write_groups(
         lines.push(line(group, details, chart(group), printable(name)));
     }
     if !rest.is_empty() {
-        let mut others = Group::default();
-        for (_, group) in rest {
-            others.totals.merge(&group.totals);
-            others.stalls.merge(&group.stalls);
-        }
+        let others = Group::merged(rest.iter().map(|&(_, group)| group));
         let name = format!("({} more {plural})", count(rest.len() as u64));
         lines.push(line(&others, Vec::new(), String::new(), name));
     }
-    let unplaced = &summary.unplaced;
-    if unplaced.totals.misses > 0 && groups.by == summary.by {
+    let unplaced = &analysis.unplaced;
+    if unplaced.sums.misses > 0 && groups.by == analysis.by {
         lines.push(line(unplaced, Vec::new(), chart(unplaced), UNPLACED.into()));
     }
 
     let mut grid = Grid::new(&titles);
-    lines.iter().for_each(|(cells, _)| grid.fit(cells));
+    for (cells, _) in &lines {
+        grid.fit(cells);
+    }
     // On a narrow terminal the name matters more than the chart.
     if layout.width.is_some_and(|width| width < grid.width() + MIN_NAME_WIDTH) {
         grid.remove_column();
@@ -190,7 +168,7 @@ fn write_groups(
 }
 
 /// A group's cells after its sums, and its name.
-fn describe<'a>(by: By, key: &'a Key, group: &'a Group) -> (Vec<String>, &'a str) {
+fn describe<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> (Vec<String>, &'a str) {
     let resident = group
         .level()
         .map_or(NOT_MEASURED.into(), |level| text::share(level.resident, level.mapped));

@@ -9,22 +9,23 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use super::Summary;
-use super::table::Layout;
+use crate::analysis::Analysis;
 use crate::cli::export::{ExportError, Function, Trace};
+use crate::cli::logs::layout::TableRoom;
+use crate::cli::logs::remarks;
 use crate::cli::table::Grid;
 use crate::cli::text::{count, keep_end, keep_start, nanos, printable, share};
 use crate::log::format::escape;
 use crate::trace::{Fault, Header};
 
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct TracedCounts {
     misses: u64,
     minor_faults: u64,
     stall_ns: u64,
 }
 
-impl Counts {
+impl TracedCounts {
     fn add(&mut self, fault: &Fault) {
         self.misses += u64::from(fault.is_major);
         self.minor_faults += u64::from(!fault.is_major);
@@ -33,44 +34,44 @@ impl Counts {
 }
 
 /// A thread's faults, and its latest name.
-type Named = (Counts, Arc<[u8]>);
+type NamedThread = (TracedCounts, Arc<[u8]>);
 
 /// The faults on one file's pages.
 #[derive(Default)]
-struct Paged {
-    counts: Counts,
+struct FaultedFile {
+    counts: TracedCounts,
     faulted: roaring::RoaringTreemap,
     /// The most that the file was seen to have.
     pages: Option<u64>,
 }
 
 /// One line of a list, for both renderings.
-struct Line {
-    counts: Counts,
+struct TracedLine {
+    counts: TracedCounts,
     name: String,
     cells: Vec<String>,
     fields: Value,
 }
 
 /// A trace's faults, added up.
-pub struct Traced {
-    pub(super) path: PathBuf,
+pub struct TraceSums {
+    path: PathBuf,
     header: Header,
     is_whole: bool,
-    functions: Vec<Line>,
-    threads: Vec<Line>,
-    libraries: Vec<Line>,
+    functions: Vec<TracedLine>,
+    threads: Vec<TracedLine>,
+    libraries: Vec<TracedLine>,
     warnings: Vec<String>,
 }
 
-impl Traced {
-    /// Reads the trace that was recorded with the logs of `summary`.
-    pub fn read(path: &Path, summary: &Summary) -> Result<Self, ExportError> {
+impl TraceSums {
+    /// Reads the trace that was recorded with the logs of `analysis`.
+    pub fn read(path: &Path, analysis: &Analysis) -> Result<Self, ExportError> {
         let mut trace = Trace::open(path)?;
         let header = trace.header().clone();
-        let mut functions = FxHashMap::<_, Counts>::default();
-        let mut threads = FxHashMap::<_, Named>::default();
-        let mut files = FxHashMap::<_, Paged>::default();
+        let mut functions = FxHashMap::<_, TracedCounts>::default();
+        let mut threads = FxHashMap::<_, NamedThread>::default();
+        let mut files = FxHashMap::<_, FaultedFile>::default();
         let (mut code, mut modules) = (FxHashSet::default(), Arc::default());
         while let Some(fault) = trace.next_fault()? {
             functions.entry(Function::of(&fault, &mut trace.symbols)).or_default().add(&fault);
@@ -94,9 +95,9 @@ impl Traced {
             }
         }
         let mut warnings = trace.warnings();
-        let logged = summary.warnings();
+        let logged = remarks::warnings(analysis);
         warnings.retain(|warning| !logged.contains(warning));
-        warnings.extend(summary.doubt_of_trace(Duration::from_nanos(header.began_ns)));
+        warnings.extend(remarks::doubt_of_trace(analysis, Duration::from_nanos(header.began_ns)));
         Ok(Self {
             path: path.into(),
             header,
@@ -110,8 +111,12 @@ impl Traced {
         })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Writes the three lists, to follow a table.
-    pub(super) fn write_table(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
+    pub(super) fn write_table(&self, out: &mut impl Write, layout: TableRoom) -> io::Result<()> {
         type Shorten = fn(&str, usize) -> String;
         let lists: [(_, &[_], _, Shorten); 3] = [
             (&self.functions, &[], "function", keep_start),
@@ -124,7 +129,9 @@ impl Traced {
             let (top, rest) = lines.split_at(layout.lines.min(lines.len()));
             let rows: Vec<_> = top.iter().map(|line| self.cells(line)).collect();
             let mut grid = Grid::new(&titles);
-            rows.iter().for_each(|cells| grid.fit(cells));
+            for cells in &rows {
+                grid.fit(cells);
+            }
             let room = layout.width.unwrap_or(usize::MAX).saturating_sub(grid.width()).max(16);
             writeln!(out)?;
             grid.write(out, &titles, title)?;
@@ -139,7 +146,10 @@ impl Traced {
         if self.threads.is_empty() {
             writeln!(out, "note: the trace has no faults")?;
         }
-        self.warnings.iter().try_for_each(|text| writeln!(out, "warning: {}", printable(text)))
+        for text in &self.warnings {
+            writeln!(out, "warning: {}", printable(text))?;
+        }
+        Ok(())
     }
 
     /// Those of misses, minor faults and stall that were recorded.
@@ -148,8 +158,8 @@ impl Traced {
         all.into_iter().zip(known).filter_map(|(one, is_known)| is_known.then_some(one)).collect()
     }
 
-    fn cells(&self, line: &Line) -> Vec<String> {
-        let Counts { misses, minor_faults, stall_ns } = line.counts;
+    fn cells(&self, line: &TracedLine) -> Vec<String> {
+        let TracedCounts { misses, minor_faults, stall_ns } = line.counts;
         let mark = if self.is_whole { "" } else { "≥" };
         let sums = [count(misses), count(minor_faults), nanos(stall_ns)];
         [self.measured(sums.map(|sum| format!("{mark}{sum}"))), line.cells.clone()].concat()
@@ -157,7 +167,7 @@ impl Traced {
 
     /// Every line of the three lists.
     pub(super) fn json(&self) -> Value {
-        let object = |Line { counts, fields, .. }: &Line| {
+        let object = |TracedLine { counts, fields, .. }: &TracedLine| {
             let mut fields = fields.clone();
             fields["misses"] = json!(counts.misses);
             fields["minor_faults"] =
@@ -165,7 +175,7 @@ impl Traced {
             fields["stall_us"] = json!(self.header.has_stalls.then_some(counts.stall_ns / 1000));
             fields
         };
-        let list = |lines: &[Line]| lines.iter().map(object).collect::<Value>();
+        let list = |lines: &[TracedLine]| lines.iter().map(object).collect::<Value>();
         json!({
             "method": if self.is_whole { "exact" } else { "lower_bound" },
             "warnings": self.warnings,
@@ -176,42 +186,34 @@ impl Traced {
     }
 }
 
-impl Summary {
-    /// A warning, if a trace that `began` then cannot be of these logs.
-    pub(super) fn doubt_of_trace(&self, began: Duration) -> Option<String> {
-        let (start, end) = self.span?;
-        // A log begins at the multiple of its interval before the recording does.
-        (began + Duration::from_secs(1) < start || end < began)
-            .then(|| "the trace began outside the log's time; is it of this recording?".into())
-    }
-}
-
-fn ranked(lines: impl Iterator<Item = Line>) -> Vec<Line> {
+fn ranked(lines: impl Iterator<Item = TracedLine>) -> Vec<TracedLine> {
     let mut lines: Vec<_> = lines.collect();
-    lines.sort_by_cached_key(|Line { counts, fields, .. }| {
+    lines.sort_by_cached_key(|TracedLine { counts, fields, .. }| {
         (Reverse((counts.misses, counts.stall_ns, counts.minor_faults)), fields.to_string())
     });
     lines
 }
 
-fn function_line((function, counts): (Function, Counts)) -> Line {
+fn function_line((function, counts): (Function, TracedCounts)) -> TracedLine {
     let name = match &function.name {
         Some(name) => format!("{name} ({})", function.library_name()),
         None => function.label(),
     };
     let fields = json!({"symbol": function.name.as_deref(), "library": &*function.library});
-    Line { counts, name, cells: Vec::new(), fields }
+    TracedLine { counts, name, cells: Vec::new(), fields }
 }
 
-fn thread_line(((pid, tid), (counts, name)): ((u32, u32), Named)) -> Line {
+fn thread_line(((pid, tid), (counts, name)): ((u32, u32), NamedThread)) -> TracedLine {
     let name = escape(&name).into_owned();
     let fields = json!({"pid": pid, "tid": tid, "thread": name});
-    Line { counts, name, cells: vec![pid.to_string(), tid.to_string()], fields }
+    TracedLine { counts, name, cells: vec![pid.to_string(), tid.to_string()], fields }
 }
 
-fn library_line((path, Paged { counts, faulted, pages }): (Arc<[u8]>, Paged)) -> Line {
+fn library_line(
+    (path, FaultedFile { counts, faulted, pages }): (Arc<[u8]>, FaultedFile),
+) -> TracedLine {
     let (name, faulted) = (escape(&path).into_owned(), faulted.len());
     let cells = vec![count(faulted), pages.map_or("-".into(), |pages| share(faulted, pages))];
     let fields = json!({"path": name, "faulted_pages": faulted, "pages": pages});
-    Line { counts, name, cells, fields }
+    TracedLine { counts, name, cells, fields }
 }

@@ -18,14 +18,14 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, setpgid, setsid};
 
-use super::feed::Source;
-use super::output::Output;
-use super::session::{ENDING, Signals};
+use super::event_loop::{ENDING, Signals};
+use super::follow::LogSource;
+use super::output::CommandOutput;
 
 /// The recorder's end of the pipe.
-pub struct Link(File);
+pub struct ViewPipe(File);
 
-impl Link {
+impl ViewPipe {
     /// Takes the inherited descriptor, so that the program does not, and leaves the terminal.
     pub fn take(pipe: RawFd, ends_with_view: bool) -> anyhow::Result<Self> {
         let own = File::options().append(true).open(path_of(pipe));
@@ -60,23 +60,23 @@ fn path_of(fd: RawFd) -> PathBuf {
     format!("/proc/self/fd/{fd}").into()
 }
 
-pub(super) enum Start {
-    Recording(Child, Source),
+pub(super) enum RecorderStart {
+    Recording(RecorderChild, LogSource),
     /// The recorder has said why, and ended with this code.
     Failed(u8),
 }
 
-pub(super) struct Child {
+pub(super) struct RecorderChild {
     recorder: process::Child,
     /// The process group of a command. An attached process is not known here, so it gets no signal.
     group: Option<Pid>,
     /// The log, if it is kept.
     pub log: Option<PathBuf>,
-    output: Output,
+    output: CommandOutput,
 }
 
-impl Child {
-    pub fn start(arguments: &[OsString], is_command: bool) -> io::Result<Start> {
+impl RecorderChild {
+    pub fn start(arguments: &[OsString], is_command: bool) -> io::Result<RecorderStart> {
         let (pipe, link) = io::pipe()?;
         let (printed, sink) = io::pipe()?;
         fcntl(&link, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -96,22 +96,22 @@ impl Child {
         let mut recorder = command.args(arguments).spawn()?;
         drop((command, link, sink));
 
-        let (mut pipe, output) = (BufReader::new(pipe), Output::new(printed)?);
+        let (mut pipe, output) = (BufReader::new(pipe), CommandOutput::new(printed)?);
         let (Some(program), Some(log)) = (field(&mut pipe)?, field(&mut pipe)?) else {
             let status = recorder.wait()?;
             output.release();
-            return Ok(Start::Failed(code(status)));
+            return Ok(RecorderStart::Failed(code(status)));
         };
         let group = String::from_utf8_lossy(&program).parse().ok().filter(|&pid| pid > 0);
         let log = (!log.is_empty()).then(|| PathBuf::from(OsStr::from_bytes(&log)));
-        let source = log.clone().map_or_else(|| Source::Pipe(pipe), Source::File);
-        Ok(Start::Recording(
+        let source = log.clone().map_or_else(|| LogSource::Pipe(pipe), LogSource::File);
+        Ok(RecorderStart::Recording(
             Self { recorder, group: group.map(Pid::from_raw), log, output },
             source,
         ))
     }
 
-    pub fn collect_output(&mut self) -> Output {
+    pub fn collect_output(&mut self) -> CommandOutput {
         self.output.collect();
         self.output.clone()
     }

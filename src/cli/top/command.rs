@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{Ending, Link, Subject};
+use super::{Ending, ViewPipe, Watched};
 use crate::cli::console::say;
 use crate::cli::{recording, run};
 use crate::hosts::{attached, launched};
@@ -16,7 +16,7 @@ use crate::hosts::{attached, launched};
     override_usage = "faultmap top [OPTIONS] PID\n       faultmap top [OPTIONS] -- CMD [ARG]...\n       faultmap top LOG",
     mut_arg("log", |log| log.help("Keep the log; %p stands for the process's id [default: keep none]"))
 )]
-pub struct Args {
+pub struct TopArgs {
     #[command(flatten)]
     flags: recording::Flags,
     /// A process to attach to, or a log to follow
@@ -30,20 +30,20 @@ pub struct Args {
     record_for: Option<RawFd>,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub fn main(args: TopArgs) -> anyhow::Result<ExitCode> {
     let pid = args.target.as_deref().and_then(pid_in);
     if let Some(pipe) = args.record_for {
-        return record(args, pid, Link::take(pipe, pid.is_some())?);
+        return record(args, pid, ViewPipe::take(pipe, pid.is_some())?);
     }
     // The recorder is given our own arguments, so it has every flag that we have.
     let given: Vec<_> = std::env::args_os().skip(2).collect();
-    let subject = match &args.target {
+    let watched = match &args.target {
         Some(log) if pid.is_none() && given.len() > 1 => {
             return bad_usage(format!(
                 "{log:?} is taken for a log, which is recorded already; flags go with a PID or with -- CMD"
             ));
         }
-        Some(log) if pid.is_none() => Subject::Log(log),
+        Some(log) if pid.is_none() => Watched::Log(log),
         _ if args
             .flags
             .log
@@ -54,17 +54,22 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
                 "top reads the log as it grows, so -o has to name a regular file".into(),
             );
         }
-        Some(_) => Subject::Process(&given),
-        None => Subject::Command(&given),
+        Some(_) => Watched::Process(&given),
+        None => Watched::Command(&given),
     };
-    let remark = pid.filter(|_| args.target.as_deref().is_some_and(Path::is_file));
-    let remark =
-        remark.map(|pid| format!("this is process {pid}; for the file of that name, say ./{pid}"));
-    let (ending, log) = super::show(subject, remark)?;
+    let remark = match pid {
+        Some(pid) if args.target.as_deref().is_some_and(Path::is_file) => {
+            Some(format!("this is process {pid}; for the file of that name, say ./{pid}"))
+        }
+        _ => None,
+    };
+    let (ending, log) = super::show(watched, remark)?;
     match ending {
         Ending::Signal(signal) => launched::exit_like(signal),
         Ending::Code(code) => {
-            log.inspect(|log| args.flags.summarise(log));
+            if let Some(log) = log {
+                args.flags.summarise(&log);
+            }
             Ok(code.into())
         }
     }
@@ -78,13 +83,14 @@ fn bad_usage(why: String) -> anyhow::Result<ExitCode> {
 /// A number is a process, unless there is no such process and there is such a file.
 fn pid_in(target: &Path) -> Option<u32> {
     let digits = target.to_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))?;
-    digits.parse().ok().filter(|_| Path::new("/proc").join(digits).exists() || !target.is_file())
+    let is_process = Path::new("/proc").join(digits).exists() || !target.is_file();
+    if is_process { digits.parse().ok() } else { None }
 }
 
 fn record(
-    Args { mut flags, command, .. }: Args,
+    TopArgs { mut flags, command, .. }: TopArgs,
     pid: Option<u32>,
-    link: Link,
+    link: ViewPipe,
 ) -> anyhow::Result<ExitCode> {
     flags.log.get_or_insert_with(|| link.path());
     flags.quiet = true;

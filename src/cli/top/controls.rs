@@ -1,6 +1,6 @@
 //! What the user has chosen to see, and the keys that change it.
 
-use super::keys::Key;
+use super::keys::KeyPress;
 
 const MAX_FILTER: usize = 256;
 
@@ -15,7 +15,7 @@ pub(super) enum Sort {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Page {
+pub(super) enum ShownPage {
     #[default]
     Table,
     Help,
@@ -25,7 +25,7 @@ pub(super) enum Page {
 
 #[derive(Default)]
 pub(super) struct Controls {
-    pub page: Page,
+    pub page: ShownPage,
     pub by_tag: bool,
     pub sort: Sort,
     pub is_reversed: bool,
@@ -42,9 +42,9 @@ pub(super) struct Controls {
 
 impl Controls {
     /// Returns whether the user wants to quit.
-    pub fn press(&mut self, key: Key, has_stalls: bool) -> bool {
+    pub fn press(&mut self, key: KeyPress, has_stalls: bool) -> bool {
         let scroll = std::mem::take(&mut self.scroll);
-        let is_upwards = self.page == Page::Output;
+        let is_upwards = self.page == ShownPage::Output;
         let moved = |down: bool, lines| {
             if down == is_upwards {
                 scroll.saturating_sub(lines)
@@ -53,22 +53,24 @@ impl Controls {
             }
         };
         match key {
-            Key::Char(c) if self.is_typing => {
+            KeyPress::Char(c) if self.is_typing => {
                 self.filter.extend((self.filter.len() < MAX_FILTER).then_some(c))
             }
-            Key::Backspace if self.is_typing => _ = self.filter.pop(),
-            Key::Control('U') if self.is_typing => self.filter.clear(),
-            Key::Enter if self.is_typing => self.is_typing = false,
+            KeyPress::Backspace if self.is_typing => _ = self.filter.pop(),
+            KeyPress::Control('U') if self.is_typing => self.filter.clear(),
+            KeyPress::Enter if self.is_typing => self.is_typing = false,
             // From another page it only goes back, since a slip would end the command.
-            Key::Escape | Key::Char('q') if self.page != Page::Table => self.page = Page::Table,
-            Key::Escape => (self.filter, self.is_typing) = (String::new(), false),
-            Key::Char('q') => return true,
-            Key::Char('/') => (self.page, self.is_typing) = (Page::Table, true),
-            Key::Char('t') | Key::Control('I') => {
-                (self.page, self.by_tag) = (Page::Table, !self.by_tag)
+            KeyPress::Escape | KeyPress::Char('q') if self.page != ShownPage::Table => {
+                self.page = ShownPage::Table
             }
-            Key::Char('r') => self.is_reversed ^= true,
-            Key::Char('s') => {
+            KeyPress::Escape => (self.filter, self.is_typing) = (String::new(), false),
+            KeyPress::Char('q') => return true,
+            KeyPress::Char('/') => (self.page, self.is_typing) = (ShownPage::Table, true),
+            KeyPress::Char('t') | KeyPress::Control('I') => {
+                (self.page, self.by_tag) = (ShownPage::Table, !self.by_tag)
+            }
+            KeyPress::Char('r') => self.is_reversed ^= true,
+            KeyPress::Char('s') => {
                 self.is_reversed = false;
                 self.sort = match self.sort {
                     Sort::Rate => Sort::Misses,
@@ -78,28 +80,30 @@ impl Controls {
                     Sort::Name => Sort::Rate,
                 }
             }
-            Key::Char('?' | 'h') => self.toggle(Page::Help),
-            Key::Char('w') => self.toggle(Page::Warnings),
-            Key::Char('o') => self.toggle(Page::Output),
-            Key::Char('p' | ' ') => (self.is_paused, self.scroll) = (!self.is_paused, scroll),
-            Key::Up | Key::Char('k') => self.scroll = moved(false, 1),
-            Key::Down | Key::Char('j') => self.scroll = moved(true, 1),
-            Key::PageUp | Key::PageDown => self.scroll = moved(key == Key::PageDown, self.room),
-            Key::Home | Key::End => self.scroll = moved(key == Key::End, usize::MAX),
+            KeyPress::Char('?' | 'h') => self.toggle(ShownPage::Help),
+            KeyPress::Char('w') => self.toggle(ShownPage::Warnings),
+            KeyPress::Char('o') => self.toggle(ShownPage::Output),
+            KeyPress::Char('p' | ' ') => (self.is_paused, self.scroll) = (!self.is_paused, scroll),
+            KeyPress::Up | KeyPress::Char('k') => self.scroll = moved(false, 1),
+            KeyPress::Down | KeyPress::Char('j') => self.scroll = moved(true, 1),
+            KeyPress::PageUp | KeyPress::PageDown => {
+                self.scroll = moved(key == KeyPress::PageDown, self.room)
+            }
+            KeyPress::Home | KeyPress::End => self.scroll = moved(key == KeyPress::End, usize::MAX),
             _ => self.scroll = scroll,
         }
         false
     }
 
-    fn toggle(&mut self, page: Page) {
-        self.page = if self.page == page { Page::Table } else { page };
+    fn toggle(&mut self, page: ShownPage) {
+        self.page = if self.page == page { ShownPage::Table } else { page };
     }
 
     /// Which of `lines` lines are shown, given room for `room`.
     pub fn visible(&mut self, lines: usize, room: usize) -> std::ops::Range<usize> {
         let hidden = lines.saturating_sub(room);
         (self.room, self.scroll) = (room, self.scroll.min(hidden));
-        let start = if self.page == Page::Output { hidden - self.scroll } else { self.scroll };
+        let start = if self.page == ShownPage::Output { hidden - self.scroll } else { self.scroll };
         start..lines.min(start + room)
     }
 }

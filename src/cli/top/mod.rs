@@ -1,21 +1,21 @@
 //! `faultmap top`: a log, shown as it grows. `docs/commands.md` describes it.
 //!
-//! A thread reads the log into a `Board`, and the main thread draws that. A process or a command is
+//! A thread reads the log into a `LiveLog`, and the main thread draws that. A process or a command is
 //! recorded by a child, so nothing that happens to the terminal can hold up the recording.
 
-mod board;
 mod child;
 pub mod command;
 mod controls;
-mod feed;
+mod counts;
+mod event_loop;
+mod follow;
 mod keys;
+mod live_log;
 mod output;
 mod screen;
-mod session;
 mod table;
-mod tally;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod view;
 
 use std::ffi::OsString;
@@ -25,15 +25,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Context;
 use nix::sys::signal::Signal;
 
-pub use child::Link;
-use child::{Child, Start};
-use feed::{Feed, Source};
+pub use child::ViewPipe;
+use child::{RecorderChild, RecorderStart};
+use event_loop::{EventLoop, Signals, Stop};
+use follow::{LogFollower, LogSource};
 use screen::Screen;
-use session::{Session, Signals, Stop};
 
 /// What to watch.
 #[derive(Clone, Copy)]
-pub enum Subject<'a> {
+pub enum Watched<'a> {
     /// A log that someone else writes.
     Log(&'a Path),
     /// A process that runs already, with the arguments for its recorder.
@@ -51,25 +51,28 @@ pub enum Ending {
 }
 
 /// Shows the view until the user or a signal ends it. Also returns the log, if it recorded and kept one.
-pub fn show(subject: Subject, remark: Option<String>) -> anyhow::Result<(Ending, Option<PathBuf>)> {
-    let is_command = matches!(subject, Subject::Command(_));
-    let (screen, source, mut child) = match subject {
-        Subject::Log(log) => {
-            let source = Source::open(log)?;
+pub fn show(watched: Watched, remark: Option<String>) -> anyhow::Result<(Ending, Option<PathBuf>)> {
+    let is_command = matches!(watched, Watched::Command(_));
+    let (screen, source, mut child) = match watched {
+        Watched::Log(log) => {
+            let source = LogSource::open(log)?;
             (Screen::open(false)?, source, None)
         }
-        Subject::Process(arguments) | Subject::Command(arguments) => {
+        Watched::Process(arguments) | Watched::Command(arguments) => {
             let screen = Screen::open(is_command)?;
-            match Child::start(arguments, is_command).context("cannot start the recorder")? {
-                Start::Recording(child, source) => (screen, source, Some(child)),
-                Start::Failed(code) => return Ok((Ending::Code(code), None)),
+            match RecorderChild::start(arguments, is_command)
+                .context("cannot start the recorder")?
+            {
+                RecorderStart::Recording(child, source) => (screen, source, Some(child)),
+                RecorderStart::Failed(code) => return Ok((Ending::Code(code), None)),
             }
         }
     };
     // After the child has started, which would inherit the mask, and before any thread has.
     let signals = Signals::block().context("cannot receive signals")?;
-    let output = child.as_mut().map(Child::collect_output);
-    let stop = Session::new(screen, Feed::start(source), output, is_command, remark).run(&signals);
+    let output = child.as_mut().map(RecorderChild::collect_output);
+    let stop = EventLoop::new(screen, LogFollower::start(source), output, is_command, remark)
+        .run(&signals);
 
     let request = match stop {
         Ok(Stop::Interrupt) => Signal::SIGINT,

@@ -15,16 +15,16 @@ use crate::cli::text;
 const LIMIT: usize = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct Output(Arc<(PipeReader, Mutex<Held>)>);
+pub(super) struct CommandOutput(Arc<(PipeReader, Mutex<HeldOutput>)>);
 
 #[derive(Default)]
-struct Held {
+struct HeldOutput {
     bytes: VecDeque<u8>,
     dropped: u64,
     is_released: bool,
 }
 
-impl Output {
+impl CommandOutput {
     pub fn new(pipe: PipeReader) -> io::Result<Self> {
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         Ok(Self(Arc::new((pipe, Mutex::default()))))
@@ -86,7 +86,7 @@ impl Output {
     }
 }
 
-impl Held {
+impl HeldOutput {
     fn print(&mut self) {
         let mut out: Box<dyn Write> = if io::stdout().is_terminal() {
             Box::new(io::stdout())

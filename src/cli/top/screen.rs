@@ -64,7 +64,9 @@ impl Screen {
         let (weak, report) = (Arc::downgrade(&terminal), std::panic::take_hook());
         // Before the message, which would otherwise vanish with the alternate screen.
         std::panic::set_hook(Box::new(move |panic| {
-            weak.upgrade().inspect(|terminal| terminal.leave());
+            if let Some(terminal) = weak.upgrade() {
+                terminal.leave();
+            }
             report(panic);
         }));
         Self { terminal, shown: None }

@@ -6,28 +6,30 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::board::Board;
 use super::controls::{Controls, Sort};
-use super::tally::{Counts, Entry, HISTORY, Window};
+use super::counts::{HISTORY, LineCounts, RecentCounts, Window};
+use super::live_log::LiveLog;
+use crate::analysis::Level;
+use crate::cli::logs::columns::NOT_MEASURED;
+use crate::cli::logs::layout::{UNPLACED, UNTAGGED};
 use crate::cli::text::{self, printable};
 use crate::log::Method;
 
 const GUTTER: usize = 2;
 /// Columns are left out until a name has this much room.
 const MIN_NAME: usize = 22;
-const NOT_MEASURED: &str = "-";
 
 pub(super) fn marked(method: Method, number: String) -> String {
     match method {
         Method::Exact => number,
         Method::LowerBound => format!("≥{number}"),
-        _ => format!("~{number}"),
+        Method::UpperBound | Method::Estimated => format!("~{number}"),
     }
 }
 
 /// Only no miss at all is `0`.
-pub(super) fn rate(board: &Board, misses: u64) -> String {
-    match board.per_second(misses) {
+pub(super) fn rate(live: &LiveLog, misses: u64) -> String {
+    match live.per_second(misses) {
         ..0.05 if misses > 0 => "<0.1".into(),
         rate @ ..9.95 if rate.fract() != 0.0 => format!("{rate:.1}"),
         rate => text::count(rate.round() as u64),
@@ -38,15 +40,17 @@ pub(super) fn micros(time: u64) -> String {
     text::nanos(time.saturating_mul(1000))
 }
 
-struct Item<'a> {
+struct TableLine<'a> {
     name: &'a str,
-    entry: &'a Entry,
+    entry: &'a LineCounts,
     /// In the latest second.
-    now: Counts,
+    now: RecentCounts,
+    /// And whether it is no longer mapped.
+    level: Option<(Level, bool)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Column {
+enum TopColumn {
     Rate,
     Peak,
     Misses,
@@ -56,7 +60,7 @@ enum Column {
     Mapped,
 }
 
-impl Column {
+impl TopColumn {
     /// Its title, its least width, and the order that it shows.
     fn describe(self) -> (&'static str, usize, Option<Sort>) {
         match self {
@@ -70,57 +74,68 @@ impl Column {
         }
     }
 
-    fn cell(self, board: &Board, Item { entry, now, .. }: &Item) -> String {
-        let trust = board.trust(false);
+    fn cell(self, live: &LiveLog, TableLine { entry, now, level, .. }: &TableLine) -> String {
+        let methods = live.methods(false);
         let since_start = |method| {
             if entry.has_returned && method == Method::Exact { Method::LowerBound } else { method }
         };
-        match (self, entry.level) {
-            (Self::Rate, _) => marked(trust.rate, rate(board, now.misses)),
+        match (self, *level) {
+            (Self::Rate, _) => marked(methods.rate, rate(live, now.misses)),
             (Self::Peak, _) if entry.peak == 0 && entry.total.misses > 0 => NOT_MEASURED.into(),
-            (Self::Peak, _) => marked(since_start(trust.peak), rate(board, entry.peak)),
-            (Self::Misses, _) => marked(since_start(trust.total), text::count(entry.total.misses)),
-            (Self::StallRate, _) => {
-                marked(trust.rate, micros(board.per_second(now.stall_us) as u64))
+            (Self::Peak, _) => marked(since_start(methods.peak), rate(live, entry.peak)),
+            (Self::Misses, _) => {
+                marked(since_start(methods.total), text::count(entry.total.misses))
             }
-            (Self::Stall, _) => marked(since_start(trust.total), micros(entry.total.stall_us)),
+            (Self::StallRate, _) => {
+                marked(methods.rate, micros(live.per_second(now.stall_us) as u64))
+            }
+            (Self::Stall, _) => {
+                marked(since_start(methods.total), micros(entry.total.stall_us().unwrap_or(0)))
+            }
             (_, None) => NOT_MEASURED.into(),
-            (Self::Resident, Some(level)) if entry.is_unmapped() && !board.has_ended() => {
+            (Self::Resident, Some((level, true))) => {
                 format!("({})", text::share(level.resident, level.mapped))
             }
-            (Self::Resident, Some(level)) => text::share(level.resident, level.mapped),
-            (Self::Mapped, Some(level)) => text::bytes(level.mapped),
+            (Self::Resident, Some((level, false))) => text::share(level.resident, level.mapped),
+            (Self::Mapped, Some((level, _))) => text::bytes(level.mapped),
         }
     }
 }
 
-fn items<'a>(board: &'a Board, controls: &Controls) -> Vec<Item<'a>> {
-    let counted = &board.counted;
-    let tally = if controls.by_tag { &counted.tags } else { &counted.files };
+fn items<'a>(live: &'a LiveLog, controls: &Controls) -> Vec<TableLine<'a>> {
+    let counted = &live.sums();
+    let counts = if controls.by_tag { &counted.tags } else { &counted.files };
     let rest = [
-        ("[others]", &tally.others),
-        ("[unplaced]", &counted.unplaced),
-        ("[untagged]", &counted.untagged),
+        ("[others]", &counts.others),
+        (UNPLACED, &counted.unplaced),
+        (UNTAGGED, &counted.untagged),
     ];
     let rest = rest
         .into_iter()
         .take(2 + usize::from(controls.by_tag))
-        .filter(|(_, entry)| entry.total.misses > 0 || entry.total.stall_us > 0);
-    let (filter, window) = (controls.filter.to_lowercase(), board.window());
+        .filter(|(_, entry)| !entry.is_idle());
+    let (filter, window) = (controls.filter.to_lowercase(), live.window());
     let mut items: Vec<_> =
-        (tally.entries.iter().map(|(name, entry)| (name.as_str(), entry)).chain(rest))
+        (counts.entries.iter().map(|(name, entry)| (name.as_str(), entry)).chain(rest))
             .filter(|(name, _)| filter.is_empty() || name.to_lowercase().contains(&filter))
-            .map(|(name, entry)| Item { name, entry, now: entry.within(window) })
+            .map(|(name, entry)| TableLine {
+                name,
+                entry,
+                now: entry.within(window),
+                level: live.level(entry),
+            })
             .collect();
-    let has_ended = board.has_ended();
-    items.sort_by_cached_key(|&Item { name, entry, now }| {
+    let has_ended = live.has_ended();
+    items.sort_by_cached_key(|&TableLine { name, entry, now, level }| {
         let share =
-            entry.level.map(|level| (level.resident as f64 / level.mapped as f64 * 1e9) as u64);
+            level.map(|(level, _)| (level.resident as f64 / level.mapped as f64 * 1e9) as u64);
         let key = match controls.sort {
             Sort::Rate if has_ended => (entry.peak, entry.total.misses),
             Sort::Rate => (now.misses, entry.total.misses),
             Sort::Misses => (entry.total.misses, now.misses),
-            Sort::Stall => (if has_ended { 0 } else { now.stall_us }, entry.total.stall_us),
+            Sort::Stall => {
+                (if has_ended { 0 } else { now.stall_us }, entry.total.stall_us().unwrap_or(0))
+            }
             Sort::Resident => {
                 (share.map_or(0, |share| share.saturating_add(1)), entry.total.misses)
             }
@@ -136,22 +151,22 @@ fn items<'a>(board: &'a Board, controls: &Controls) -> Vec<Item<'a>> {
 
 /// The titles, and at most `room` lines below them.
 pub(super) fn lines(
-    board: &Board,
+    live: &LiveLog,
     controls: &mut Controls,
     width: usize,
     room: usize,
 ) -> Vec<Line<'static>> {
-    use Column::*;
-    let all = items(board, controls);
+    use TopColumn::*;
+    let all = items(live, controls);
     let range = controls.visible(all.len(), room);
     let items = &all[range.clone()];
     // A rate means nothing once the recording is over.
-    let (speed, stall) = if board.has_ended() { (Peak, Stall) } else { (Rate, StallRate) };
+    let (speed, stall) = if live.has_ended() { (Peak, Stall) } else { (Rate, StallRate) };
     let mut columns: Vec<_> = [speed, Misses, stall, Resident, Mapped]
         .into_iter()
-        .filter(|&column| column != stall || board.counted.has_stalls)
+        .filter(|&column| column != stall || live.has_stalls())
         .map(|column| {
-            let cells: Vec<_> = items.iter().map(|item| column.cell(board, item)).collect();
+            let cells: Vec<_> = items.iter().map(|item| column.cell(live, item)).collect();
             (
                 column,
                 cells.iter().map(|cell| cell.width()).fold(column.describe().1, usize::max),
@@ -159,7 +174,7 @@ pub(super) fn lines(
             )
         })
         .collect();
-    let used = |columns: &[(Column, usize, Vec<String>)]| {
+    let used = |columns: &[(TopColumn, usize, Vec<String>)]| {
         columns.iter().map(|(_, width, _)| width + GUTTER).sum::<usize>()
     };
     let mut chart = width / 6;
@@ -192,7 +207,7 @@ pub(super) fn lines(
         let (title, _, sort) = column.describe();
         titles += &format!("{:>width$}{:GUTTER$}", format!("{}{title}", arrow(sort)), "");
     }
-    let past = format!("last {}", text::duration(board.interval().saturating_mul(chart as u32)));
+    let past = format!("last {}", text::duration(live.interval().saturating_mul(chart as u32)));
     let past = if past.len() <= chart { &past } else { "history" };
     titles += &format!(
         "{past:chart_room$.chart$}{}{}",
@@ -205,7 +220,7 @@ pub(super) fn lines(
     }
 
     let mut lines = vec![Line::from(format!("{titles:width$}")).reversed()];
-    let window = Window { length: chart as u64, ..board.window() };
+    let window = Window { length: chart as u64, ..live.window() };
     // Time before the first interval is blank, not idle.
     let known = chart.min(window.tick.saturating_add(1) as usize);
     for (place, item) in items.iter().enumerate() {
@@ -216,7 +231,7 @@ pub(super) fn lines(
         let bars =
             format!("{:>chart$}", text::sparkline(&item.entry.series(window)[chart - known..]));
         let name = text::keep_end(&printable(item.name), name_room);
-        let is_missing = item.now.misses > 0 && !board.has_ended();
+        let is_missing = item.now.misses > 0 && !live.has_ended();
         let style = if is_missing { Style::new().bold() } else { Style::new() };
         lines.push(Line::from(vec![
             Span::styled(numbers, style),

@@ -7,10 +7,11 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::board::Board;
-use super::controls::{Controls, Page};
-use super::output::Output;
+use super::controls::{Controls, ShownPage};
+use super::live_log::LiveLog;
+use super::output::CommandOutput;
 use super::table::{self, marked, micros, rate};
+use crate::analysis::LogEnd;
 use crate::cli::text::{self, keep_end, keep_start, printable};
 use crate::log::Method;
 
@@ -32,19 +33,19 @@ resident    the share of what is mapped that is in memory
 [unplaced]  misses that no region got, such as those in system calls
 [others]    files or tags that were folded, to bound top's memory";
 
-pub(super) struct View<'a> {
-    pub board: &'a Board,
+pub(super) struct FrameView<'a> {
+    pub live: &'a LiveLog,
     pub controls: &'a mut Controls,
-    pub output: Option<&'a Output>,
+    pub output: Option<&'a CommandOutput>,
     /// A warning that is not the log's.
     pub remark: Option<&'a str>,
 }
 
-impl View<'_> {
+impl FrameView<'_> {
     pub fn draw(mut self, frame: &mut Buffer) {
         let (width, height) = (usize::from(frame.area.width), usize::from(frame.area.height));
         let warnings: Vec<_> =
-            self.remark.map(String::from).into_iter().chain(self.board.warnings()).collect();
+            self.remark.map(String::from).into_iter().chain(self.live.warnings()).collect();
         // A low terminal gives up the lines around the page, one by one.
         let above = [(5, self.title(width)), (3, self.totals()), (12, Line::default())];
         let below = [
@@ -63,68 +64,67 @@ impl View<'_> {
     }
 
     fn title(&self, width: usize) -> Line<'static> {
-        let board = self.board;
-        let silence = board.written.and_then(|written| written.elapsed().ok()).unwrap_or_default();
-        let state = match (&board.outcome, board.end.as_deref()) {
+        let live = self.live;
+        let silence = live.written().and_then(|written| written.elapsed().ok()).unwrap_or_default();
+        let state = match (&live.notes().outcome, live.notes().end) {
             _ if self.controls.is_paused => " PAUSED ".reversed().yellow(),
-            (_, Some("exec_failed")) => "ended: it could not start".red(),
-            (Some(outcome), _) if board.has_ended() => {
+            (_, Some(LogEnd::ExecFailed)) => "ended: it could not start".red(),
+            (Some(outcome), _) if live.has_ended() => {
                 format!("ended: {}", keep_start(&printable(outcome), 20)).yellow()
             }
-            _ if board.has_ended() => "ended".yellow(),
-            _ if board.written.is_none() => "waiting".dim(),
-            _ if silence > board.interval().saturating_add(Duration::from_secs(4)) => {
+            _ if live.has_ended() => "ended".yellow(),
+            _ if live.written().is_none() => "waiting".dim(),
+            _ if silence > live.interval().saturating_add(Duration::from_secs(4)) => {
                 format!("no rows for {}", text::duration(Duration::from_secs(silence.as_secs())))
                     .yellow()
             }
             _ => "live".green(),
         };
-        let pid = board.pid.map(|pid| format!("  pid {pid}  ")).unwrap_or_default();
+        let pid = live.pid().map(|pid| format!("  pid {pid}  ")).unwrap_or_default();
         let room = width.saturating_sub(state.width() + pid.len());
         if room < 8 {
             return state.into();
         }
         let command =
-            keep_start(&printable(board.command.as_deref().unwrap_or("faultmap top")), room);
+            keep_start(&printable(live.notes().command.as_deref().unwrap_or("faultmap top")), room);
         let padding = " ".repeat(room.saturating_sub(command.width()));
         Line::from(vec![command.bold(), padding.into(), pid.into(), state])
     }
 
     fn totals(&self) -> Line<'static> {
-        let (board, trust) = (self.board, self.board.trust(true));
-        let Some(length) = board.length() else {
+        let (live, methods) = (self.live, self.live.methods(true));
+        let Some(length) = live.length() else {
             return "No interval has been recorded yet.".into();
         };
-        let (all, mut parts) = (&board.counted.all, Vec::new());
-        let now = all.within(board.window());
-        if !board.has_ended() {
-            parts.push(marked(trust.rate, format!("{} misses/s", rate(board, now.misses))));
+        let (all, mut parts) = (&live.sums().all, Vec::new());
+        let now = all.within(live.window());
+        if !live.has_ended() {
+            parts.push(marked(methods.rate, format!("{} misses/s", rate(live, now.misses))));
         }
-        let misses = marked(trust.total, text::counted(all.total.misses, "miss", "misses"));
-        let last = if board.lacks_start() { "the last " } else { "" };
+        let misses = marked(methods.total, text::counted(all.total.misses, "miss", "misses"));
+        let last = if live.lacks_start() { "the last " } else { "" };
         let length =
             if length.as_secs() < 10 { length } else { Duration::from_secs(length.as_secs()) };
         parts.push(format!("{misses} in {last}{}", text::duration(length)));
-        let unplaced = board.counted.unplaced.total.misses;
+        let unplaced = live.sums().unplaced.total.misses;
         parts.extend((unplaced > 0).then(|| format!("{} unplaced", text::count(unplaced))));
-        parts.extend(
-            board
-                .counted
-                .has_stalls
-                .then(|| marked(trust.total, format!("{} stalled", micros(all.total.stall_us)))),
-        );
+        if let Some(stall) = all.total.stall_us() {
+            parts.push(marked(methods.total, format!("{} stalled", micros(stall))));
+        }
         parts.join(", ").into()
     }
 
     /// A title, and at most `room` lines below it.
     fn page(&mut self, warnings: Vec<String>, width: usize, room: usize) -> Vec<Line<'static>> {
         let (title, text) = match self.controls.page {
-            Page::Table => return table::lines(self.board, self.controls, width, room),
-            Page::Help => ("Keys and signs", HELP.lines().map(String::from).collect()),
-            Page::Warnings => {
+            ShownPage::Table => return table::lines(self.live, self.controls, width, room),
+            ShownPage::Help => ("Keys and signs", HELP.lines().map(String::from).collect()),
+            ShownPage::Warnings => {
                 ("Warnings", warnings.iter().map(|warning| format!("! {warning}")).collect())
             }
-            Page::Output => ("Output", self.output.map(Output::lines).unwrap_or_default()),
+            ShownPage::Output => {
+                ("Output", self.output.map(CommandOutput::lines).unwrap_or_default())
+            }
         };
         let text: Vec<_> = text.iter().flat_map(|line| wrap(&printable(line), width)).collect();
         let title = if text.is_empty() { format!("{title}: none") } else { title.into() };
@@ -134,12 +134,13 @@ impl View<'_> {
 
     /// What the marks mean, and the first warning.
     fn remarks(&self, warnings: &[String], width: usize) -> Line<'static> {
-        let legend = match self.board.trust(false).total {
+        let legend = match self.live.methods(false).total {
             Method::Exact => "",
             Method::LowerBound => "≥ at least  ",
             _ => "~ estimated  ",
         };
-        let Some(first) = warnings.first().filter(|_| self.controls.page != Page::Warnings) else {
+        let (Some(first), false) = (warnings.first(), self.controls.page == ShownPage::Warnings)
+        else {
             return legend.into();
         };
         let (first, room) =
@@ -174,7 +175,7 @@ impl View<'_> {
             format!("filter: {}", keep_start(&filter, 16))
         };
         let quit =
-            if controls.has_command && !self.board.has_ended() { "end command" } else { "quit" };
+            if controls.has_command && !self.live.has_ended() { "end command" } else { "quit" };
         let mut keys = vec![
             ("q", quit),
             ("?", "help"),
@@ -183,8 +184,10 @@ impl View<'_> {
             ("t", if controls.by_tag { "files" } else { "tags" }),
             ("p", if controls.is_paused { "resume" } else { "pause" }),
         ];
-        keys.extend(self.output.filter(|output| !output.is_empty()).map(|_| ("o", "output")));
-        if controls.page != Page::Table {
+        if self.output.is_some_and(|output| !output.is_empty()) {
+            keys.push(("o", "output"));
+        }
+        if controls.page != ShownPage::Table {
             keys = vec![("Esc", "back"), ("↑↓", "scroll")];
         }
         let mut line = Line::default();

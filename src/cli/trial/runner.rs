@@ -11,10 +11,11 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
+use crate::analysis::{LogNote, Sums};
 use crate::cli::text::printable;
 use crate::log::{Kind, Reader};
 use crate::protocol::rules::Rules;
-use crate::types::{NoteKey, WarningCause};
+use crate::types::WarningCause;
 
 /// The whole command's figures.
 #[derive(Clone, Copy, Default, serde::Serialize)]
@@ -72,31 +73,27 @@ pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Resul
 }
 
 fn read_log(log: Reader) -> anyhow::Result<TrialRun> {
-    let (mut run, mut cause) = (TrialRun::default(), None);
+    let (mut run, mut sums, mut cause) = (TrialRun::default(), Sums::default(), None);
     for row in log {
         let row = row?;
-        run.figures.misses += row.misses.unwrap_or(0);
-        if let Some(read) = row.read_bytes {
-            *run.figures.read_bytes.get_or_insert(0) += read;
-        }
-        if let Some((key, value)) = row.split_note() {
-            let key = NoteKey::parse(key);
-            if key == Some(NoteKey::Cause) {
-                cause = WarningCause::parse(value);
-            } else if key == Some(NoteKey::Warning) {
-                run.add_warning(cause.take(), value);
-            } else if key == Some(NoteKey::Advise) {
-                run.is_advised = true;
-            } else if key == Some(NoteKey::Total) && value == "partial" {
-                run.add_warning(None, "some counts are lower bounds");
-            } else if key == Some(NoteKey::Alive) {
-                run.add_warning(None, "the command left processes running");
-            }
+        sums.add(&row);
+        let note = LogNote::parse(&row);
+        if let Some(LogNote::Cause(next)) = note {
+            cause = next;
+        } else if let Some(LogNote::Warning(text)) = note {
+            run.add_warning(cause.take(), text);
+        } else if note == Some(LogNote::Advise) {
+            run.is_advised = true;
+        } else if note == Some(LogNote::Total { is_exact: false }) {
+            run.add_warning(None, "some counts are lower bounds");
+        } else if let Some(LogNote::Alive(_)) = note {
+            run.add_warning(None, "the command left processes running");
         }
         if matches!(row.kind, Kind::File | Kind::Shm) {
             run.files.extend(row.path);
         }
     }
+    (run.figures.misses, run.figures.read_bytes) = (sums.misses, sums.read_bytes);
     Ok(run)
 }
 

@@ -1,18 +1,18 @@
-//! `--metrics`: the recording's sums, served to Prometheus. `docs/commands.md` lists them.
+//! `--metrics`: the recording's sums, served to Prometheus. `docs/commands.md` describes it.
 
+mod page;
+mod series;
 mod server;
-mod table;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use prometheus_client::registry::Registry;
-
 use crate::sys::sandbox;
 use crate::types::{Interval, Pid};
+use page::MetricsPage;
+pub(crate) use series::SeriesTable;
 use server::Server;
-use table::Table;
 
 /// A port that is open, and not served yet.
 pub(crate) struct Port(TcpListener);
@@ -38,25 +38,23 @@ fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
 }
 
 pub(crate) struct Metrics {
-    table: Table,
+    table: SeriesTable,
     /// The lock is held only to swap or copy the pointer, so no client can hold up the engine.
-    published: Arc<Mutex<Arc<Table>>>,
+    published: Arc<Mutex<Arc<MetricsPage>>>,
     server: Server,
     pub address: SocketAddr,
 }
 
 impl Metrics {
     pub fn start(Port(listener): Port) -> io::Result<Self> {
-        let (address, published) = (listener.local_addr()?, Arc::<Mutex<Arc<Table>>>::default());
+        let (address, published) =
+            (listener.local_addr()?, Arc::<Mutex<Arc<MetricsPage>>>::default());
         let latest = published.clone();
         let server = Server::start(listener, move || {
-            let table = latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let (mut registry, mut page) = (Registry::with_prefix("faultmap"), String::new());
-            registry.register_collector(Box::new(table));
-            let _ = prometheus_client::encoding::text::encode(&mut page, &registry);
-            page
+            let page = latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            page.text()
         })?;
-        Ok(Self { table: Table::default(), published, server, address })
+        Ok(Self { table: SeriesTable::default(), published, server, address })
     }
 
     pub fn tid(&self) -> Pid {
@@ -65,8 +63,8 @@ impl Metrics {
 
     pub fn add(&mut self, interval: &Interval) {
         self.table.add(interval);
-        let table = Arc::new(self.table.clone());
-        *self.published.lock().unwrap_or_else(PoisonError::into_inner) = table;
+        let page = Arc::new(self.table.page());
+        *self.published.lock().unwrap_or_else(PoisonError::into_inner) = page;
     }
 }
 

@@ -1,0 +1,146 @@
+//! The values of a log's notes, and what they say about the recording so far.
+
+use std::time::Duration;
+
+use super::sums::add_cell;
+use crate::log::{Kind, Row, cells};
+use crate::types::{NoteKey, WarningCause};
+
+/// Assumed of a log that lacks the note `interval=`.
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A note that some reader needs. A value that cannot be read is `None`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LogNote<'a> {
+    /// The first note of each file.
+    Format,
+    Command(&'a str),
+    Interval(Option<Duration>),
+    PageSize(Option<u64>),
+    Perf {
+        user_faults_only: bool,
+    },
+    MissesBefore(Option<u64>),
+    /// How many files of a rotated log came before this one.
+    Part(u64),
+    Gap(Duration),
+    /// Rules of `--advise` were in force.
+    Advise,
+    /// Of the warning that follows.
+    Cause(Option<WarningCause>),
+    Warning(&'a str),
+    /// How the first process ended: `exit` or `signal`, and the number.
+    Outcome(NoteKey, &'a str),
+    /// The ids of processes that outlived the recording.
+    Alive(&'a str),
+    Total {
+        is_exact: bool,
+    },
+    End(LogEnd),
+}
+
+/// Why a log's file has no more rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LogEnd {
+    /// Another file follows.
+    Rotated,
+    ExecFailed,
+    Finished,
+}
+
+impl<'a> LogNote<'a> {
+    pub fn parse(row: &'a Row) -> Option<Self> {
+        if row.kind != Kind::Note {
+            return None;
+        }
+        let (key, value) = row.split_note()?;
+        let (key, number) = (NoteKey::parse(key)?, value.parse::<u64>().ok());
+        let seconds = || cells::seconds(value.as_bytes());
+        Some(match key {
+            NoteKey::Format => Self::Format,
+            NoteKey::Command => Self::Command(value),
+            NoteKey::Interval => Self::Interval(seconds().filter(|time| !time.is_zero())),
+            NoteKey::PageSize => Self::PageSize(number.filter(|&size| size > 0)),
+            NoteKey::Perf => Self::Perf { user_faults_only: value == "user" },
+            NoteKey::MissesBefore => Self::MissesBefore(number),
+            NoteKey::Part => Self::Part(number.map_or(0, |part| part.saturating_sub(1))),
+            NoteKey::Gap => Self::Gap(seconds().unwrap_or_default()),
+            NoteKey::Advise => Self::Advise,
+            NoteKey::Cause => Self::Cause(WarningCause::parse(value)),
+            NoteKey::Warning => Self::Warning(value),
+            NoteKey::Exit | NoteKey::Signal => Self::Outcome(key, value),
+            NoteKey::Alive => Self::Alive(value),
+            NoteKey::Total => Self::Total { is_exact: value == "exact" },
+            NoteKey::End => Self::End(match value {
+                "rotated" => LogEnd::Rotated,
+                "exec_failed" => LogEnd::ExecFailed,
+                _ => LogEnd::Finished,
+            }),
+            NoteKey::Version
+            | NoteKey::Host
+            | NoteKey::Stalls
+            | NoteKey::Faults
+            | NoteKey::Touches
+            | NoteKey::Metrics => return None,
+        })
+    }
+}
+
+/// All notes so far but the warnings, of which a report keeps the first and `top` the latest.
+#[derive(Clone, Default)]
+pub struct LogNotes {
+    pub command: Option<String>,
+    pub interval: Option<Duration>,
+    pub page_size: Option<u64>,
+    pub user_faults_only: bool,
+    pub misses_before: Option<u64>,
+    /// How many files of a rotated log came before this one.
+    pub part: u64,
+    /// The sum of all gaps.
+    pub gap: Option<Duration>,
+    /// How the first process ended, such as `exit 0`.
+    pub outcome: Option<String>,
+    pub alive: Option<String>,
+    pub has_total: bool,
+    /// The total is a lower bound.
+    pub is_partial: bool,
+    pub end: Option<LogEnd>,
+}
+
+impl LogNotes {
+    pub fn add(&mut self, note: LogNote) {
+        match note {
+            LogNote::Format => self.end = None,
+            LogNote::Command(command) => self.command = Some(command.into()),
+            LogNote::Interval(interval) => self.interval = interval,
+            LogNote::PageSize(size) => self.page_size = size,
+            LogNote::Perf { user_faults_only } => self.user_faults_only = user_faults_only,
+            LogNote::MissesBefore(misses) => add_cell(&mut self.misses_before, misses),
+            LogNote::Part(part) => self.part = part,
+            LogNote::Gap(gap) => self.gap = Some(self.gap.unwrap_or_default().saturating_add(gap)),
+            LogNote::Advise | LogNote::Cause(_) | LogNote::Warning(_) => {}
+            LogNote::Outcome(key, value) => {
+                self.outcome = Some(format!("{} {value}", key.as_str()));
+            }
+            LogNote::Alive(pids) => self.alive = Some(pids.into()),
+            LogNote::Total { is_exact } => {
+                self.has_total = true;
+                self.is_partial |= !is_exact;
+            }
+            LogNote::End(end) => self.end = Some(end),
+        }
+    }
+
+    pub fn interval_or_default(&self) -> Duration {
+        self.interval.unwrap_or(DEFAULT_INTERVAL)
+    }
+
+    pub fn is_rotated(&self) -> bool {
+        self.end == Some(LogEnd::Rotated)
+    }
+
+    /// Whether the recording is over, and not only this file of its log.
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some() && !self.is_rotated()
+    }
+}

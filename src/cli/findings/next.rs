@@ -1,0 +1,72 @@
+//! The commands that findings suggest.
+
+use std::cmp::Reverse;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::analysis::{Analysis, FileSet};
+use crate::cli::hint::{self, command, operand};
+use crate::log::format::unescape;
+
+pub(super) struct NextCommands<'a> {
+    analysis: &'a Analysis,
+    trace: Option<&'a Path>,
+    /// What was recorded, if the logs have it whole and agree on it.
+    command: Option<String>,
+}
+
+impl<'a> NextCommands<'a> {
+    pub fn new(analysis: &'a Analysis, trace: Option<&'a Path>) -> Self {
+        let note = analysis.common_note(|notes| notes.command.as_deref());
+        Self { analysis, trace, command: note.and_then(command) }
+    }
+
+    pub fn by_time(&self) -> String {
+        let logs = self.analysis.logs.iter().map(|log| &log.path).map(|path| {
+            // A pipe cannot be read a second time.
+            if path.is_file() { operand(path.as_os_str().as_bytes()) } else { "LOG".into() }
+        });
+        format!("faultmap report --by time {}", logs.collect::<Vec<_>>().join(" "))
+    }
+
+    /// What shows the time that misses cost.
+    pub fn cost(&self) -> String {
+        match &self.command {
+            Some(command) if self.analysis.total.stall_us().is_none() => {
+                format!("faultmap run --stalls -- {command}")
+            }
+            _ => self.by_time(),
+        }
+    }
+
+    pub fn advise(&self, files: &FileSet, advice: &str) -> String {
+        let glob = match files.is_group {
+            true => files.name.into(),
+            false => glob::Pattern::escape(files.name),
+        };
+        let advice = hint::advise(&glob, advice);
+        format!("faultmap try {advice} -- {}", self.command.as_deref().unwrap_or("CMD"))
+    }
+
+    pub fn warm(&self, files: &FileSet) -> String {
+        if let Some(trace) = self.trace {
+            return format!("faultmap warm --from {}", operand(trace.as_os_str().as_bytes()));
+        }
+        let files = in_one_folder(files).unwrap_or_else(|| {
+            let members = files.members.iter();
+            let worst = members.min_by_key(|(path, history)| (Reverse(history.sums.misses), *path));
+            operand(&unescape(worst.map_or(files.name, |(path, _)| path)))
+        });
+        format!("faultmap warm {files}")
+    }
+}
+
+/// A group as a pattern for the shell, if its files share a folder and its glob needs no quotes.
+fn in_one_folder(files: &FileSet) -> Option<String> {
+    let mut folders = files.members.iter().map(|(path, _)| Some(path.rsplit_once('/')?.0));
+    let folder = folders.next()??;
+    let pattern = files.name.rsplit('/').next()?;
+    let is_bare = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "*?._-".contains(c));
+    (files.members.len() > 1 && is_bare && folders.all(|other| other == Some(folder)))
+        .then(|| operand(&unescape(&format!("{folder}/"))) + pattern)
+}

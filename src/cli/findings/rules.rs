@@ -1,0 +1,205 @@
+//! When a file has a problem, and how to say so without claiming more than the log shows.
+
+use super::next::NextCommands;
+use super::{Finding, MIN_MISSES};
+use crate::analysis::{Analysis, FileHistory, FileSet, Sums, combine};
+use crate::cli::text::{bytes, count, counted, keep_end, share};
+use crate::log::Method;
+
+/// Less than this is read in a moment.
+const MIN_BYTES: u64 = 4 << 20;
+/// No Linux has smaller pages.
+const MIN_PAGE_SIZE: u64 = 4096;
+/// A sentence names a file by this much of its path's end.
+const NAME_WIDTH: usize = 40;
+
+pub(super) type FindingRule = fn(&FileCase) -> Option<Finding>;
+
+/// A file or a group, to be judged.
+pub(super) struct FileCase<'a> {
+    files: &'a FileSet<'a>,
+    history: FileHistory,
+    page_size: Option<u64>,
+    next: &'a NextCommands<'a>,
+}
+
+impl<'a> FileCase<'a> {
+    pub fn new(files: &'a FileSet, analysis: &Analysis, next: &'a NextCommands) -> Self {
+        let mut history = FileHistory::default();
+        for (_, member) in &files.members {
+            history.merge(member);
+        }
+        if analysis.has_holes() {
+            history.sums.method = combine(history.sums.method, Method::LowerBound);
+        }
+        let page_size = analysis.common_note(|notes| notes.page_size);
+        Self { files, history, page_size, next }
+    }
+
+    /// The bytes that it made the program wait for, as nearly as is known.
+    pub fn weight(&self) -> u64 {
+        let Sums { misses, loaded, .. } = self.history.sums;
+        misses.saturating_mul(self.page_size.unwrap_or(1)).max(loaded.sum.unwrap_or(0))
+    }
+
+    fn name(&self) -> String {
+        keep_end(self.files.name, NAME_WIDTH)
+    }
+
+    fn is_estimated(&self) -> bool {
+        self.history.sums.method == Method::Estimated
+    }
+
+    fn misses(&self, misses: u64) -> String {
+        let doubt = match self.history.sums.method {
+            Method::Exact => "",
+            Method::LowerBound => "at least ",
+            Method::UpperBound | Method::Estimated => "an estimated ",
+        };
+        format!("{doubt}{}", counted(misses, "miss", "misses"))
+    }
+
+    fn loaded(&self, loaded: u64) -> String {
+        format!("{}{} loaded", at_least(self.history.sums.loaded.at_least), bytes(loaded))
+    }
+
+    fn finding(&self, kind: &'static str, is_certain: bool, texts: [String; 3]) -> Option<Finding> {
+        let [sentence, mut evidence, next] = texts;
+        evidence[..1].make_ascii_uppercase();
+        let paths = vec![self.files.name.into()];
+        Some(Finding { kind, is_certain, paths, sentence, evidence, next })
+    }
+
+    fn repeats(&self) -> Option<u64> {
+        let Sums { misses, repeat_misses, .. } = self.history.sums;
+        repeat_misses.filter(|&repeats| repeats >= MIN_MISSES && repeats >= misses / 5)
+    }
+
+    /// Readahead can bring evicted pages back with hardly a miss, and without perf none is a repeat.
+    fn reloads(&self) -> Option<u64> {
+        let FileHistory { sums, mapped, .. } = &self.history;
+        let (loaded, evicted) = sums.loaded.sum.zip(sums.evicted)?;
+        let is_reloaded = *mapped > 0 && loaded / 3 >= mapped / 2 && evicted >= loaded / 4;
+        (is_reloaded && evicted >= MIN_BYTES).then_some(loaded)
+    }
+
+    fn is_churning(&self) -> bool {
+        self.repeats().or(self.reloads()).is_some()
+    }
+}
+
+fn at_least(is_bound: bool) -> &'static str {
+    if is_bound { "at least " } else { "" }
+}
+
+pub(super) fn working_set(case: &FileCase) -> Option<Finding> {
+    let (sums, name) = (&case.history.sums, case.name());
+    let (sentence, mut evidence) = match case.repeats() {
+        Some(repeats) => (
+            format!("The working set does not stay in memory: {name} is read again."),
+            format!("{}, of which {} or more repeat", case.misses(sums.misses), count(repeats)),
+        ),
+        None => (
+            format!("The working set may not fit in memory: {name} seems to be read again."),
+            format!("{} for {} mapped", case.loaded(case.reloads()?), bytes(case.history.mapped)),
+        ),
+    };
+    if let Some(evicted @ 1..) = sums.evicted {
+        evidence += &format!("; {} seen evicted", bytes(evicted));
+    }
+    let texts = [sentence, evidence + ".", case.next.cost()];
+    case.finding("working_set", case.repeats().is_some(), texts)
+}
+
+pub(super) fn page_at_a_time(case: &FileCase) -> Option<Finding> {
+    let (history, page) = (&case.history, case.page_size?);
+    let misses = history.first_misses();
+    let is_most = history.mapped > 0 && misses.saturating_mul(page) > history.mapped / 2;
+    if misses < MIN_MISSES || !is_most || case.is_churning() {
+        return None;
+    }
+    // Repeats are a lower bound, so only residency shows that these were different pages.
+    let loaded = history.sums.loaded;
+    let is_shown = loaded.sum > Some(history.mapped / 2);
+    if !is_shown && loaded.method() == Some(Method::Exact) {
+        return None;
+    }
+    let is_certain = is_shown && !case.is_estimated();
+    let verb = if is_certain { "is" } else { "seems to be" };
+    let (why, advice) = match history.is_advised_random {
+        true => ("; the advice random turns readahead off", "normal"),
+        false => ("", "willneed"),
+    };
+    let pages = counted(history.mapped.div_ceil(page), "mapped page", "mapped pages");
+    let texts = [
+        format!("Most of {} {verb} read a page at a time.", case.name()),
+        format!("{} for {pages}{why}.", case.misses(misses)),
+        case.next.advise(case.files, advice),
+    ];
+    case.finding("page_at_a_time", is_certain, texts)
+}
+
+pub(super) fn readahead(case: &FileCase) -> Option<Finding> {
+    let (history, name) = (&case.history, case.name());
+    let Sums { misses, method, touches, .. } = history.sums;
+    let loaded = history.sums.loaded.sum.filter(|&loaded| loaded >= MIN_BYTES)?;
+    if history.is_prefetched || history.is_advised_random {
+        return None;
+    }
+    let next = case.next.advise(case.files, "random");
+    let unused = touches.unused();
+    // A page that is loaded twice is first touched only once, and so would pass for unused.
+    if let Some(never) = unused.sum
+        && history.sums.evicted <= Some(loaded / 10)
+    {
+        if never >= loaded / 4 * 3 {
+            let (bound, part) = (at_least(unused.at_least), share(never, loaded));
+            let waste = format!("{bound}{} ({part}) never touched", bytes(never));
+            let sentence = format!("Readahead loads far more of {name} than is used.");
+            let evidence = format!("{}, {waste}.", case.loaded(loaded));
+            return case.finding("readahead", true, [sentence, evidence, next]);
+        } else if !unused.at_least {
+            return None;
+        }
+    }
+    // A scan also loads much for each miss, but leaves little out. An estimate of misses is itself
+    // made from what was loaded, so it says nothing here.
+    let each = loaded / misses.max(1);
+    let is_sparse = loaded < history.mapped / 4 * 3 || case.repeats().is_some();
+    if method != Method::Exact || misses < MIN_MISSES || each / 8 < case.page_size? || !is_sparse {
+        return None;
+    }
+    let texts = [
+        format!("Readahead may load more of {name} than is used."),
+        format!(
+            "{} for each of {}; only an exact --touches shows how much is used.",
+            case.loaded(each),
+            case.misses(misses)
+        ),
+        next,
+    ];
+    case.finding("readahead", false, texts)
+}
+
+pub(super) fn cold_start(case: &FileCase) -> Option<Finding> {
+    let cold = case.history.cold();
+    // Misses that brought in next to nothing were not on new pages, whatever else they were.
+    let least = cold.misses.saturating_mul(case.page_size.unwrap_or(MIN_PAGE_SIZE) / 4);
+    let is_many = cold.misses >= MIN_MISSES && cold.loaded.is_none_or(|loaded| loaded >= least);
+    if !(is_many || cold.loaded >= Some(MIN_BYTES)) || case.is_churning() {
+        return None;
+    }
+    let (name, misses) = (case.name(), case.misses(cold.misses));
+    let (sentence, evidence) = match cold.loaded {
+        Some(loaded) => (
+            format!("A cold start: {name} had to be read from storage."),
+            format!("{misses} and {} within a minute of its first row.", case.loaded(loaded)),
+        ),
+        None => (
+            format!("Probably a cold start: {name} missed mostly at first."),
+            format!("{misses} within a minute of its first row; its residency was not seen."),
+        ),
+    };
+    let texts = [sentence, evidence, case.next.warm(case.files)];
+    case.finding("cold_start", cold.loaded.is_some(), texts)
+}

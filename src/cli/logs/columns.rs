@@ -1,0 +1,108 @@
+//! The sums that a table shows, and the marks that say how far each can be trusted.
+
+use crate::analysis::{PartialSum, StallHistogram, Sums};
+use crate::cli::text::{bytes, count, nanos};
+use crate::log::Method;
+
+pub const NOT_MEASURED: &str = "-";
+
+pub fn size(number: Option<u64>) -> String {
+    number.map_or(NOT_MEASURED.into(), bytes)
+}
+
+fn time(number: Option<u64>) -> String {
+    number.map_or(NOT_MEASURED.into(), nanos)
+}
+
+/// Spells sums with their marks, and remembers which marks need explaining.
+pub struct Columns<'a> {
+    /// A column is shown only if the whole recording has something in it.
+    all: &'a Sums,
+    at_least: bool,
+    at_most: bool,
+    estimated: bool,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(all: &'a Sums) -> Self {
+        Self { all, at_least: false, at_most: false, estimated: false }
+    }
+
+    pub fn mark(&mut self, method: Method, number: String) -> String {
+        let (used, sign) = match method {
+            Method::Exact => return number,
+            Method::LowerBound => (&mut self.at_least, '≥'),
+            Method::UpperBound => (&mut self.at_most, '≤'),
+            Method::Estimated => (&mut self.estimated, '~'),
+        };
+        *used = true;
+        format!("{sign}{number}")
+    }
+
+    pub fn amount(&mut self, amount: PartialSum) -> String {
+        amount
+            .method()
+            .zip(amount.sum)
+            .map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum)))
+    }
+
+    /// Each column's title and cell. An interval has no `stalls`, and lacks what only a whole recording can tell.
+    fn titled(
+        &mut self,
+        sums: &Sums,
+        stalls: Option<&StallHistogram>,
+    ) -> Vec<(&'static str, String)> {
+        let number = |cell: Option<u64>| cell.map_or(NOT_MEASURED.into(), count);
+        let mut cells = vec![("misses", self.mark(sums.method, count(sums.misses)))];
+        if self.all.repeat_misses > Some(0) {
+            cells.push(("repeats", number(sums.repeat_misses)));
+        }
+        if self.all.stall_us().is_some() {
+            let stalled = sums
+                .stall_us()
+                .map(|micros| self.mark(sums.method, nanos(micros.saturating_mul(1000))));
+            cells.push(("stalled", stalled.unwrap_or(NOT_MEASURED.into())));
+            cells.extend(stalls.into_iter().flat_map(|stalls| {
+                ["p50", "p99", "max"].into_iter().zip(stalls.percentiles().map(time))
+            }));
+        } else if self.all.minor_faults.is_some() {
+            cells.push(("minor", number(sums.minor_faults)));
+        }
+        cells.push(("loaded", self.amount(sums.loaded)));
+        if self.all.evicted > Some(0) {
+            cells.push(("evicted", size(sums.evicted)));
+        }
+        if self.all.touches.touched.is_some() {
+            let touches = sums.touches;
+            let touched = touches.touched.map(|sum| self.mark(touches.method, bytes(sum)));
+            cells.extend([
+                ("touched", touched.unwrap_or(NOT_MEASURED.into())),
+                ("written", self.amount(touches.written)),
+            ]);
+            if stalls.is_some() {
+                cells.push(("never touched", self.amount(touches.unused())));
+            }
+        }
+        cells
+    }
+
+    pub fn titles(&self, has_percentiles: bool) -> Vec<&'static str> {
+        let cells = Self::new(self.all)
+            .titled(self.all, has_percentiles.then_some(&StallHistogram::default()));
+        cells.into_iter().map(|(title, _)| title).collect()
+    }
+
+    pub fn cells(&mut self, sums: &Sums, stalls: Option<&StallHistogram>) -> Vec<String> {
+        self.titled(sums, stalls).into_iter().map(|(_, cell)| cell).collect()
+    }
+
+    /// Explains the marks that were used.
+    pub fn legend(&self) -> String {
+        let marks = [
+            (self.at_least, "≥ at least"),
+            (self.at_most, "≤ at most"),
+            (self.estimated, "~ estimated, without perf"),
+        ];
+        marks.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect::<Vec<_>>().join("; ")
+    }
+}

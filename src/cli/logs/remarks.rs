@@ -1,0 +1,147 @@
+//! The sentences that say how far the numbers of logs can be trusted.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::analysis::{Analysis, Audit, AuditCounts, AuditVerdict, By, LogStatus};
+use crate::cli::text::{count, counted, duration, printable};
+
+/// The logs' warnings and their other caveats. One that several logs share is given once.
+pub fn warnings(analysis: &Analysis) -> Vec<String> {
+    let mut found: Vec<(String, String, u64)> = Vec::new();
+    let mut places = BTreeMap::new();
+    for log in &analysis.logs {
+        for caveat in caveats(log) {
+            let place = *places.entry(caveat.clone()).or_insert(found.len());
+            match found.get_mut(place) {
+                Some((_, _, others)) => *others += 1,
+                None => found.push((caveat, log.name(), 0)),
+            }
+        }
+    }
+    let word = |(caveat, name, others)| match others {
+        _ if analysis.logs.len() == 1 => caveat,
+        0 => format!("{name}: {caveat}"),
+        _ => format!("{name} and {}: {caveat}", counted(others, "other", "others")),
+    };
+    let unmatched = analysis.files.unmatched().map(|glob| format!("--group {glob} got no file"));
+    found.into_iter().map(word).chain(unmatched).collect()
+}
+
+/// Lines to show after the numbers, safe for a terminal. The last is the counters' verdict.
+pub fn remarks(analysis: &Analysis, max_warnings: usize) -> Vec<String> {
+    let warnings = warnings(analysis);
+    // A line that counts the rest is no shorter than one more warning.
+    let shown =
+        if warnings.len().saturating_sub(1) > max_warnings { max_warnings } else { warnings.len() };
+    let mut remarks: Vec<_> =
+        warnings[..shown].iter().map(|text| format!("warning: {}", printable(text))).collect();
+    if shown < warnings.len() {
+        remarks.push(format!("warning: {} more; see --format json", warnings.len() - shown));
+    }
+    remarks.extend(notes(analysis));
+    let audit = analysis.audit();
+    remarks.push(audit_sentence(&audit));
+    remarks
+}
+
+/// What is worth knowing, and is no reason for doubt.
+pub fn notes(analysis: &Analysis) -> Vec<String> {
+    let mut notes = Vec::new();
+    if analysis.by == By::Tag && !analysis.groups.has_names() {
+        notes.push("nothing has a tag; record with --labels FILE to name parts of files".into());
+    }
+    if let Some(before @ 1..) = analysis.misses_before() {
+        let before = counted(before, "miss", "misses");
+        notes.push(format!("not counted: {before} from before the recording began"));
+    }
+    notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
+    notes.iter().map(|text| format!("note: {text}")).collect()
+}
+
+/// What a reader must know before trusting a log's numbers, gravest first.
+fn caveats(log: &LogStatus) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if log.is_reordered {
+        caveats.push("rows are out of time order: the log was sorted, or joined to another".into());
+    }
+    if log.has_repeated_times {
+        caveats
+            .push("intervals share a time: a spreadsheet rounded it, or rows were copied".into());
+    }
+    if let Some(line) = log.cut_off_at {
+        caveats.push(format!("the log is cut off in line {line}; only whole rows are counted"));
+    } else if !log.has_end {
+        caveats.push("the log has no end: it is still growing, or its recorder died".into());
+    }
+    if log.lacks_neighbour {
+        caveats.push("the log was rotated, and not all of its files are here".into());
+    }
+    if log.notes.is_partial {
+        caveats.push("the total is a lower bound: a process died before its last count".into());
+    }
+    if log.lost > 0 {
+        let lost = counted(log.lost, "record", "records");
+        caveats.push(format!("a full ring lost {lost}; lost misses are under [unplaced]"));
+    }
+    if let Some(gap) = log.notes.gap {
+        caveats.push(format!(
+            "a gap of {} has no rows; its misses are under [unplaced] in the next interval",
+            duration(gap)
+        ));
+    }
+    if let Some(pids) = &log.notes.alive {
+        caveats.push(still_running(pids));
+    }
+    caveats.extend(log.warnings.iter().cloned());
+    if log.further_warnings > 0 {
+        caveats.push(format!("{} more in the log's notes", count(log.further_warnings)));
+    }
+    caveats
+}
+
+pub fn still_running(pids: &str) -> String {
+    format!("still running when the recording ended: {pids}")
+}
+
+/// Why the two counters differ, if they do in a healthy log.
+fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
+    let (counter, task) = audit.counts.counter.zip(audit.counts.task)?;
+    if audit.verdict != AuditVerdict::Agree || counter == task {
+        return None;
+    }
+    let by = count(counter.abs_diff(task));
+    Some(if counter > task {
+        format!("task accounting saw {by} fewer, as when a process ends before it is read")
+    } else if logs.iter().any(|log| log.notes.user_faults_only) {
+        format!("perf saw {by} fewer: unprivileged, it is blind to faults inside system calls")
+    } else {
+        format!("perf saw {by} fewer: it is blind to some faults inside system calls")
+    })
+}
+
+pub fn audit_sentence(audit: &Audit) -> String {
+    let AuditCounts { logged, counter, task } = audit.counts;
+    let lead = match audit.verdict {
+        AuditVerdict::Agree => "Counters agree",
+        AuditVerdict::Disagree => "Counters DISAGREE",
+        AuditVerdict::Unsettled => "Counters not settled yet",
+        AuditVerdict::Unchecked if task.is_some() => "No cross-check without perf",
+        AuditVerdict::Unchecked => "No cross-check",
+    };
+    let mut sentence = format!("{lead}: {} logged", count(logged));
+    for (misses, source) in [(counter, "perf"), (task, "task accounting")] {
+        if let Some(misses) = misses {
+            sentence += &format!(", {} by {source}", count(misses));
+        }
+    }
+    sentence + "."
+}
+
+/// A warning, if a trace that `began` then cannot be of these logs.
+pub fn doubt_of_trace(analysis: &Analysis, began: Duration) -> Option<String> {
+    let (start, end) = analysis.span?;
+    // A log begins at the multiple of its interval before the recording does.
+    (began + Duration::from_secs(1) < start || end < began)
+        .then(|| "the trace began outside the log's time; is it of this recording?".into())
+}

@@ -1,0 +1,144 @@
+//! The sums of all intervals so far, in a bounded number of series.
+
+use std::collections::BTreeMap;
+
+use super::page::{MetricsPage, PairFigures, RecordingFigures};
+use crate::analysis::{Level, MappedParts, MappedRegions, RegionPart, Sums};
+use crate::types::{CountMethod, Interval, RegionKind, Text};
+
+/// How many pairs of path and tag have series of their own. Half are kept for those that miss.
+const MAX_PAIRS: usize = 500;
+
+/// A pair that has not missed for this long gives way to one that does.
+const IDLE_MILLIS: u64 = 3_600_000;
+
+/// All rows of one pair of path and tag.
+#[derive(Default)]
+struct PairRecord {
+    sums: Sums,
+    /// When it last missed.
+    busy_at: u64,
+    /// With a tag.
+    parts: MappedParts,
+    /// Without a tag: the whole file's latest sample, and the regions that map it.
+    file_level: Option<Level>,
+    file_regions: MappedRegions,
+    /// Of the tag or else of the whole file, while it is mapped.
+    level: Option<Level>,
+}
+
+#[derive(Default)]
+pub(crate) struct SeriesTable {
+    pairs: BTreeMap<(Text, Option<Text>), PairRecord>,
+    tagged_regions: MappedRegions,
+    other: Sums,
+    unplaced: Sums,
+    recording: RecordingFigures,
+}
+
+impl SeriesTable {
+    pub fn add(&mut self, interval: &Interval) {
+        self.add_sums(interval);
+        self.add_levels(interval);
+        self.unplaced.merge(&Sums::of_unplaced(interval));
+        self.recording = RecordingFigures {
+            misses: self.recording.misses + interval.misses(),
+            read_bytes: self.unplaced.read_bytes.unwrap_or(0),
+            lost: self.recording.lost + interval.check.lost,
+            is_estimated: interval.method == CountMethod::Estimated,
+            has_stalls: interval.detail.stalls,
+        };
+    }
+
+    fn add_sums(&mut self, interval: &Interval) {
+        let now = interval.unix_millis;
+        let mut has_pruned = false;
+        for row in &interval.rows {
+            let sums = Sums::of_region(row, interval);
+            let key = (row.path.clone(), row.tag.clone());
+            let is_new = !self.pairs.contains_key(&key);
+            if is_new && row.misses > 0 && self.pairs.len() >= MAX_PAIRS && !has_pruned {
+                self.pairs.retain(|_, pair| now < pair.busy_at + IDLE_MILLIS);
+                has_pruned = true;
+            }
+            let room = if row.misses > 0 { MAX_PAIRS } else { MAX_PAIRS / 2 };
+            if is_new && self.pairs.len() >= room {
+                self.other.merge(&sums);
+                continue;
+            }
+            let pair = self.pairs.entry(key).or_default();
+            pair.sums.merge(&sums);
+            if row.misses > 0 {
+                pair.busy_at = now;
+            }
+            if row.tag.is_some() {
+                pair.parts.add(&RegionPart::of_region(row, interval), &mut self.tagged_regions);
+            }
+        }
+    }
+
+    /// Any row, tagged or not, tells of its whole file and of its region's end.
+    fn add_levels(&mut self, interval: &Interval) {
+        for row in &interval.rows {
+            let part = RegionPart::of_region(row, interval);
+            self.tagged_regions.notice_end(&part);
+            if row.kind != RegionKind::Anon
+                && let Some(file) = self.pairs.get_mut(&(row.path.clone(), None))
+            {
+                Level::keep_latest(&mut file.file_level, Level::of_region_file(row, interval));
+                file.file_regions.add(&part);
+            }
+        }
+        self.tagged_regions.forget_ended();
+        for ((_, tag), pair) in &mut self.pairs {
+            pair.file_regions.forget_ended();
+            pair.level = match tag {
+                Some(_) => pair.parts.level(&self.tagged_regions),
+                None if pair.file_regions.is_empty() => None,
+                None => pair.file_level,
+            };
+        }
+    }
+
+    pub fn page(&self) -> MetricsPage {
+        let own = self.pairs.iter().map(|((path, tag), pair)| PairFigures {
+            path: path.clone(),
+            tag: tag.clone(),
+            sums: pair.sums,
+            level: pair.level,
+        });
+        let rest = [("[other]", self.other), ("[unplaced]", self.unplaced)].map(|(path, sums)| {
+            PairFigures { path: path.as_bytes().into(), tag: None, sums, level: None }
+        });
+        MetricsPage { pairs: own.chain(rest).collect(), recording: self.recording }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::RegionRow;
+
+    fn interval(unix_millis: u64, files: std::ops::Range<u64>) -> Interval {
+        let row = |file: u64| RegionRow {
+            path: file.to_string().as_bytes().into(),
+            misses: 2,
+            ..RegionRow::default()
+        };
+        Interval { unix_millis, rows: files.map(row).collect(), ..Interval::default() }
+    }
+
+    #[test]
+    fn many_files_share_one_series_until_idle_ones_give_way() {
+        let mut table = SeriesTable::default();
+        table.add(&interval(1000, 0..2000));
+        table.add(&interval(2000, 2000..2001));
+        let lines = table.page().pairs;
+        assert_eq!(
+            (lines.len(), lines.iter().map(|line| line.sums.misses).sum()),
+            (MAX_PAIRS + 2, 4002)
+        );
+        table.add(&interval(1000 + IDLE_MILLIS, 3000..3001));
+        assert_eq!((&*table.page().pairs[0].path, table.recording.misses), (&b"3000"[..], 4004));
+    }
+}
