@@ -1,4 +1,4 @@
-//! What `faultmap run` checks first: whether it can record here, and preload the library without harm.
+//! What `faultmap run` checks first: whether it can preload the library without harm.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -17,11 +17,6 @@ const MACHINE: u16 = if cfg!(target_arch = "aarch64") { EM_AARCH64 } else { EM_X
 
 /// The kernel follows this many `#!` lines.
 const MAX_SCRIPTS: usize = 4;
-
-/// Whether this process's seccomp filters let a recorder live.
-pub fn can_record() -> bool {
-    sandbox::survives_recording()
-}
 
 /// Says why the library has to stay out of `program`, if it has to.
 pub fn obstacle(program: &Path) -> Option<&'static str> {

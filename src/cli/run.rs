@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use crate::engine::{Placement, Platform};
 use crate::hosts::launched::{self, Program};
 use nix::unistd::{AccessFlags, eaccess};
 
@@ -51,10 +52,7 @@ fn run(
         say(format_args!("cannot run {:?}: {error}", command[0]));
         Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE }.into())
     };
-    anyhow::ensure!(
-        preloadable::can_record(),
-        "a seccomp filter kills for system calls that faultmap needs; start it outside the sandbox"
-    );
+    let platform = Platform::check(Placement::OwnProcess)?;
     let config = flags.config()?;
     // Before the log is created, so that a typing error does not cost an earlier one.
     let path = match find_program(&command[0]) {
@@ -63,7 +61,7 @@ fn run(
     };
     let library = (!flags.no_preload).then(|| library_for(&path)).flatten();
     let program = Program { path: &path, arguments: command, library: library.as_deref() };
-    let outcome = launched::run(&config, &program, started)?;
+    let outcome = launched::run(platform, &config, &program, started)?;
     match (outcome.wait_status, outcome.written) {
         (Err(error), _) => cannot_start(error),
         (Ok(status), written) => {

@@ -1,100 +1,133 @@
-//! The end of an interval: its audit, its samples and its rows.
+//! Closing an interval: its counters, its samples, its rows and its check, in that order.
+//!
+//! Each step takes what the one before it gives. An [`EndedInterval`] borrows the model, so no event
+//! can be applied while samples are awaited, and only it gives the rows that the ledger needs.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use super::engine::{BUSY_SLEEP, Engine, SAMPLE_WAIT};
-use crate::model::{Closing, Counters};
+use super::engine::{BUSY_SLEEP, SAMPLE_WAIT};
+use super::notes::PendingNotes;
+use super::observers::Observers;
+use super::sampling::Sampling;
+use super::schedule::Schedule;
+use crate::model::{Counters, EndedInterval, IntervalRows, Ledger, Model};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
-use crate::types::{Interval, Nanos, SECOND};
+use crate::types::{CheckRow, Detail, Interval, Nanos};
 
-impl Engine {
-    pub fn close(&mut self, is_last: bool) -> (Interval, Option<Counters>) {
-        // After a stop or a long stall, what can be read now says nothing of the intervals between.
-        let is_overdue =
-            !is_last && self.schedule.ends_at + self.schedule.step() <= self.intake.complete_until;
-        let mut counters = (!is_overdue).then(|| self.audit());
-        if let Some(counters) = counters.as_mut().filter(|_| is_last) {
-            self.apply_before(Nanos::MAX);
-            counters.samples_ahead = 0;
-        }
-        let mut closing = self.model.begin_close();
-        if !is_overdue || closing.is_last_chance() {
-            self.sample(&mut closing, is_last);
-        }
-        let has_perf = self.intake.perf.is_some();
-        if let Some(counters) = &counters {
-            let growth = self.intake.census.tasks.take_growth();
-            self.model.cut_short(self.intake.census.tasks.take_cut_short());
-            if !has_perf {
-                self.model.estimate(&closing, &growth, self.ledger.unaccounted(counters));
-            }
-        }
-        let (rows, released) = self.model.finish_close(closing, clock::now());
-        self.sampling.release(released);
-        self.ledger.place(rows.iter().map(|row| row.misses).sum());
+/// The engine's parts, for as long as it takes to close one interval.
+pub(super) struct IntervalCloser<'a> {
+    pub observers: &'a mut Observers,
+    pub sampling: &'a mut Sampling,
+    pub ledger: &'a mut Ledger,
+    pub notes: &'a mut PendingNotes,
+    pub schedule: &'a Schedule,
+    pub detail: Detail,
+    /// The recording ends with it.
+    pub is_last: bool,
+}
 
-        let mut unplaced = counters.map_or(0, |counters| self.ledger.unaccounted(&counters));
-        if unplaced > 0 && has_perf && !is_last {
-            // The kernel counts a fault just before it writes the sample. A second look rules that out.
-            let again = self.audit();
-            unplaced = unplaced.min(self.ledger.unaccounted(&again));
+impl IntervalCloser<'_> {
+    pub fn close(mut self, model: &mut Model) -> Interval {
+        let counters = self.read_counters(model);
+        let mut ended = model.end_interval();
+        if counters.is_some() || ended.has_ended_file_region() {
+            self.sample(&mut ended);
         }
-        let check = self.ledger.check(counters.as_ref(), unplaced, self.lost());
-        let (escaped, has_unfollowed) = self.intake.census.tasks.take_escapes();
-        escaped.into_iter().for_each(|pid| self.notes.escaped(pid));
-        let is_in_doubt = self.model.take_doubt(self.schedule.ends_at) || has_unfollowed;
-        let method = self.method(is_in_doubt || check.lost > 0);
-        self.tidy();
-        let (pid, process) = (self.intake.census.first, self.first_name.clone());
-        let interval = Interval {
-            unix_millis: self.schedule.unix_millis,
-            pid,
-            process,
-            method,
-            rows,
-            check,
-            unplaced: self.model.take_unplaced(),
-            detail: self.detail,
-            notes: self.notes.take(),
-        };
-        (interval, counters)
+        let rows = self.make_rows(ended, counters.as_ref());
+        let check = self.check(&rows, counters, model);
+        self.assemble(rows, check)
+    }
+
+    /// `None` after a stop or a long stall: what can be read now says nothing of the intervals between.
+    fn read_counters(&mut self, model: &mut Model) -> Option<Counters> {
+        if self.is_last {
+            let counters = self.observers.read_counters(model);
+            self.observers.apply_before(Nanos::MAX, model);
+            return Some(Counters { samples_ahead: 0, ..counters });
+        }
+        let next_ends_at = self.schedule.ends_at() + self.schedule.step();
+        let is_overdue = next_ends_at <= self.observers.complete_until();
+        (!is_overdue).then(|| self.observers.read_counters(model))
     }
 
     /// Has residency sampled, and keeps the rings drained meanwhile.
-    fn sample(&mut self, closing: &mut Closing, is_last: bool) {
-        let wait = match (is_last, closing.is_last_chance()) {
-            (true, _) => 3 * LAST_ROUND_CREDIT,
+    fn sample(&mut self, ended: &mut EndedInterval) {
+        let deadline = if self.is_last {
+            clock::now() + 3 * LAST_ROUND_CREDIT
+        } else if ended.has_ended_file_region() {
             // The wait holds up the next interval, so one that is far behind does not wait at all.
-            (false, true) => (self.schedule.ends_at + SAMPLE_WAIT).saturating_sub(clock::now()),
-            (false, false) => SAMPLE_WAIT.min(self.schedule.step() / 2),
+            self.schedule.ends_at() + SAMPLE_WAIT
+        } else {
+            clock::now() + SAMPLE_WAIT.min(self.schedule.step() / 2)
         };
-        let deadline = clock::now() + wait;
         let mut has_asked = false;
         loop {
-            if !has_asked && !self.sampling.is_in_round {
-                self.sampling.begin_round(&mut self.model, closing, is_last);
+            if !has_asked && !self.sampling.is_in_round() {
+                self.sampling.begin_round(
+                    ended.file_targets(),
+                    ended.memory_targets(),
+                    self.is_last,
+                );
                 has_asked = true;
             }
             let now = clock::now();
-            if !self.sampling.is_in_round || now >= deadline {
+            if !self.sampling.is_in_round() || now >= deadline {
                 return;
             }
-            self.intake.wait((deadline - now).min(BUSY_SLEEP), &[]);
-            self.take_in(has_asked.then_some(closing));
+            self.observers.wait((deadline - now).min(BUSY_SLEEP), &[]);
+            let take_file = |key, sample| ended.take_file_sample(key, sample);
+            let memory = self.sampling.collect(self.observers, self.notes, take_file);
+            // Before that, they are the late answers for an earlier interval.
+            if has_asked {
+                ended.take_memory_samples(memory);
+            }
+            self.observers.drain();
         }
     }
 
-    fn tidy(&mut self) {
-        let now = clock::now();
-        if now >= self.probes_reset_at + SECOND * 9 / 10 {
-            self.probes_reset_at = now;
-            self.intake.shrink();
-            self.intake
-                .door()
-                .iter()
-                .flat_map(|door| &door.header().probed)
-                .for_each(|hash| hash.store(0, Relaxed));
+    fn make_rows(&mut self, mut ended: EndedInterval, counters: Option<&Counters>) -> IntervalRows {
+        if let Some(counters) = counters {
+            let growth = self.observers.tree_mut().take_growth();
+            ended.estimate(&growth, self.ledger.unaccounted(counters));
+        }
+        let (rows, unused_files) = ended.into_rows(self.schedule.ends_at(), clock::now());
+        self.sampling.release(unused_files);
+        rows
+    }
+
+    fn check(
+        &mut self,
+        rows: &IntervalRows,
+        counters: Option<Counters>,
+        model: &mut Model,
+    ) -> CheckRow {
+        let mut entry = self.ledger.enter(rows, counters);
+        if entry.has_unplaced() && self.observers.rules().reports_misses && !self.is_last {
+            // The kernel counts a fault just before it writes the sample. A second reading rules that out.
+            entry.confirm(&self.observers.read_counters(model));
+        }
+        entry.into_check_row(self.observers.lost() + model.refused_tags())
+    }
+
+    fn assemble(self, rows: IntervalRows, check: CheckRow) -> Interval {
+        let (unfollowed, any_ran_unfollowed) = self.observers.tree_mut().take_unfollowed();
+        for pid in unfollowed {
+            self.notes.unfollowed(pid);
+        }
+        if let Some(sweeps) = self.observers.sweeps() {
+            self.notes.warn_all(sweeps.take_warnings());
+        }
+        self.observers.tidy();
+        let is_in_doubt = rows.is_in_doubt || any_ran_unfollowed || check.lost > 0;
+        Interval {
+            unix_millis: self.schedule.unix_millis(),
+            pid: self.observers.tree().first(),
+            process: self.observers.first_name().clone(),
+            method: self.observers.rules().method(is_in_doubt),
+            rows: rows.regions,
+            check,
+            unplaced: rows.unplaced,
+            detail: self.detail,
+            notes: self.notes.take(),
         }
     }
 }

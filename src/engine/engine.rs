@@ -2,168 +2,331 @@
 
 use std::os::fd::BorrowedFd;
 
-use super::intake::Intake;
-use super::notes::Notes;
-use super::outputs::Outputs;
+use super::close::IntervalCloser;
+use super::failure::{RecordingFailure, catch_panic};
+use super::notes::{self, PendingNotes};
+use super::observers::Observers;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
-use crate::model::{Closing, Counters, Ledger, Model};
+use crate::analysis::RunningSums;
+use crate::model::{Ledger, Model};
+use crate::observe::hook_server::HookServer;
+use crate::observe::registry;
+use crate::output::outputs::Outputs;
 use crate::sys::clock;
-use crate::types::{CountMethod, Detail, EventKind, MILLISECOND, Nanos, Note, SECOND, Text};
+use crate::types::{
+    CheckRow, Detail, Event, EventKind, Interval, MILLISECOND, Nanos, Note, NoteKey, SECOND,
+    WarningCause,
+};
 
-/// The sleeps of a recording that has long been quiet, that is idle, and that is busy. Rings and the
-/// shim's bell end one early.
+/// The sleeps of a recording that has long been quiet, that is idle, and that is busy. A ring that
+/// is filling ends one early.
 const QUIET_SLEEP: Nanos = SECOND;
 const IDLE_SLEEP: Nanos = 250 * MILLISECOND;
-pub(crate) const BUSY_SLEEP: Nanos = 5 * MILLISECOND;
+pub(super) const BUSY_SLEEP: Nanos = 5 * MILLISECOND;
 
 /// How long an interval waits for its samples.
-pub(crate) const SAMPLE_WAIT: Nanos = 200 * MILLISECOND;
+pub(super) const SAMPLE_WAIT: Nanos = 200 * MILLISECOND;
 
-/// A host calls [`Engine::step`] until it sees a reason to call [`Engine::finish`].
+/// A recording under way. Its host calls [`Engine::run`], and within that [`Engine::step`] until it
+/// sees a reason to end.
 pub(crate) struct Engine {
-    pub intake: Intake,
-    pub model: Model,
-    pub ledger: Ledger,
-    pub sampling: Sampling,
-    pub outputs: Outputs,
-    /// How many threads the recording has.
-    pub thread_count: usize,
-    pub detail: Detail,
-    pub notes: Notes,
-    pub schedule: Schedule,
-    pub first_name: Text,
-    pub probes_reset_at: Nanos,
+    observers: Observers,
+    sampling: Sampling,
+    model: Model,
+    ledger: Ledger,
+    notes: PendingNotes,
+    schedule: Schedule,
+    detail: Detail,
+    outputs: Outputs,
+}
+
+/// All that is left to write when a recording ends.
+struct LastInterval {
+    interval: Interval,
+    /// What the program is to print as it exits, if nothing has failed.
+    warning: Option<String>,
+    failure: Option<RecordingFailure>,
 }
 
 impl Engine {
+    /// Returns once the files that are mapped already have been sampled, so before the program goes
+    /// on to use them.
+    pub(super) fn start(
+        observers: Observers,
+        sampling: Sampling,
+        model: Model,
+        notes: PendingNotes,
+        schedule: Schedule,
+        detail: Detail,
+        outputs: Outputs,
+    ) -> Result<Self, RecordingFailure> {
+        let ledger = Ledger::default();
+        let mut engine =
+            Self { observers, sampling, model, ledger, notes, schedule, detail, outputs };
+        let sampled = catch_panic(|| {
+            engine.sampling.begin_round(engine.model.take_wanted_files(), Vec::new(), false);
+            engine.wait_while(|engine| engine.sampling.is_in_round());
+        });
+        if let Err(panic) = sampled {
+            let last = engine.last_interval_after_panic(panic);
+            return Err(engine.finish(last).expect_err("a panic is a failure"));
+        }
+        Ok(engine)
+    }
+
+    /// Records for as long as `follow` runs, and completes the outputs. `follow` returns the value of
+    /// the note `end=`. Even after a panic, the log says what happened and the program is released.
+    pub fn run(
+        mut self,
+        follow: impl FnOnce(&mut Self) -> &'static str,
+    ) -> Result<Option<RunningSums>, RecordingFailure> {
+        let last = catch_panic(|| {
+            let reason = follow(&mut self);
+            self.last_interval(reason)
+        });
+        let last = last.unwrap_or_else(|panic| self.last_interval_after_panic(panic));
+        self.finish(last)
+    }
+
     /// Sleeps until there is work or one of `others` is readable, and does the work.
     pub fn step(&mut self, others: &[BorrowedFd]) {
-        let glance_at = self.model.glance(clock::now()).unwrap_or(Nanos::MAX);
-        let scan_at = self.sampling.ask(&mut self.model).unwrap_or(Nanos::MAX).min(glance_at);
-        let sweep_at = self
-            .intake
-            .touching
-            .as_mut()
-            .and_then(|touching| touching.ask(&self.model, &self.schedule));
-        let scan_at = scan_at.min(sweep_at.unwrap_or(Nanos::MAX));
+        let resample_at = self.model.want_loading_files(clock::now());
+        let scan_at = self.sampling.ask(&mut self.model);
+        let sweeps = self.observers.sweeps();
+        let sweep_at = sweeps.and_then(|sweeps| sweeps.ask(&self.model, &self.schedule));
+        let due_times = [resample_at, scan_at, sweep_at].into_iter().flatten();
+        let due_at = due_times.fold(self.schedule.ends_at(), Nanos::min);
+
         let now = clock::now();
-        // Programs map most files as they start, and one without the shim rings no bell.
-        let age = now - self.schedule.began;
-        let sleep = if self.intake.is_shim_busy {
+        let age = now - self.schedule.began();
+        let sleep = if self.observers.is_busy() {
             BUSY_SLEEP
-        } else if self.intake.perf.is_some() && now > self.intake.last_news + QUIET_SLEEP {
+        } else if self.observers.is_quiet(now) {
             QUIET_SLEEP
         } else {
+            // Programs map most files as they start, and one without the hooks wakes nobody.
             (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
         };
-        self.intake.wait(sleep.min(self.schedule.ends_at.min(scan_at).saturating_sub(now)), others);
-        if self.intake.perf.is_none() && age < SECOND {
-            self.audit();
+        self.observers.wait(sleep.min(due_at.saturating_sub(now)), others);
+        if age < self.observers.rules().poll_for {
+            self.observers.read_counters(&mut self.model);
         }
         self.catch_up();
     }
 
     /// Takes in all that has happened, and closes the intervals that have ended.
-    pub fn catch_up(&mut self) {
-        self.take_in(None);
-        let until = self.intake.complete_until;
-        while self.schedule.ends_at <= until {
-            self.apply_before(self.schedule.ends_at);
-            let (interval, _) = self.close(false);
+    fn catch_up(&mut self) {
+        let take_file = |key, sample| self.model.take_file_sample(key, sample);
+        self.sampling.collect(&mut self.observers, &mut self.notes, take_file);
+        self.observers.drain();
+        let until = self.observers.complete_until();
+        loop {
+            self.observers.apply_before(self.schedule.ends_at(), &mut self.model);
+            self.feed_trace();
+            if self.schedule.ends_at() > until {
+                return;
+            }
+            let interval = self.close_interval(false);
             self.outputs.send(interval);
             self.schedule.advance();
         }
-        self.apply_before(self.schedule.ends_at);
     }
 
-    pub fn take_in(&mut self, closing: Option<&mut Closing>) {
-        self.sampling.collect(&mut self.model, &mut self.intake, &mut self.notes, closing);
-        self.intake.drain();
-        let warnings =
-            self.intake.touching.iter_mut().flat_map(|touching| touching.warnings.drain(..));
-        warnings.for_each(|text| self.notes.add(Note::warning(text)));
+    fn close_interval(&mut self, is_last: bool) -> Interval {
+        let Self { observers, sampling, model, ledger, notes, schedule, detail, .. } = self;
+        IntervalCloser { observers, sampling, ledger, notes, schedule, detail: *detail, is_last }
+            .close(model)
     }
 
-    pub fn apply_before(&mut self, time: Nanos) {
-        while let Some(event) = self.intake.next_before(time) {
-            if let (EventKind::Named(name), true) =
-                (&event.kind, event.pid == self.intake.census.first)
-            {
-                self.first_name = name.clone();
-            }
-            self.model.apply(event);
-        }
-        self.model.applied_until = time.min(self.intake.complete_until);
-        self.feed_trace();
-    }
-
-    pub fn feed_trace(&mut self) {
-        if let Some(tracer) = &mut self.outputs.tracer {
-            tracer.send(self.model.take_traced(), self.intake.lost());
+    fn feed_trace(&mut self) {
+        if let Some(events) = self.model.take_traced() {
+            self.outputs.send_to_trace(events, self.observers.lost());
         }
     }
 
-    pub fn audit(&mut self) -> Counters {
-        let (counters, running) = self.intake.audit();
-        for (pid, stat) in running {
-            self.model.measured(pid, &stat.name, stat.mapped_bytes);
-            if pid == self.intake.census.first && self.intake.perf.is_none() {
-                self.first_name = stat.name;
-            }
-        }
-        counters
-    }
-
-    pub fn lost(&self) -> u64 {
-        self.intake.lost() + self.model.refused_tags
-    }
-
-    pub fn method(&self, is_in_doubt: bool) -> CountMethod {
-        match self.intake.perf {
-            None => CountMethod::Estimated,
-            Some(_) if is_in_doubt => CountMethod::LowerBound,
-            Some(_) => CountMethod::Exact,
-        }
-    }
-
-    /// Samples the files that are mapped already, before the program goes on to use them.
-    pub fn take_baselines(&mut self) {
-        self.sampling.begin_baselines(&mut self.model);
-        self.wait_while(|engine| engine.sampling.is_in_round);
-    }
-
-    /// Brings the first process's mappings up to date.
-    pub fn rescan(&mut self) {
-        self.wait_while(|engine| engine.sampling.is_scanning());
-        self.model.want_scan(self.intake.census.first);
-        self.sampling.scan_now(&mut self.model);
-        self.wait_while(|engine| engine.sampling.is_scanning());
-        self.catch_up();
-    }
-
-    /// Waits a short while for the sampler, and keeps the rings drained meanwhile.
-    pub fn wait_while(&mut self, is_busy: impl Fn(&mut Self) -> bool) {
+    /// Waits a short while for the recorder's other threads, and keeps the rings drained meanwhile.
+    fn wait_while(&mut self, is_busy: impl Fn(&mut Self) -> bool) {
         let deadline = clock::now() + SAMPLE_WAIT / 2;
         while is_busy(self) && clock::now() < deadline {
-            self.intake.wait(MILLISECOND, &[]);
+            self.observers.wait(MILLISECOND, &[]);
             self.catch_up();
         }
+    }
+
+    /// Gives misses at unknown addresses a last chance of being placed.
+    fn wait_for_scans(&mut self) {
+        self.wait_while(|engine| {
+            engine.model.has_waiting_faults()
+                && (engine.sampling.ask(&mut engine.model).is_some()
+                    || engine.sampling.is_scanning())
+        });
+    }
+
+    fn sweep_once_more(&mut self) {
+        let is_sweeping =
+            |engine: &mut Self| engine.observers.sweeps().is_some_and(|s| s.is_sweeping());
+        self.wait_while(is_sweeping);
+        if let Some(sweeps) = self.observers.sweeps() {
+            sweeps.sweep(&self.model);
+        }
+        self.wait_while(is_sweeping);
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.notes.warn_all([text]);
+    }
+
+    pub fn hook_server(&self) -> Option<&HookServer> {
+        self.observers.hook_server()
+    }
+
+    /// Where the rules of `--advise` were not followed, if anywhere.
+    pub fn advice_shortfall(&self) -> Option<String> {
+        self.hook_server()?.header().advice.shortfall()
+    }
+
+    /// How long after a fork the child may still be unknown.
+    pub fn fork_delay(&self) -> Nanos {
+        self.observers.rules().fork_delay
+    }
+
+    /// Whether the first process is in its exit handler.
+    pub fn first_is_exiting(&self) -> bool {
+        self.observers.tree().first_is_exiting()
+    }
+
+    /// For when a process has just ended: until its parent reaps it, its last totals can be read.
+    pub fn read_processes(&mut self) {
+        self.observers.tree_mut().read();
+    }
+
+    /// Takes what only its parent learns of the first process's end.
+    pub fn first_has_ended(&mut self, wait_status: i32, read_bytes: u64) {
+        self.observers.tree_mut().read_ended_first(read_bytes);
+        self.catch_up();
+        self.observers.tree_mut().set_wait_status(wait_status);
     }
 
     /// Whether any recorded process but the first still runs.
     pub fn others_run(&mut self) -> bool {
         loop {
-            let births = self.intake.census.tasks.births();
-            self.intake.discover();
-            if self.intake.census.others_running().next().is_some() {
+            let births = self.observers.tree().tasks().births();
+            self.observers.discover();
+            if self.observers.tree().others_running().next().is_some() {
                 return true;
             }
             // One of them may have forked and died since the rings were last read.
             self.catch_up();
-            if self.intake.census.tasks.births() == births {
+            if self.observers.tree().tasks().births() == births {
                 return false;
             }
         }
+    }
+
+    /// Takes the tags that have ended with their mapping out of this process's registry.
+    pub fn forget_unmapped_tags(&mut self) {
+        let (first, newest_id) = (self.observers.tree().first(), self.observers.newest_tag());
+        self.wait_while(|engine| engine.sampling.is_scanning());
+        self.model.want_scan(first);
+        self.sampling.scan_now(&mut self.model);
+        self.wait_while(|engine| engine.sampling.is_scanning());
+        self.catch_up();
+        if self.observers.lost() == 0 {
+            registry::forget_unmapped(newest_id, |id| self.model.has_tag(first, id));
+        }
+    }
+
+    /// The summary as it would be if the interval ended now, but without samples.
+    pub fn snapshot(&mut self) -> Option<RunningSums> {
+        let counted = self.observers.read_counters(&mut self.model).misses;
+        self.catch_up();
+        self.wait_for_scans();
+        let (mut summary, rows) = (self.outputs.summary()?.clone(), self.model.rows_so_far());
+        let placed = self.ledger.total() + rows.iter().map(|row| row.misses).sum::<u64>();
+        let check = CheckRow {
+            misses: counted.saturating_sub(placed),
+            lost: self.observers.lost() + self.model.refused_tags() - self.ledger.lost(),
+            ..CheckRow::default()
+        };
+        let is_in_doubt = check.lost > 0 || self.model.is_in_doubt_so_far();
+        summary.add(&Interval {
+            method: self.observers.rules().method(is_in_doubt),
+            rows,
+            check,
+            notes: self.notes.waiting().into(),
+            detail: self.detail,
+            ..Interval::default()
+        });
+        Some(summary)
+    }
+
+    fn last_interval(&mut self, reason: &str) -> LastInterval {
+        self.observers.stop_counting();
+        self.catch_up();
+        self.wait_for_scans();
+        self.sweep_once_more();
+        if self.first_is_exiting() {
+            let pid = self.observers.tree().first();
+            self.observers.push(Event { time: clock::now(), pid, kind: EventKind::Gone });
+        }
+        let mut interval = self.close_interval(true);
+        self.feed_trace();
+        let trace_failure = self.outputs.finish_trace(&mut interval.notes).err();
+
+        let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
+        interval.notes.extend(unmatched.iter().map(Note::warning));
+        let shortfall = self.advice_shortfall();
+        if let Some(shortfall) = &shortfall {
+            if self.hook_server().is_some_and(|server| server.header().advice.has_unmatched_rule())
+            {
+                interval.notes.push(WarningCause::UnmatchedAdvice.note());
+            }
+            interval.notes.push(Note::warning(shortfall));
+        }
+        let warnings: Vec<_> = unmatched.into_iter().chain(shortfall).collect();
+        interval.notes.extend(notes::refused_tags(self.model.refused_tags()));
+        let tree = self.observers.tree();
+        let is_exact = tree.tasks().is_complete() && self.ledger.matches_task_accounting();
+        interval.notes.extend(notes::closing(tree, is_exact, reason));
+        LastInterval {
+            interval,
+            warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
+            failure: trace_failure.map(RecordingFailure::NotWritten),
+        }
+    }
+
+    /// The model cannot be trusted, so there are no rows. Nor is there a note `end`, whose absence
+    /// is how every reader knows an unfinished log.
+    fn last_interval_after_panic(&mut self, panic: String) -> LastInterval {
+        let mut notes = self.notes.take();
+        let _ = self.outputs.finish_trace(&mut notes);
+        notes.extend([Note::warning(&panic), Note::new(NoteKey::Total, "partial")]);
+        let interval = Interval {
+            unix_millis: self.schedule.unix_millis(),
+            pid: self.observers.tree().first(),
+            process: self.observers.first_name().clone(),
+            method: self.observers.rules().method(true),
+            detail: self.detail,
+            notes,
+            ..Interval::default()
+        };
+        LastInterval { interval, warning: None, failure: Some(RecordingFailure::Panicked(panic)) }
+    }
+
+    fn finish(self, last: LastInterval) -> Result<Option<RunningSums>, RecordingFailure> {
+        let outcome = match (self.outputs.finish(last.interval), last.failure) {
+            (Ok(summary), None) => Ok(summary),
+            (Ok(_), Some(failure)) | (_, Some(failure @ RecordingFailure::Panicked(_))) => {
+                Err(failure)
+            }
+            (Err(why), _) => Err(RecordingFailure::NotWritten(why)),
+        };
+        // Before the perf events are closed, which takes the kernel a while.
+        if let Some(server) = self.observers.hook_server() {
+            let failure = outcome.as_ref().err().map(RecordingFailure::text);
+            server.dismiss(failure.or(last.warning.as_deref()));
+        }
+        outcome
     }
 }

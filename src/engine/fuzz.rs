@@ -1,12 +1,12 @@
-//! Garbage in the shared memory, through the ring's reader, the census and the model.
+//! Garbage in the shared memory, through the ring's reader, the process tree and the model.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::census::Census;
-use crate::model::Model;
+use super::process_tree::ProcessTree;
+use crate::model::{Model, ModelOptions};
 use crate::observe::hook_reader::HookReader;
 use crate::observe::procfs::Procfs;
 use crate::protocol::ring::{Cursor, Slot, push};
@@ -61,33 +61,34 @@ fn record_garbage(seed: u64) -> (usize, usize) {
     let rng = &mut TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
     let (pid, cursor) = (std::process::id(), Cursor::default());
     let slots: Vec<_> = std::iter::repeat_with(Slot::default).take(512).collect();
-    let mut census = Census::new(Procfs::new().unwrap(), pid, None);
-    census.adopt_all().unwrap();
-    let mut shim = HookReader::new(PAGE, seed.is_multiple_of(2), 0);
-    let mut model = Model::new(PAGE, false);
+    let mut tree = ProcessTree::new(Procfs::new().unwrap(), pid, None);
+    tree.adopt_all().unwrap();
+    let mut reader = HookReader::new(PAGE, seed.is_multiple_of(2), 0);
+    let mut model = Model::new(ModelOptions { page_size: PAGE, ..ModelOptions::default() });
     let (mut admitted, mut rows) = (0, 0);
     for round in 1..=8 {
         let now = round * SECOND;
         scribble(rng, &cursor, &slots);
         let mut events = Vec::new();
-        shim.drain(&cursor, &slots, || now, |event, space| events.push((event, Some(space))));
+        reader.drain(&cursor, &slots, || now, |event, space| events.push((event, Some(space))));
         events.extend(true_events(rng).map(|kind| (Event { time: now - 1, pid, kind }, None)));
         events.sort_by_key(|(event, _)| event.time);
-        census.begin_round();
+        tree.begin_round();
         for (mut event, namespace) in events {
             assert!(event.time <= now, "seed {seed}: {event:?} would wait for ever");
-            if census.admit(&mut event, namespace) {
+            if tree.admit(&mut event, namespace) {
                 admitted += 1;
                 model.apply(event);
             }
         }
-        let (_, reaped) = census.read();
-        census.bury(&reaped);
-        assert!(!census.tasks.contains(1) || pid == 1, "seed {seed}: a stranger is recorded");
-        census.tasks.take_growth();
+        let (_, reaped) = tree.read();
+        tree.remove_reaped(&reaped);
+        assert!(!tree.tasks().contains(1) || pid == 1, "seed {seed}: an outsider is recorded");
+        tree.take_growth();
 
-        let closing = model.begin_close();
-        for target in [model.take_wanted_files(), model.file_targets(&closing)].concat() {
+        let wanted = model.take_wanted_files();
+        let mut ended = model.end_interval();
+        for target in [wanted, ended.file_targets()].concat() {
             let (pages, resident) = (target.pages, (0..4).collect());
             let sample = Residency {
                 pages,
@@ -98,9 +99,9 @@ fn record_garbage(seed: u64) -> (usize, usize) {
                 readahead_bytes: 0,
                 time: now,
             };
-            model.sampled(target.key, Ok(sample));
+            ended.take_file_sample(target.key, Ok(sample));
         }
-        let (written, _) = model.finish_close(closing, now);
+        let written = ended.into_rows(now, now).0.regions;
         assert!(written.iter().map(|row| row.misses).sum::<u64>() <= 1, "seed {seed}: made up");
         rows += written.len();
     }

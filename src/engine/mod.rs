@@ -1,21 +1,24 @@
 //! The loop: drain, order, apply, close an interval.
 
 mod adopt;
-mod census;
 mod close;
 mod config;
+mod counting;
 #[expect(clippy::module_inception)]
 mod engine;
-mod finish;
+mod failure;
 #[cfg(test)]
 mod fuzz;
-mod intake;
-pub(crate) mod notes;
-mod outputs;
+mod notes;
+mod observers;
+mod platform;
+mod process_tree;
 mod sampling;
 mod schedule;
-pub(crate) mod start;
-mod touching;
+mod start;
+mod sweeps;
+#[cfg(test)]
+mod tests;
 
 pub use config::Faults;
 pub(crate) use config::{
@@ -23,6 +26,9 @@ pub(crate) use config::{
     parse_rotate,
 };
 pub(crate) use engine::Engine;
+pub(crate) use failure::RecordingFailure;
+pub(crate) use platform::{Placement, Platform};
+pub(crate) use start::{HostOptions, OpenedRecording, StartedRecording};
 
 pub(crate) use crate::protocol::rules::Rules;
 pub(crate) use crate::types::Error;

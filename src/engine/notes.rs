@@ -1,33 +1,35 @@
-//! The notes that wait for the interval's end.
+//! The log's notes: those that open and close it, and those that wait for the interval's end.
 
-use nix::errno::Errno;
-
+use super::counting::Counting;
+use super::process_tree::ProcessTree;
+use super::schedule::Schedule;
 use crate::log::format::VERSION;
 use crate::log::render::seconds;
-use crate::observe::denial::Denial;
-use crate::observe::perf::Perf;
+use crate::log::shell::command_line;
+use crate::model::MAX_TAGS;
+use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
-use crate::types::{Detail, Note, NoteKey, Pid, Text, Unseen, WarningCause};
+use crate::types::{Note, NoteKey, Pid, Text, Unseen, WarningCause};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
 
-/// How many processes are named as out of perf's sight.
-const MAX_ESCAPED: u32 = 20;
+/// How many processes are named as not followed by perf.
+const MAX_UNFOLLOWED: u32 = 20;
 
 #[derive(Default)]
-pub(crate) struct Notes {
+pub(super) struct PendingNotes {
     waiting: Vec<Note>,
     unseen: u32,
-    escaped: u32,
+    unfollowed: u32,
 }
 
-impl Notes {
+impl PendingNotes {
     /// Begins with the notes that describe the recording.
     pub fn opening(
         command: Note,
-        step_millis: u64,
-        perf: Option<&Perf>,
+        schedule: &Schedule,
+        counting: &Counting,
         misses_before: u64,
     ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
@@ -35,16 +37,13 @@ impl Notes {
             Note::new(NoteKey::Format, VERSION),
             Note::new(NoteKey::Version, env!("CARGO_PKG_VERSION")),
             command,
-            Note::new(NoteKey::Interval, seconds(step_millis, step_millis)),
+            Note::new(NoteKey::Interval, seconds(schedule.step_millis(), schedule.step_millis())),
             Note::new(NoteKey::Host, host.trim_end()),
             Note::new(NoteKey::PageSize, page_size()),
-            Note::new(
-                NoteKey::Perf,
-                perf.map_or("off", |perf| if perf.sees_kernel() { "all" } else { "user" }),
-            ),
+            Note::new(NoteKey::Perf, counting.perf_note),
             Note::new(NoteKey::MissesBefore, misses_before),
         ];
-        let detail = perf.map(|perf| perf.detail).unwrap_or_default();
+        let detail = counting.detail;
         waiting.extend(detail.stalls.then(|| Note::new(NoteKey::Stalls, "on")));
         waiting.extend(detail.minor_faults.then(|| Note::new(NoteKey::Faults, "all")));
         Self { waiting, ..Self::default() }
@@ -54,8 +53,12 @@ impl Notes {
         &self.waiting
     }
 
-    pub fn add(&mut self, note: Note) {
-        self.waiting.push(note);
+    pub fn add_all(&mut self, notes: impl IntoIterator<Item = Note>) {
+        self.waiting.extend(notes);
+    }
+
+    pub fn warn_all(&mut self, texts: impl IntoIterator<Item = impl ToString>) {
+        self.add_all(texts.into_iter().map(Note::warning));
     }
 
     pub fn unseen(&mut self, path: &[u8], why: Unseen) {
@@ -69,21 +72,21 @@ impl Notes {
             }
         };
         if self.unseen <= MAX_UNSEEN {
-            self.add(WarningCause::NoResidency.note());
-            self.add(Note {
+            self.waiting.push(WarningCause::NoResidency.note());
+            self.waiting.push(Note {
                 key: NoteKey::Warning,
                 value: [b"no residency for ", path, b": ", why.as_bytes()].concat(),
             });
         } else if self.unseen == MAX_UNSEEN + 1 {
-            self.add(WarningCause::NoResidency.note());
-            self.add(Note::warning("more files have no residency, and are not named"));
+            self.waiting.push(WarningCause::NoResidency.note());
+            self.waiting.push(Note::warning("more files have no residency, and are not named"));
         }
     }
 
-    pub fn escaped(&mut self, pid: Pid) {
-        if self.escaped < MAX_ESCAPED {
-            self.escaped += 1;
-            self.add(Note::warning(format!(
+    pub fn unfollowed(&mut self, pid: Pid) {
+        if self.unfollowed < MAX_UNFOLLOWED {
+            self.unfollowed += 1;
+            self.waiting.push(Note::warning(format!(
                 "process {pid} ran a setuid or unreadable program, which perf may not follow, so its misses are unplaced"
             )));
         }
@@ -94,13 +97,20 @@ impl Notes {
     }
 }
 
-/// A command line as a shell would take it.
-pub(crate) fn command<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Note {
-    Note { key: NoteKey::Command, value: crate::log::shell::command_line(arguments) }
+/// The command line as a shell would take it: the one given, or else the process's own.
+pub(super) fn command(procfs: Procfs, pid: Pid, given: Option<&[Vec<u8>]>) -> Note {
+    let value = match given {
+        Some(arguments) => command_line(arguments.iter().map(Vec::as_slice)),
+        None => {
+            let line = procfs.read(pid, "cmdline").unwrap_or_default();
+            command_line(line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0))
+        }
+    };
+    Note { key: NoteKey::Command, value }
 }
 
 /// The warning about labels that named no part of any mapping, if there are any.
-pub(crate) fn unmatched_labels(labels: &[Text]) -> Option<String> {
+pub(super) fn unmatched_labels(labels: &[Text]) -> Option<String> {
     const NAMED: usize = 10;
     let names: Vec<_> = labels
         .iter()
@@ -116,33 +126,25 @@ pub(crate) fn unmatched_labels(labels: &[Text]) -> Option<String> {
         .then(|| format!("labels that matched no mapping: {}{more}", names.join(", ")))
 }
 
-pub(crate) fn explain_denial(error: Errno) -> String {
-    let Denial { cause, .. } = Denial::of(error);
-    format!(
-        "{cause}, so totals are exact but misses per file are estimated; \
-         `faultmap doctor` prints the fix"
-    )
+pub(super) fn refused_tags(count: u64) -> Option<Note> {
+    let text = || format!("{count} tags were lost: a process can have {MAX_TAGS} at once");
+    (count > 0).then(|| Note::warning(text()))
 }
 
-/// Names what was asked for and cannot be recorded. `got` is `None` without perf.
-pub(crate) fn explain_missing(wanted: Detail, got: Option<Detail>) -> Option<String> {
-    let why = if got.is_some() {
-        "this user's memory for perf is spent (raise `ulimit -l`)"
-    } else {
-        "there is no perf"
-    };
-    let parts = |detail: Detail| {
-        [
-            ("stalls", detail.stalls),
-            ("minor faults", detail.minor_faults),
-            ("faults in the trace", detail.thread_names),
-            ("stacks", detail.stacks),
-        ]
-    };
-    let missing = parts(wanted)
-        .into_iter()
-        .zip(parts(got.unwrap_or_default()))
-        .filter(|(wanted, got)| wanted.1 && !got.1);
-    let names: Vec<_> = missing.map(|((name, _), _)| name).collect();
-    (!names.is_empty()).then(|| format!("no {} are recorded, since {why}", names.join(" or ")))
+/// The last notes of a log. `is_exact` if it has every miss.
+pub(super) fn closing(tree: &ProcessTree, is_exact: bool, reason: &str) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if let Some(status) = tree.wait_status() {
+        notes.push(match status & 0x7f {
+            0 => Note::new(NoteKey::Exit, status >> 8 & 0xff),
+            signal => Note::new(NoteKey::Signal, signal),
+        });
+    }
+    let alive: Vec<_> = tree.others_running().take(1000).map(|pid| pid.to_string()).collect();
+    if !alive.is_empty() {
+        notes.push(Note::new(NoteKey::Alive, alive.join(" ")));
+    }
+    notes.push(Note::new(NoteKey::Total, if is_exact { "exact" } else { "partial" }));
+    notes.push(Note::new(NoteKey::End, reason));
+    notes
 }

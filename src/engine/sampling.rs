@@ -1,20 +1,22 @@
 //! The engine's side of the sampler: what has been asked, and where the answers go.
 
-use super::intake::Intake;
-use super::notes::Notes;
-use crate::model::{Closing, Model};
-use crate::observe::sampler::{Job, Reply, Sampler};
+use super::notes::PendingNotes;
+use super::observers::Observers;
+use crate::model::Model;
+use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
-use crate::types::{FileKey, Nanos};
+use crate::types::{
+    FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, Residency, Text, Unseen,
+};
 
 /// Scans take at most 1/50 of the time.
 const SCAN_PAUSE: Nanos = 50;
 
-pub(crate) struct Sampling {
+pub(super) struct Sampling {
     sampler: Sampler,
     /// `None` while a scan is under way.
     next_scan_at: Option<Nanos>,
-    pub is_in_round: bool,
+    is_in_round: bool,
     unreleased: Vec<FileKey>,
 }
 
@@ -27,9 +29,12 @@ impl Sampling {
     pub fn ask(&mut self, model: &mut Model) -> Option<Nanos> {
         let files = model.take_wanted_files();
         if !files.is_empty() {
-            let _ = self.sampler.ask(Job::Watch(files));
+            let _ = self.sampler.ask(SamplerJob::Watch(files));
         }
-        let at = self.next_scan_at.filter(|_| model.wants_scans())?;
+        if !model.wants_scans() {
+            return None;
+        }
+        let at = self.next_scan_at?;
         if clock::now() < at {
             return Some(at);
         }
@@ -38,62 +43,63 @@ impl Sampling {
     }
 
     pub fn scan_now(&mut self, model: &mut Model) {
-        if self.sampler.ask(Job::Scan(model.take_wanted_scans())).is_ok() {
+        if self.sampler.ask(SamplerJob::Scan(model.take_wanted_scans())).is_ok() {
             self.next_scan_at = None;
         }
-    }
-
-    pub fn begin_baselines(&mut self, model: &mut Model) {
-        let (files, memory) = (model.take_wanted_files(), Vec::new());
-        self.is_in_round = !files.is_empty()
-            && self.sampler.ask(Job::Round { files, memory, is_last: false }).is_ok();
     }
 
     pub fn is_scanning(&self) -> bool {
         self.next_scan_at.is_none()
     }
 
-    pub fn begin_round(&mut self, model: &mut Model, closing: &Closing, is_last: bool) {
-        let (files, memory) = (model.file_targets(closing), model.memory_targets(closing));
-        self.is_in_round = !(files.is_empty() && memory.is_empty())
-            && self.sampler.ask(Job::Round { files, memory, is_last }).is_ok();
+    pub fn is_in_round(&self) -> bool {
+        self.is_in_round
     }
 
-    /// `closing` is the interval whose round is under way, if it still waits for that.
+    pub fn begin_round(
+        &mut self,
+        files: Vec<FileTarget>,
+        memory: Vec<MemoryTarget>,
+        is_last: bool,
+    ) {
+        self.is_in_round = !(files.is_empty() && memory.is_empty())
+            && self.sampler.ask(SamplerJob::Round { files, memory, is_last }).is_ok();
+    }
+
+    /// Hands out the answers that have come, and returns those about anonymous memory. `take_file`
+    /// returns the file's path if the log should say why it has no residency.
     pub fn collect(
         &mut self,
-        model: &mut Model,
-        intake: &mut Intake,
-        notes: &mut Notes,
-        mut closing: Option<&mut Closing>,
-    ) {
-        for reply in self.sampler.replies.try_iter() {
+        observers: &mut Observers,
+        notes: &mut PendingNotes,
+        mut take_file: impl FnMut(FileKey, Result<Residency, Unseen>) -> Option<Text>,
+    ) -> Vec<MemorySample> {
+        let mut memory = Vec::new();
+        for reply in self.sampler.replies() {
             match reply {
-                Reply::File(key, sample) => {
+                SamplerReply::File(key, sample) => {
                     let why = sample.as_ref().err().copied();
-                    if let Some((path, why)) = model.sampled(key, sample).zip(why) {
+                    if let Some((path, why)) = take_file(key, sample).zip(why) {
                         notes.unseen(&path, why);
                     }
                 }
-                Reply::Memory { index, resident_bytes } => {
-                    if let Some(closing) = &mut closing {
-                        closing.memory_sampled(index, resident_bytes);
-                    }
-                }
-                Reply::Scanned(event) => intake.push(event),
-                Reply::ScansDone { cost } => {
+                SamplerReply::Memory(sample) => memory.push(sample),
+                SamplerReply::Scanned(event) => observers.push(event),
+                SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
                 }
-                Reply::RoundDone => self.is_in_round = false,
+                SamplerReply::RoundDone => self.is_in_round = false,
             }
         }
+        memory
     }
 
+    /// Has the sampler close these files.
     pub fn release(&mut self, files: Vec<FileKey>) {
         self.unreleased.extend(files);
         if !self.unreleased.is_empty()
-            && let Err(Job::Release(files)) =
-                self.sampler.ask(Job::Release(std::mem::take(&mut self.unreleased)))
+            && let Err(SamplerJob::Release(files)) =
+                self.sampler.ask(SamplerJob::Release(std::mem::take(&mut self.unreleased)))
         {
             self.unreleased = files;
         }

@@ -4,14 +4,12 @@ use crate::sys::clock;
 use crate::types::{MILLISECOND, Nanos};
 
 /// The wall clock is read once, so that a later step of it disturbs nothing.
-pub(crate) struct Schedule {
-    pub began: Nanos,
-    /// That moment since the Unix epoch.
-    pub began_unix: Nanos,
-    pub step_millis: u64,
-    /// The start of the current interval, as the log names it.
-    pub unix_millis: u64,
-    pub ends_at: Nanos,
+pub(super) struct Schedule {
+    began: Nanos,
+    began_unix: Nanos,
+    step_millis: u64,
+    unix_millis: u64,
+    ends_at: Nanos,
 }
 
 impl Schedule {
@@ -26,6 +24,28 @@ impl Schedule {
             unix_millis: unix_time / step * step_millis,
             ends_at: began + (step - unix_time % step),
         }
+    }
+
+    pub fn began(&self) -> Nanos {
+        self.began
+    }
+
+    /// That moment since the Unix epoch.
+    pub fn began_unix(&self) -> Nanos {
+        self.began_unix
+    }
+
+    /// The start of the current interval, as the log names it.
+    pub fn unix_millis(&self) -> u64 {
+        self.unix_millis
+    }
+
+    pub fn ends_at(&self) -> Nanos {
+        self.ends_at
+    }
+
+    pub fn step_millis(&self) -> u64 {
+        self.step_millis
     }
 
     pub fn step(&self) -> Nanos {

@@ -1,5 +1,10 @@
-//! Setting up a recording: its files, its threads, its baselines and its perf events, in that order.
+//! The one way to start a recording: its files, its threads, its perf events and its baselines.
+//!
+//! A host checks the [`Platform`], says what differs in a [`HostOptions`], and has
+//! [`OpenedRecording`] do the rest.
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,287 +12,269 @@ use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::adopt::{adopt_mappings, name_threads, open_perf};
-use super::census::Census;
+use super::adopt::{adopt_mappings, name_threads};
+use super::config::with_pid;
+use super::counting::{Counting, CountingRules};
 use super::engine::Engine;
-use super::intake::Intake;
-use super::notes::{self, Notes};
-use super::outputs::Opened;
+use super::failure::catch_panic;
+use super::notes::{self, PendingNotes};
+use super::observers::{Observers, OptionalObservers};
+use super::platform::Platform;
+use super::process_tree::ProcessTree;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
-use super::touching::{READAHEAD_WARNING, Touching};
+use super::sweeps::TouchSweeps;
 use super::{Config, Error};
-use crate::model::{Ledger, Model};
-use crate::observe::hook_reader::HookReader;
+use crate::model::{Model, ModelOptions};
 use crate::observe::hook_server::HookServer;
 use crate::observe::perf::Reach;
-use crate::observe::procfs::Procfs;
-use crate::observe::registry::Mailbox;
+use crate::observe::registry::TagSubscription;
 use crate::observe::sampler::Sampler;
 use crate::observe::touches::TouchScanner;
+use crate::output::outputs::{OpenedOutputs, OutputOptions, Outputs};
 use crate::protocol::message;
 use crate::protocol::shared::flag;
-use crate::sys::memory::{keep_heap_small, page_size};
-use crate::sys::sandbox::{self, Survivable};
-use crate::sys::{clock, descriptors, thread};
-use crate::trace::writer::Origin;
-use crate::types::failed_to;
-use crate::types::{Labels, Note, NoteKey, Pid};
+use crate::sys::memory::page_size;
+use crate::sys::{sandbox, thread};
+use crate::types::{Labels, Note, NoteKey, Pid, failed_to};
 
-/// Whom to record, and what this host allows.
-#[derive(Clone, Copy)]
-pub(crate) struct Subject {
-    pub procfs: Procfs,
-    pub survivable: Survivable,
+/// All that differs between the ways to start a recording.
+pub(crate) struct HostOptions {
+    /// The first process.
     pub pid: Pid,
     /// [`Reach::ThreadsOnly`] means that `pid` is our own process.
     pub reach: Reach,
+    /// For a program that has the library in it.
+    pub hooks: Option<HookServer>,
+    /// The library starts the recording. Its program runs already, so the recording does without
+    /// what it can; and the program waits at its exit for the log.
+    pub is_started_by_library: bool,
+    /// The command line, where `/proc` does not show it yet.
+    pub command: Option<Vec<Vec<u8>>>,
+    /// For a host that serves the crate's API, which takes this process's tags and keeps a summary.
+    /// Other threads wake the engine through this channel.
+    pub api_wakeups: Option<(Sender<()>, Receiver<()>)>,
 }
 
-/// A recording whose files are open. Its host adds what it has, and starts it.
-pub(crate) struct Setup {
+impl HostOptions {
+    pub fn new(pid: Pid, reach: Reach) -> Self {
+        Self {
+            pid,
+            reach,
+            hooks: None,
+            is_started_by_library: false,
+            command: None,
+            api_wakeups: None,
+        }
+    }
+}
+
+pub(crate) struct StartedRecording {
+    pub engine: Engine,
+    /// Empty if there is no log.
+    pub log_path: PathBuf,
+    /// What the user should be told at once.
+    pub warning: Option<String>,
+    /// How many threads the recorder has.
+    pub thread_count: usize,
+}
+
+/// A recording whose files are open, and that has no thread yet.
+pub(crate) struct OpenedRecording {
+    platform: Platform,
     config: Config,
-    subject: Subject,
+    host: HostOptions,
     labels: Option<Labels>,
-    opened: Opened,
-    pub door: Option<HookServer>,
-    /// The first process is to wait at its exit until the door dismisses it.
-    first_waits: bool,
-    pub command: Option<Note>,
-    /// For a host that takes tags and requests from other threads: a bell that wakes the engine.
-    pub bell: Option<(Sender<()>, Receiver<()>)>,
+    outputs: OpenedOutputs,
     warnings: Vec<String>,
 }
 
-pub(crate) fn procfs() -> Result<Procfs, Error> {
-    Procfs::new().map_err(failed_to("read /proc, which has to be mounted"))
+/// The recorder's threads. They start before the perf events are opened, so that none inherits one.
+struct RecorderThreads {
+    sampler: Sampler,
+    outputs: Outputs,
+    sweeps: Option<TouchSweeps>,
+    tids: Vec<Pid>,
 }
 
-/// For a host whose process does nothing but record.
-pub(crate) fn claim_process() {
-    descriptors::raise_limit();
-    keep_heap_small();
-}
-
-pub(crate) fn door(procfs: Procfs) -> Result<HookServer, Error> {
-    HookServer::new(procfs).map_err(failed_to("make memory to share with the program"))
-}
-
-impl Setup {
-    pub fn new(config: &Config, subject: Subject) -> Result<Self, Error> {
+impl OpenedRecording {
+    pub fn open(platform: Platform, config: &Config, host: HostOptions) -> Result<Self, Error> {
         config.check()?;
-        // The labels come first, so that a mistake in them does not cost an earlier log.
-        let labels = config.labels.as_deref().map(crate::labels::read).transpose();
-        let labels = labels.map_err(|error| Error::Labels(error.to_string()))?;
-        let opened = Opened::new(config, subject.pid)?;
-        let (door, command, bell, warnings) = <_>::default();
-        Ok(Self {
-            config: config.clone(),
-            subject,
-            labels,
-            opened,
-            door,
-            first_waits: false,
-            command,
-            bell,
-            warnings,
-        })
-    }
-
-    /// For the preloaded library, whose program has started already: it does without what it can.
-    pub fn for_shim(config: &Config, subject: Subject) -> Result<Self, Error> {
         let (mut config, mut warnings) = (config.clone(), Vec::new());
-        loop {
-            match Self::new(&config, subject) {
-                Err(why @ Error::Labels(_)) if config.labels.take().is_some() => {
-                    warnings.push(format!("{why}; recording without labels"))
-                }
-                Err(why @ Error::Metrics { .. }) if config.metrics.take().is_some() => {
-                    warnings.push(format!("{why}; recording without them"))
-                }
-                setup => return Ok(Self { first_waits: true, warnings, ..setup? }),
+        // The labels come first, so that a mistake in them does not cost an earlier log.
+        let labels = match config.labels.as_deref().map(crate::labels::read).transpose() {
+            Ok(labels) => labels,
+            Err(why) if host.is_started_by_library => {
+                warnings.push(format!("{why}; recording without labels"));
+                None
             }
-        }
+            Err(why) => return Err(Error::Labels(why.to_string())),
+        };
+        let outputs = match OpenedOutputs::open(output_options(&config, &host)) {
+            Err(why @ Error::Metrics { .. }) if host.is_started_by_library => {
+                warnings.push(format!("{why}; recording without them"));
+                config.metrics = None;
+                OpenedOutputs::open(output_options(&config, &host))?
+            }
+            outputs => outputs?,
+        };
+        Ok(Self { platform, config, host, labels, outputs, warnings })
     }
 
-    pub fn log_path(&self) -> std::path::PathBuf {
-        self.opened.log.as_ref().map(|log| log.path().to_path_buf()).unwrap_or_default()
+    pub fn start(self) -> Result<StartedRecording, Error> {
+        catch_panic(|| self.start_engine()).map_err(Error::Incomplete)?
     }
 
-    /// Also returns what the user should be told at once.
-    pub fn start(mut self) -> Result<(Engine, Option<String>), Error> {
-        let Subject { procfs, survivable, pid, reach } = self.subject;
-        let schedule = Schedule::new(self.config.interval);
+    fn start_engine(self) -> Result<StartedRecording, Error> {
+        let Self { platform, config, mut host, labels, outputs, mut warnings } = self;
+        let (procfs, pid, log_path) = (platform.procfs(), host.pid, outputs.log_path());
+        let schedule = Schedule::new(config.interval);
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
-        let mailbox = self.bell.as_ref().map(|(bell, _)| Mailbox::open(bell.clone()));
-        let (sampler, mut ours) =
-            self.start_threads(&wake).map_err(failed_to("start the recorder's threads"))?;
-        let outputs = std::mem::take(&mut self.opened).start(
-            &self.config,
-            &schedule,
-            procfs,
-            self.first_waits,
-        );
-        let mut outputs = outputs.map_err(failed_to("start the recorder's threads"))?;
-        // From the first, since an interval can end while the baselines are taken.
-        outputs.summary = mailbox.is_some().then(crate::analysis::RunningSums::new);
-        ours.extend(outputs.threads());
-        let (toucher, touch_flags) = self.start_toucher(&wake)?.unzip();
-        ours.extend(toucher.as_ref().map(|toucher| toucher.tid));
+        let tags = host.api_wakeups.as_ref().map(|(wake, _)| TagSubscription::open(wake.clone()));
 
-        let our_folders = || {
-            procfs
-                .threads(pid)
-                .into_iter()
-                .filter(|(tid, _)| ours.contains(tid))
-                .map(|(_, at)| at)
-                .collect()
-        };
-        let mut census = Census::new(procfs, pid, (reach == Reach::ThreadsOnly).then(our_folders));
-        let misses_before = census
-            .adopt_all()
-            .ok_or(Errno::ESRCH)
-            .map_err(failed_to(format!("record process {pid}")))?;
-        let perf = match (self.config.perf, survivable.perf) {
-            (false, _) => Err(None),
-            (true, false) => Err(Some(Errno::EPERM)),
-            (true, true) => {
-                open_perf(&mut census, reach, self.config.detail(), &ours).map_err(Some)
-            }
-        };
-        self.warnings.extend(perf.as_ref().err().copied().flatten().map(notes::explain_denial));
-        let perf = perf.ok();
-        let detail = perf.as_ref().map(|perf| perf.detail);
-        self.warnings.extend(notes::explain_missing(self.config.detail(), detail));
-        let detail = detail.unwrap_or_default();
-        let advice = self.post_advice();
+        let (may_scan, may_watch) =
+            if config.touches { sandbox::survives_touches() } else { (false, false) };
+        if config.touches && !may_scan {
+            warnings.push("no touches are recorded, since a seccomp filter kills for ioctl".into());
+        }
+        let RecorderThreads { sampler, mut outputs, sweeps, tids } =
+            start_threads(platform, &mut host, outputs, &schedule, may_scan, &wake)
+                .map_err(failed_to("start the recorder's threads"))?;
 
-        let mut model = Model::new(page_size(), self.config.changes_only);
-        if perf.is_none() {
-            model.begin_estimating();
-        }
-        if toucher.is_some() {
-            model.follow_touches(detail);
-        }
-        if let Some(labels) = self.labels.take() {
-            model.use_labels(labels);
-        }
-        if reach != Reach::TreeFromExec {
-            adopt_mappings(&mut model, &mut census, &ours);
-        }
-        let command = self.command.take().unwrap_or_else(|| {
-            let line = procfs.read(pid, "cmdline").unwrap_or_default();
-            notes::command(line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0))
-        });
-        let mut notes = Notes::opening(command, schedule.step_millis, perf.as_ref(), misses_before);
-        advice.into_iter().for_each(|note| notes.add(note));
-        self.warnings.iter().for_each(|warning| notes.add(Note::warning(warning)));
+        let own_threads = (host.reach == Reach::ThreadsOnly).then_some(tids.as_slice());
+        let mut tree = ProcessTree::new(procfs, pid, own_threads);
+        let misses_before = tree.adopt_all().ok_or(Errno::ESRCH);
+        let misses_before = misses_before.map_err(failed_to(format!("record process {pid}")))?;
+        let mut counting =
+            Counting::open(&config, platform.survivable(), host.reach, &mut tree, &tids);
+        warnings.append(&mut counting.warnings);
+        let (detail, rules) = (counting.detail, counting.rules);
 
-        if let Some(toucher) = &toucher {
-            notes.add(Note::new(NoteKey::Touches, "on"));
-            notes.add(Note::warning(if toucher.takes_requests() {
-                READAHEAD_WARNING
-            } else {
-                "the library is not in the program, so touched is an upper bound"
-            }));
-        }
-        outputs.note().into_iter().for_each(|note| notes.add(note));
-        if let Some(tracer) = &mut outputs.tracer {
-            let origin = Origin { monotonic: schedule.began, unix: schedule.began_unix };
-            tracer.begin(origin, detail, notes.waiting());
-            model.begin_tracing(detail.minor_faults);
-            name_threads(&mut model, &census, schedule.began);
-        }
-
-        self.brief_shim(perf.is_some(), census.namespace(), touch_flags.unwrap_or(0));
-        let shim = self
-            .door
-            .map(|door| (door, HookReader::new(page_size(), perf.is_some(), clock::now())));
-        let mut engine = Engine {
-            thread_count: ours.len(),
-            first_name: model.name_of(pid).cloned().unwrap_or_default(),
-            intake: Intake::new(perf, shim, mailbox, census, wake),
-            model,
-            ledger: Ledger::default(),
-            sampling: Sampling::new(sampler),
-            outputs,
+        let mut model = Model::new(ModelOptions {
+            page_size: page_size(),
+            changes_only: config.changes_only,
+            is_estimating: !rules.reports_misses,
+            follows_touches: sweeps.is_some(),
+            has_trace: config.trace.is_some(),
             detail,
-            notes,
-            probes_reset_at: schedule.began,
-            schedule,
-        };
-        engine.intake.touching = toucher.map(Touching::new);
-        engine.take_baselines();
-        Ok((engine, (!self.warnings.is_empty()).then(|| self.warnings.join("; "))))
-    }
-
-    /// They start before the events are opened, so none inherits one. Also returns all their ids.
-    fn start_threads(&mut self, wake: &Arc<EventFd>) -> std::io::Result<(Sampler, Vec<Pid>)> {
-        let sampler = Sampler::start(self.subject.procfs, self.subject.survivable, wake.clone())?;
-        let mut ours = vec![thread::id(), sampler.tid];
-
-        ours.extend(self.door.as_ref().map(|door| door.open(wake.clone())).transpose()?);
-        if let Some((_, rung)) = self.bell.take() {
-            // Other threads cannot write the eventfd, which is in our own descriptor table.
-            let wake = wake.clone();
-            ours.push(thread::spawn("faultmap-bell", move || {
-                rung.iter().for_each(|()| _ = wake.write(1))
-            })?);
+            labels,
+        });
+        if host.reach != Reach::TreeFromExec {
+            adopt_mappings(&mut model, procfs, &mut tree, &tids);
         }
-        Ok((sampler, ours))
-    }
 
-    /// Also returns the flags for the shim.
-    fn start_toucher(&mut self, wake: &Arc<EventFd>) -> Result<Option<(TouchScanner, u32)>, Error> {
-        let Some((may_scan, may_watch)) = self.config.touches.then(sandbox::survives_touches)
-        else {
-            return Ok(None);
-        };
-        if !may_scan {
-            self.warnings
-                .push("no touches are recorded, since a seccomp filter kills for ioctl".into());
-            return Ok(None);
+        let command = notes::command(procfs, pid, host.command.as_deref());
+        let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
+        match (&config.advise, &host.hooks) {
+            (Some(advice), Some(hooks)) => {
+                let room = crate::observe::headroom::bytes().unwrap_or(0) / 2;
+                hooks.header().advice.post(advice, room);
+                notes.add_all([Note::new(NoteKey::Advise, advice)]);
+            }
+            (Some(_), None) => {
+                warnings.push("no advice is given, since the library is not in the program".into())
+            }
+            (None, _) => {}
         }
-        let toucher = TouchScanner::start(
-            self.subject.procfs,
-            self.door.as_ref().map(|door| &door.shared),
-            wake.clone(),
-        );
-        let toucher = toucher.map_err(failed_to("start the recorder's threads"))?;
-        let flags = (u32::from(toucher.takes_requests()) * flag::TOUCHES)
-            | (u32::from(may_watch) * flag::USERFAULT);
-        Ok(Some((toucher, flags)))
-    }
-
-    /// Returns the note that says which rules are in force.
-    fn post_advice(&mut self) -> Option<Note> {
-        let rules = self.config.advise.as_ref()?;
-        let Some(door) = &self.door else {
-            self.warnings
-                .push("no advice is given, since the library is not in the program".into());
-            return None;
-        };
-        door.header().advice.post(rules, crate::observe::headroom::bytes().unwrap_or(0) / 2);
-        Some(Note::new(NoteKey::Advise, rules))
-    }
-
-    fn brief_shim(&self, has_perf: bool, namespace: u32, touch_flags: u32) {
-        let Some(header) = self.door.as_ref().map(HookServer::header) else { return };
-        let Subject { survivable, pid, .. } = self.subject;
-        let flags = [
-            (true, touch_flags),
-            (self.subject.reach != Reach::ThreadsOnly, flag::CHILDREN),
-            (self.config.advise.is_some(), flag::ADVISE),
-            (!has_perf, flag::NO_PERF),
-            (survivable.mincore, flag::MINCORE),
-            (survivable.cachestat, flag::CACHESTAT),
-        ];
-        header
-            .flags
-            .store(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum(), Relaxed);
-        if self.first_waits {
-            header.first.store(message::Sender { pid, namespace }.bits(), Relaxed);
+        notes.warn_all(&warnings);
+        notes.add_all(sweeps.iter().flat_map(TouchSweeps::opening_notes));
+        notes.add_all(outputs.opening_note());
+        if config.trace.is_some() {
+            outputs.begin_trace(schedule.began(), schedule.began_unix(), detail, notes.waiting());
+            name_threads(&mut model, procfs, &tree, schedule.began());
         }
+
+        let touch_flags = sweeps.as_ref().map_or(0, |sweeps| {
+            flags([(sweeps.takes_requests(), flag::TOUCHES), (may_watch, flag::USERFAULT)])
+        });
+        configure_hooks(platform, &config, &host, rules, touch_flags, tree.namespace());
+
+        let first_name = model.name_of(pid).cloned().unwrap_or_default();
+        let optional = OptionalObservers { hooks: host.hooks, tags, sweeps };
+        let observers = Observers::new(counting, optional, tree, first_name, wake);
+        let sampling = Sampling::new(sampler);
+        Ok(StartedRecording {
+            engine: Engine::start(observers, sampling, model, notes, schedule, detail, outputs)?,
+            log_path,
+            warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
+            thread_count: tids.len(),
+        })
     }
+}
+
+fn output_options(config: &Config, host: &HostOptions) -> OutputOptions {
+    OutputOptions {
+        log: config.log.as_ref().map(|path| with_pid(path, host.pid)),
+        limits: config.limits(),
+        archives_old_log: config.rotate.is_some_and(|bytes| bytes != u64::MAX),
+        trace: config.trace.as_ref().map(|path| with_pid(path, host.pid)),
+        has_stacks: config.stacks,
+        #[cfg(feature = "metrics")]
+        metrics: config.metrics.clone(),
+        keeps_summary: host.api_wakeups.is_some(),
+        is_awaited: host.is_started_by_library,
+    }
+}
+
+fn start_threads(
+    platform: Platform,
+    host: &mut HostOptions,
+    outputs: OpenedOutputs,
+    schedule: &Schedule,
+    follows_touches: bool,
+    wake: &Arc<EventFd>,
+) -> io::Result<RecorderThreads> {
+    let procfs = platform.procfs();
+    let sampler = Sampler::start(procfs, platform.survivable(), wake.clone())?;
+    let mut tids = vec![thread::id(), sampler.tid()];
+    if let Some(hooks) = &host.hooks {
+        tids.push(hooks.open(wake.clone())?);
+    }
+    if let Some((_, wakeups)) = host.api_wakeups.take() {
+        // The program's threads cannot write the eventfd, which is in our own descriptor table.
+        let wake = wake.clone();
+        tids.push(thread::spawn("faultmap-bell", move || {
+            for () in wakeups {
+                let _ = wake.write(1);
+            }
+        })?);
+    }
+    let outputs = outputs.start(procfs, schedule.step_millis(), schedule.unix_millis())?;
+    tids.extend(outputs.threads());
+    let mut sweeps = None;
+    if follows_touches {
+        let shared = host.hooks.as_ref().map(|hooks| &hooks.shared);
+        let scanner = TouchScanner::start(procfs, shared, wake.clone())?;
+        tids.push(scanner.tid);
+        sweeps = Some(TouchSweeps::new(scanner));
+    }
+    Ok(RecorderThreads { sampler, outputs, sweeps, tids })
+}
+
+/// Tells the hooks what to report, and which process is to wait at its exit.
+fn configure_hooks(
+    platform: Platform,
+    config: &Config,
+    host: &HostOptions,
+    rules: CountingRules,
+    touch_flags: u32,
+    namespace: u32,
+) {
+    let Some(header) = host.hooks.as_ref().map(HookServer::header) else { return };
+    let other_flags = flags([
+        (host.reach != Reach::ThreadsOnly, flag::CHILDREN),
+        (config.advise.is_some(), flag::ADVISE),
+        (!rules.reports_processes, flag::NO_PERF),
+        (platform.survivable().mincore, flag::MINCORE),
+        (platform.survivable().cachestat, flag::CACHESTAT),
+    ]);
+    header.flags.store(touch_flags | other_flags, Relaxed);
+    if host.is_started_by_library {
+        header.first.store(message::Sender { pid: host.pid, namespace }.bits(), Relaxed);
+    }
+}
+
+fn flags(bits: impl IntoIterator<Item = (bool, u32)>) -> u32 {
+    bits.into_iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum()
 }

@@ -5,17 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use crate::engine::start::{self, Setup, Subject};
-use crate::engine::{Config, Error};
+use super::own_process::{self, ExitWatch};
+use crate::engine::{
+    Config, Error, HostOptions, OpenedRecording, Placement, Platform, StartedRecording,
+};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
-use crate::sys::pidfd;
-use crate::sys::sandbox::Survivable;
-use crate::types::Pid;
-use crate::types::failed_to;
+use crate::types::{Pid, failed_to};
 
 /// Records a process and its descendants until they have ended, `duration` has passed, or a signal
 /// asks us to stop. `started` gets the log's path and a warning, if any. Returns the log's path.
@@ -25,53 +23,41 @@ pub fn attach(
     duration: Option<Duration>,
     started: impl FnOnce(&Path, Option<&str>),
 ) -> Result<PathBuf, Error> {
-    let procfs = start::procfs()?;
-    check_target(procfs, pid)
+    let platform = Platform::check(Placement::OwnProcess)?;
+    check_target(platform.procfs(), pid)
         .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
-    let survivable = Survivable::find();
-    start::claim_process();
+    own_process::tune();
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
-    (signals | Signal::SIGXFSZ).thread_block().map_err(failed_to("block signals"))?;
-    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
-        .map_err(failed_to("receive signals"))?;
+    let signals = own_process::receive_signals(signals)?;
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty())
         .map_err(failed_to("make a timer"))?;
 
-    let setup = Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::Tree })?;
-    let path = setup.log_path();
-    let (mut engine, warning) = setup.start()?;
+    let StartedRecording { engine, log_path, warning, .. } =
+        OpenedRecording::open(platform, config, HostOptions::new(pid, Reach::Tree))?.start()?;
     if let Some(duration) = duration {
         // A time of 0 would disarm it.
         let once = Expiration::OneShot(duration.max(Duration::from_nanos(1)).into());
         timer.set(once, TimerSetTimeFlags::empty()).map_err(failed_to("set a timer"))?;
     }
-    started(&path, warning.as_deref());
+    started(&log_path, warning.as_deref());
 
-    let mut pidfd = survivable.pidfd.then(|| pidfd::open(pid).ok()).flatten();
-    let reason = loop {
-        engine.step(
-            &[signals.as_fd(), timer.as_fd()]
-                .into_iter()
-                .chain(pidfd.iter().map(AsFd::as_fd))
-                .collect::<Vec<_>>(),
-        );
-        if matches!(signals.read_signal(), Ok(Some(_))) {
-            break "signal";
-        }
-        if duration.is_some() && timer.get() == Ok(None) {
-            break "duration";
-        }
-        if pidfd.as_ref().map_or_else(|| !procfs.is_running(pid), pidfd::has_ended) {
-            if pidfd.take().is_some() {
-                // Its parent may not have reaped it yet, and then its last totals can still be read.
-                engine.intake.census.read();
+    let mut first = ExitWatch::new(platform, pid);
+    engine.run(|engine| {
+        loop {
+            let fds = [signals.as_fd(), timer.as_fd()].into_iter().chain(first.fd());
+            engine.step(&fds.collect::<Vec<_>>());
+            if matches!(signals.read_signal(), Ok(Some(_))) {
+                return "signal";
             }
-            if !engine.others_run() {
-                break "exit";
+            if duration.is_some() && timer.get() == Ok(None) {
+                return "duration";
+            }
+            if first.has_ended(engine) && !engine.others_run() {
+                return "exit";
             }
         }
-    };
-    engine.finish(reason).map(|_| path)
+    })?;
+    Ok(log_path)
 }
 
 fn check_target(procfs: Procfs, pid: Pid) -> Result<(), String> {

@@ -4,20 +4,14 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::SeqCst;
 
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use crate::engine::Engine;
-use crate::engine::start::{self, Setup, Subject};
-use crate::engine::{Config, Error};
+use super::own_process::{self, ExitWatch};
+use crate::engine::{Config, Engine, Error, HostOptions, OpenedRecording, Placement, Platform};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::protocol::address::RecorderAddress;
-use crate::sys::sandbox::Survivable;
-use crate::sys::{clock, pidfd};
-use crate::types::{MILLISECOND, Nanos, Pid};
-
-/// Without perf, a daemon's last fork is known only once the child has run and said so.
-const LINGER: Nanos = 250 * MILLISECOND;
+use crate::sys::clock;
+use crate::types::{MILLISECOND, Pid};
 
 /// What the recorder tells the waiting program.
 pub(crate) enum Answer {
@@ -30,18 +24,17 @@ pub(crate) enum Answer {
 /// If `answer` is never called, the program records itself.
 pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer) -> bool) {
     let _ = nix::sys::prctl::set_name(c"faultmap");
-    start::claim_process();
-    let Some(procfs) =
-        Procfs::new().ok().filter(|procfs| std::fs::File::open(procfs.path(pid, "maps")).is_ok())
-    else {
+    own_process::tune();
+    let Ok(platform) = Platform::check(Placement::OwnProcess) else { return };
+    if std::fs::File::open(platform.procfs().path(pid, "maps")).is_err() {
         return;
-    };
-    let survivable = Survivable::find();
-    outlive_intermediate(procfs, pid);
-    match begin(procfs, survivable, pid, let_go) {
-        Ok((engine, invitation, warning)) => {
-            if answer(Answer::Recording(invitation, warning)) {
-                follow(engine, survivable);
+    }
+    outlive_intermediate(platform.procfs(), pid);
+    match start(platform, pid, let_go) {
+        Ok((engine, address, warning)) => {
+            if answer(Answer::Recording(address, warning)) {
+                // The program prints a failure, as it exits.
+                let _ = engine.run(|engine| follow(engine, platform, pid));
             }
         }
         Err(error) => drop(answer(Answer::Failed(error.to_string()))),
@@ -60,73 +53,59 @@ fn outlive_intermediate(procfs: Procfs, first: Pid) {
     }
 }
 
-fn begin(
-    procfs: Procfs,
-    survivable: Survivable,
+fn start(
+    platform: Platform,
     pid: Pid,
     let_go: impl FnOnce(),
 ) -> Result<(Engine, RecorderAddress, String), Error> {
-    let subject = Subject { procfs, survivable, pid, reach: Reach::Tree };
-    let mut setup = Setup::for_shim(&Config::from_environment()?, subject)?;
+    let config = Config::from_environment()?;
+    let mut hooks = platform.hook_server()?;
+    hooks.listen();
+    let address = hooks.invitation;
+    let host = HostOptions {
+        hooks: Some(hooks),
+        is_started_by_library: true,
+        ..HostOptions::new(pid, Reach::Tree)
+    };
+    let opened = OpenedRecording::open(platform, &config, host)?;
     let_go();
     // So that the program's first folder can be unmounted.
     let _ = std::env::set_current_dir("/");
-    let mut door = start::door(procfs)?;
-    door.listen();
-    let invitation = door.invitation;
-    setup.door = Some(door);
-    let (engine, warning) = setup.start()?;
-    Ok((engine, invitation, warning.unwrap_or_default()))
+    let started = opened.start()?;
+    Ok((started.engine, address, started.warning.unwrap_or_default()))
 }
 
-fn follow(mut engine: Engine, survivable: Survivable) {
-    let first = engine.intake.census.first;
-    let mut pidfd = survivable.pidfd.then(|| pidfd::open(first).ok()).flatten();
-    // All signals are blocked since before the exec.
-    let signals = SignalFd::with_flags(
-        &SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]),
-        SfdFlags::SFD_NONBLOCK,
-    )
-    .ok();
+fn follow(engine: &mut Engine, platform: Platform, pid: Pid) -> &'static str {
+    let mut first = ExitWatch::new(platform, pid);
+    let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
+    let signals = own_process::receive_signals(signals).ok();
     let (mut first_has_ended, mut alone_since) = (false, None);
-    let reason = loop {
-        engine.step(
-            &pidfd
-                .iter()
-                .map(AsFd::as_fd)
-                .chain(signals.iter().map(AsFd::as_fd))
-                .collect::<Vec<_>>(),
-        );
+    loop {
+        let fds = first.fd().into_iter().chain(signals.as_ref().map(AsFd::as_fd));
+        engine.step(&fds.collect::<Vec<_>>());
         if signals.as_ref().is_some_and(|signals| matches!(signals.read_signal(), Ok(Some(_)))) {
-            break "signal";
+            return "signal";
         }
-        let census = &engine.intake.census;
-        let is_waiting = !first_has_ended && census.first_is_leaving;
+        let first_waits = !first_has_ended && engine.first_is_exiting();
+        first_has_ended = first.has_ended(engine);
         if !first_has_ended {
-            if !is_waiting
-                && pidfd
-                    .as_ref()
-                    .map_or_else(|| census.procfs.is_running(first), |fd| !pidfd::has_ended(fd))
-            {
-                continue;
-            }
-            (first_has_ended, pidfd) = (true, None);
-            // Its parent may not have reaped it yet, and then its last totals can still be read.
-            engine.intake.census.read();
+            continue;
         }
-        let announced = engine.intake.door().map(|door| door.header().forks_announced.load(SeqCst));
+        let announced = engine.hook_server().map(|s| s.header().forks_announced.load(SeqCst));
         // The end of PID 1 is the end of all, and of the recorder.
-        if first == 1 || !engine.others_run() {
+        if pid == 1 || !engine.others_run() {
             let since = *alone_since.get_or_insert(clock::now());
-            let begun = engine.intake.door().map(|door| door.header().forks_begun.load(SeqCst));
-            let knows_all = is_waiting && (first == 1 || begun == announced);
-            if knows_all || engine.intake.perf.is_some() || clock::now() >= since + LINGER {
-                break "exit";
+            let begun = engine.hook_server().map(|s| s.header().forks_begun.load(SeqCst));
+            let knows_all = first_waits && (pid == 1 || begun == announced);
+            // A daemon's last fork may not be known yet.
+            if knows_all || clock::now() >= since + engine.fork_delay() {
+                return "exit";
             }
         } else {
             alone_since = None;
-            engine.intake.door().inspect(|door| door.dismiss(None));
+            if let Some(server) = engine.hook_server() {
+                server.dismiss(None);
+            }
         }
-    };
-    let _ = engine.finish(reason);
+    }
 }

@@ -1,94 +1,82 @@
 //! The host behind [`crate::Recorder`]: the engine on a thread, answering requests.
 
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
+use super::inside_program::spawn_engine;
 use crate::analysis::RunningSums;
-use crate::engine::Engine;
-use crate::engine::start::{self, Setup, Subject};
-use crate::engine::{Config, Error};
+use crate::engine::{
+    Config, Engine, Error, HostOptions, OpenedRecording, Placement, Platform, RecordingFailure,
+};
 use crate::observe::perf::Reach;
-use crate::observe::registry;
-use crate::sys::descriptors::spawn_with_own_table;
-use crate::sys::sandbox::Survivable;
 use crate::types::Pid;
-use crate::types::failed_to;
 
-type Reply = Sender<Result<RunningSums, Error>>;
-
-enum Request {
-    Snapshot(Reply),
-    Finish(Reply),
+struct SummaryRequest {
+    /// The recording is to end.
+    is_last: bool,
+    reply: Sender<Result<Option<RunningSums>, RecordingFailure>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Handle {
     pid: Pid,
-    /// The requests, and the bell that wakes the engine. `None` once it has finished.
-    channels: Option<(Sender<Request>, Sender<()>)>,
+    /// For requests, and for waking the engine. `None` once it has finished.
+    channels: Option<(Sender<SummaryRequest>, Sender<()>)>,
+    has_printed_panic: AtomicBool,
 }
 
 pub(crate) fn start(config: Config) -> Result<Handle, Error> {
+    let platform = Platform::check(Placement::InsideProgram)?;
+    let pid = std::process::id();
     let (requests, inbox) = crossbeam_channel::unbounded();
-    let (bell, rung) = crossbeam_channel::bounded(1);
-    let (tell, told) = crossbeam_channel::bounded(1);
-    let bells = (bell.clone(), rung);
-    spawn_with_own_table("faultmap", move |table| {
-        match table
-            .map_err(failed_to("give the recorder descriptors of its own"))
-            .and_then(|()| begin(&config, bells))
-        {
-            Ok(engine) => {
-                let _ = tell.send(Ok(()));
-                serve(engine, &inbox);
+    let (wake, wakeups) = crossbeam_channel::bounded(1);
+    let api_wakeups = Some((wake.clone(), wakeups));
+    let start = move || {
+        let host = HostOptions { api_wakeups, ..HostOptions::new(pid, Reach::ThreadsOnly) };
+        Ok((OpenedRecording::open(platform, &config, host)?.start()?.engine, ()))
+    };
+    spawn_engine(start, move |engine| serve(engine, &inbox))?;
+    Ok(Handle { pid, channels: Some((requests, wake)), has_printed_panic: false.into() })
+}
+
+fn serve(engine: Engine, inbox: &Receiver<SummaryRequest>) {
+    // Kept out here, so that a request is answered even if it ends in a panic.
+    let mut unanswered = None;
+    let outcome = engine.run(|engine| {
+        loop {
+            match inbox.try_recv() {
+                Err(TryRecvError::Empty) => engine.step(&[]),
+                Err(TryRecvError::Disconnected) => break,
+                Ok(request) => {
+                    let request = unanswered.insert(request);
+                    if request.is_last {
+                        break;
+                    }
+                    let _ = request.reply.send(Ok(engine.snapshot()));
+                    unanswered = None;
+                }
             }
-            Err(error) => drop(tell.send(Err(error))),
         }
-    })
-    .map_err(failed_to("start the recorder's threads"))?;
-    told.recv().unwrap_or(Err(Error::Stopped))?;
-    Ok(Handle { pid: std::process::id(), channels: Some((requests, bell)) })
-}
-
-fn begin(config: &Config, bells: (Sender<()>, Receiver<()>)) -> Result<Engine, Error> {
-    let (procfs, pid) = (start::procfs()?, std::process::id());
-    let subject =
-        Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
-    let mut setup = Setup::new(config, subject)?;
-    setup.bell = Some(bells);
-    setup.start().map(|(engine, _)| engine)
-}
-
-fn serve(mut engine: Engine, inbox: &Receiver<Request>) {
-    loop {
-        match inbox.try_recv() {
-            Err(TryRecvError::Empty) => engine.step(&[]),
-            Ok(Request::Snapshot(reply)) => {
-                drop(reply.send(engine.snapshot().ok_or(Error::Stopped)))
-            }
-            Ok(Request::Finish(reply)) => return drop(reply.send(finish(engine))),
-            Err(TryRecvError::Disconnected) => return drop(finish(engine)),
+        engine.forget_unmapped_tags();
+        "finished"
+    });
+    for request in unanswered.into_iter().chain(inbox) {
+        let _ = request.reply.send(outcome.clone());
+        if request.is_last {
+            return;
         }
     }
-}
-
-fn finish(mut engine: Engine) -> Result<RunningSums, Error> {
-    let newest_id = engine.intake.mailbox.as_ref().map_or(0, |mailbox| mailbox.newest_id);
-    engine.rescan();
-    if engine.intake.lost() == 0 {
-        registry::forget_unmapped(newest_id, |id| {
-            engine.model.has_tag(engine.intake.census.first, id)
-        });
-    }
-    engine.finish("finished")?.ok_or(Error::Stopped)
 }
 
 impl Handle {
     pub fn snapshot(&self) -> Result<RunningSums, Error> {
-        self.ask(Request::Snapshot)
+        self.ask(false)
     }
 
     pub fn finish(&mut self) -> Result<RunningSums, Error> {
-        let summary = self.ask(Request::Finish);
+        let summary = self.ask(true);
         let channels = self.channels.take();
         if self.pid != std::process::id() {
             // A thread that is not in this child may have held their locks at the fork.
@@ -97,15 +85,21 @@ impl Handle {
         summary
     }
 
-    fn ask(&self, request: fn(Reply) -> Request) -> Result<RunningSums, Error> {
-        let (requests, bell) = self
-            .channels
-            .as_ref()
-            .filter(|_| self.pid == std::process::id())
-            .ok_or(Error::Stopped)?;
+    fn ask(&self, is_last: bool) -> Result<RunningSums, Error> {
+        if self.pid != std::process::id() {
+            return Err(Error::Stopped);
+        }
+        let (requests, wake) = self.channels.as_ref().ok_or(Error::Stopped)?;
         let (reply, answer) = crossbeam_channel::bounded(1);
-        requests.send(request(reply)).map_err(|_| Error::Stopped)?;
-        let _ = bell.try_send(());
-        answer.recv().unwrap_or(Err(Error::Stopped))
+        requests.send(SummaryRequest { is_last, reply }).map_err(|_| Error::Stopped)?;
+        let _ = wake.try_send(());
+        let answer = answer.recv().map_err(|_| Error::Stopped)?;
+        // Only the program's threads have its standard error, and a dropped recorder returns nothing.
+        if let Err(RecordingFailure::Panicked(line)) = &answer
+            && !self.has_printed_panic.swap(true, Relaxed)
+        {
+            let _ = writeln!(std::io::stderr(), "faultmap: {line}");
+        }
+        answer?.ok_or(Error::Stopped)
     }
 }

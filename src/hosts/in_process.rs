@@ -6,16 +6,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use nix::sys::signal::SigSet;
 
-use crate::engine::Engine;
-use crate::engine::start::{self, Setup, Subject};
-use crate::engine::{Config, Error};
+use super::inside_program::spawn_engine;
+use crate::engine::{
+    Config, Engine, Error, HostOptions, OpenedRecording, Placement, Platform, StartedRecording,
+};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::protocol::shared::Shared;
-use crate::sys::descriptors::spawn_with_own_table;
-use crate::sys::sandbox::Survivable;
 use crate::sys::thread;
-use crate::types::Note;
 use crate::types::failed_to;
 
 pub(crate) const FALLBACK_WARNING: &str = "no recorder process could be started or may look in, so only this process is recorded, on threads inside it";
@@ -29,31 +27,35 @@ pub(crate) fn start_for_shim(
     config: Config,
     fallback: Option<&'static str>,
 ) -> Result<(std::sync::Arc<Shared>, String), Error> {
-    let heir = start_heir().map_err(failed_to("start the recorder's threads"))?;
-    let (tell, told) = crossbeam_channel::bounded(1);
-    spawn_with_own_table("faultmap", move |table| {
-        match table
-            .map_err(failed_to("give the recorder descriptors of its own"))
-            .and_then(|()| begin(&config))
-        {
-            Ok((mut engine, shared, warning)) => {
-                fallback.into_iter().for_each(|text| engine.notes.add(Note::warning(text)));
-                let warnings: Vec<&str> = fallback.into_iter().chain(warning.as_deref()).collect();
-                HOST.store(std::process::id(), Relaxed);
-                let _ = tell.send(Ok((shared, warnings.join("; "))));
-                follow(engine, &heir);
-            }
-            Err(error) => drop(tell.send(Err(error))),
+    let platform = Platform::check(Placement::InsideProgram)?;
+    let exit_thread = start_exit_thread().map_err(failed_to("start the recorder's threads"))?;
+    let start = move || {
+        let hooks = platform.hook_server()?;
+        let shared = hooks.shared.clone();
+        let host = HostOptions {
+            hooks: Some(hooks),
+            is_started_by_library: true,
+            ..HostOptions::new(std::process::id(), Reach::ThreadsOnly)
+        };
+        let mut started = OpenedRecording::open(platform, &config, host)?.start()?;
+        if let Some(text) = fallback {
+            started.engine.warn(text);
         }
+        let warnings: Vec<&str> = fallback.into_iter().chain(started.warning.as_deref()).collect();
+        let warning = warnings.join("; ");
+        HOST.store(std::process::id(), Relaxed);
+        Ok((started, (shared, warning)))
+    };
+    spawn_engine(start, move |StartedRecording { engine, thread_count, .. }| {
+        // The program prints a failure, as it exits.
+        let _ = engine.run(|engine| follow(engine, platform.procfs(), thread_count, &exit_thread));
     })
-    .map_err(failed_to("start the recorder's threads"))?;
-    told.recv().map_err(|_| Error::Stopped)?
 }
 
 /// A program can end by ending each of its threads, and then ours must not keep it alive. The last
 /// thread runs the exit handlers and flushes the streams, so it needs the program's descriptors.
 /// This one has them, and exits for the program when told to.
-fn start_heir() -> std::io::Result<Sender<()>> {
+fn start_exit_thread() -> std::io::Result<Sender<()>> {
     let (tell, told) = crossbeam_channel::bounded(1);
     let mask = SigSet::thread_get_mask()?;
     thread::spawn("faultmap-heir", move || {
@@ -84,35 +86,27 @@ pub(crate) fn end_for_sandbox(wake_engine: impl FnOnce()) {
     }
 }
 
-fn begin(config: &Config) -> Result<(Engine, std::sync::Arc<Shared>, Option<String>), Error> {
-    let (procfs, pid) = (start::procfs()?, std::process::id());
-    let subject =
-        Subject { procfs, survivable: Survivable::find(), pid, reach: Reach::ThreadsOnly };
-    let mut setup = Setup::for_shim(config, subject)?;
-    let shared = setup.door.insert(start::door(procfs)?).shared.clone();
-    let (engine, warning) = setup.start()?;
-    Ok((engine, shared, warning))
-}
-
-fn follow(mut engine: Engine, heir: &Sender<()>) {
-    let is_deserted = |engine: &Engine| {
-        let census = &engine.intake.census;
-        census.procfs.stat(census.first).is_some_and(|stat| {
-            // Ours, the heir, and the main thread that has ended.
-            stat.has_lost_main_thread && stat.threads <= engine.thread_count as u64 + 2
-        })
-    };
-    while !engine.intake.census.first_is_leaving {
+fn follow(
+    engine: &mut Engine,
+    procfs: Procfs,
+    own_threads: usize,
+    exit_thread: &Sender<()>,
+) -> &'static str {
+    while !engine.first_is_exiting() {
         if MUST_END.load(Relaxed) {
-            engine.notes.add(Note::warning(
+            engine.warn(
                 "the program is about to sandbox itself, which threads inside it may not survive",
-            ));
-            return drop(engine.finish("sandbox"));
+            );
+            return "sandbox";
         }
-        if is_deserted(&engine) {
-            let _ = heir.try_send(());
+        let are_only_ours_left = procfs.stat(std::process::id()).is_some_and(|stat| {
+            // The count includes the exit thread, and the main thread that has ended.
+            stat.has_lost_main_thread && stat.threads <= own_threads as u64 + 2
+        });
+        if are_only_ours_left {
+            let _ = exit_thread.try_send(());
         }
         engine.step(&[]);
     }
-    let _ = engine.finish("exit");
+    "exit"
 }

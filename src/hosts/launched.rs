@@ -6,17 +6,17 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::Signal;
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signalfd::SignalFd;
 use nix::unistd::{Pid as NixPid, getpgid, getpid, getsid};
 
-use crate::engine::start::{self, Setup, Subject};
-use crate::engine::{Config, Error, notes};
+use super::own_process;
+use crate::engine::{Config, Error, HostOptions, OpenedRecording, Platform, StartedRecording};
 use crate::observe::perf::Reach;
 use crate::protocol::address;
-use crate::sys::launch::{self, Suspended};
-use crate::sys::sandbox::Survivable;
-use crate::types::failed_to;
+use crate::sys::launch::{self, Ended, Suspended};
+use crate::types::{Pid, failed_to};
 
 /// What a supervisor or a person may send to what they take to be the program.
 const FORWARDED: [Signal; 14] = [
@@ -47,7 +47,7 @@ pub struct Program<'a> {
 }
 
 /// How a recorded program ended.
-pub struct Outcome {
+pub struct RunOutcome {
     /// As `wait` gives it, or why `exec` failed.
     pub wait_status: io::Result<i32>,
     /// The log's path.
@@ -61,67 +61,64 @@ pub struct Outcome {
 /// Runs a program to its end. Just before it starts, `started` gets its id, the log's path, and what
 /// the user should know.
 pub fn run(
+    platform: Platform,
     config: &Config,
     program: &Program,
     started: impl FnOnce(u32, &Path, Option<&str>),
-) -> Result<Outcome, Error> {
-    let procfs = start::procfs()?;
-    let survivable = Survivable::find();
-    let mut door = program.library.map(|_| start::door(procfs)).transpose()?;
-    door.iter_mut().for_each(|door| door.listen());
+) -> Result<RunOutcome, Error> {
+    let mut hooks = program.library.map(|_| platform.hook_server()).transpose()?;
+    if let Some(hooks) = &mut hooks {
+        hooks.listen();
+    }
     let environment =
-        environment(program.library, door.as_ref().map(|door| door.invitation.to_string()));
+        environment(program.library, hooks.as_ref().map(|hooks| hooks.invitation.to_string()));
     let arguments: Vec<_> = program.arguments.iter().map(|argument| c_string(argument)).collect();
     let child = Suspended::new(&c_string(program.path.as_os_str()), &arguments, &environment)
         .map_err(failed_to("fork"))?;
     let pid = child.pid;
 
     // The child has its limits and its signal mask by now.
-    start::claim_process();
+    own_process::tune();
     let signals = launch::with_real_time(FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect());
-    for blocked in [signals, Signal::SIGXFSZ.into()] {
-        blocked.thread_block().map_err(failed_to("block signals"))?;
-    }
-    let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)
-        .map_err(failed_to("receive signals"))?;
+    let signals = own_process::receive_signals(signals)?;
 
-    let mut setup =
-        Setup::new(config, Subject { procfs, survivable, pid, reach: Reach::TreeFromExec })?;
-    setup.door = door;
-    setup.command =
-        Some(notes::command(program.arguments.iter().map(|argument| argument.as_bytes())));
-    let log_path = setup.log_path();
-    let (mut engine, warning) = setup.start()?;
-    started(pid, &log_path, warning.as_deref());
+    let command = program.arguments.iter().map(|argument| argument.as_bytes().into()).collect();
+    let host =
+        HostOptions { hooks, command: Some(command), ..HostOptions::new(pid, Reach::TreeFromExec) };
+    let StartedRecording { engine, log_path: log, warning, .. } =
+        OpenedRecording::open(platform, config, host)?.start()?;
+    started(pid, &log, warning.as_deref());
 
     if let Err(error) = child.release() {
-        return Ok(Outcome {
-            wait_status: Err(error),
-            log: log_path,
-            advice_shortfall: None,
-            written: engine.finish("exec_failed").map(drop),
-        });
+        let written = engine.run(|_| "exec_failed").map(drop).map_err(Error::from);
+        return Ok(RunOutcome { wait_status: Err(error), log, written, advice_shortfall: None });
     }
-    let ended = loop {
-        forward(&signals, NixPid::from_raw(pid as i32));
-        if let Some(ended) = launch::peek_ended(pid) {
-            break ended;
-        }
-        engine.step(&[signals.as_fd()]);
-    };
-    let census = &mut engine.intake.census;
-    if let Some(mut stat) = census.stat(pid) {
-        // `/proc` hides this figure of a zombie from all but root.
-        stat.reading.read_bytes = Some(ended.read_bytes);
-        census.tasks.update(pid, stat.reading);
-    }
-    engine.catch_up();
-    engine.intake.census.wait_status = Some(ended.wait_status);
-    let advice_shortfall = engine.advice_shortfall();
-    let written = engine.finish("exit").map(drop);
+    let mut advice_shortfall = None;
+    let written = engine.run(|engine| {
+        let ended = wait_for_child(pid, &signals, || engine.step(&[signals.as_fd()]));
+        engine.first_has_ended(ended.wait_status, ended.read_bytes);
+        advice_shortfall = engine.advice_shortfall();
+        "exit"
+    });
+    let written = written.map(drop).map_err(Error::from);
+    // It has ended by now, unless the engine has panicked. Then it still gets its signals.
+    let ended = wait_for_child(pid, &signals, || {
+        let _ = ppoll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], None, None);
+    });
     // So that our own parent's `getrusage` includes the program, as it would without us.
     let _ = nix::sys::wait::waitpid(NixPid::from_raw(pid as i32), None);
-    Ok(Outcome { wait_status: Ok(ended.wait_status), log: log_path, written, advice_shortfall })
+    Ok(RunOutcome { wait_status: Ok(ended.wait_status), log, written, advice_shortfall })
+}
+
+/// Passes signals on until the child has ended, and leaves it unreaped. A signal must end `sleep`.
+fn wait_for_child(pid: Pid, signals: &SignalFd, mut sleep: impl FnMut()) -> Ended {
+    loop {
+        forward(signals, NixPid::from_raw(pid as i32));
+        if let Some(ended) = launch::peek_ended(pid) {
+            return ended;
+        }
+        sleep();
+    }
 }
 
 /// Ends this process as the program ended.
@@ -152,20 +149,20 @@ fn c_string(text: &OsStr) -> CString {
     CString::new(text.as_bytes()).unwrap_or_default()
 }
 
-fn environment(library: Option<&Path>, invitation: Option<String>) -> Vec<CString> {
+fn environment(library: Option<&Path>, recorder: Option<String>) -> Vec<CString> {
     let mut variables: Vec<_> = std::env::vars_os().collect();
     let mut set = |name: &str, value: OsString| {
         variables.retain(|(other, _)| other != name);
         variables.push((name.into(), value));
     };
-    if let Some((library, invitation)) = library.zip(invitation) {
+    if let Some((library, recorder)) = library.zip(recorder) {
         // Ours comes last, since it passes no call on to another library's hook.
         let others = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty());
         set(
             "LD_PRELOAD",
             others.into_iter().chain([library.into()]).collect::<Vec<_>>().join(OsStr::new(":")),
         );
-        set(address::VARIABLE, invitation.into());
+        set(address::VARIABLE, recorder.into());
     }
     variables
         .into_iter()

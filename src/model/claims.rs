@@ -20,7 +20,7 @@ pub(super) struct Claim<Name> {
 }
 
 /// Returns what each claim wins, in order and without overlaps.
-pub(super) fn settle<Name: Clone>(mut claims: Vec<Claim<Name>>) -> Vec<Claim<Name>> {
+pub(super) fn resolve_overlaps<Name: Clone>(mut claims: Vec<Claim<Name>>) -> Vec<Claim<Name>> {
     claims.retain(|claim| !claim.offsets.is_empty());
     claims.sort_unstable_by_key(|claim| claim.offsets.start);
     if claims.is_sorted_by(|a, b| a.offsets.end <= b.offsets.start) {

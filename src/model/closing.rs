@@ -1,199 +1,156 @@
-//! The end of an interval: each region as it stands, and what to sample for it.
+//! An interval between its end and its rows.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::Model;
-use super::claims::Claim;
-use super::parts::Division;
-use super::regions::{RegionKey, Source};
-use crate::types::{FileKey, FileTarget, MemoryTarget, Spans, Text};
+use super::estimate::{self, Estimator};
+use super::faults::FaultPlacer;
+use super::file_rows::FileRows;
+use super::process::Mappings;
+use super::rows::{divide_memory, memory_rows};
+use super::sampling::SampleRequests;
+use super::selection::RowSelector;
+use super::shapes::{RegionShape, Shapes, pages_used_by_all};
+use super::tasks::TaskGrowth;
+use crate::types::{
+    Extras, FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, RegionRow, Residency, Text,
+    Unseen,
+};
 
 /// More files than the sampler's budget can reach in one interval.
 const MAX_TARGETS: usize = 8192;
 
-/// A region as it stands at the end of the interval.
-#[derive(Debug)]
-pub(super) struct View {
-    pub region: RegionKey,
-    pub source: Source,
-    /// Its first segment. Empty once it has ended.
-    pub addresses: Range<u64>,
-    /// The offsets that its rows cover.
-    pub offsets: Spans,
-    /// Addresses follow offsets throughout, as they do unless a part has been moved.
-    pub is_linear: bool,
+/// An interval that has ended and waits for its samples. It holds the model's parts, so the model
+/// takes no event until [`Self::into_rows`].
+#[must_use]
+pub(crate) struct EndedInterval<'a> {
+    mappings: &'a mut Mappings,
+    faults: &'a mut FaultPlacer,
+    requests: &'a SampleRequests,
+    selector: &'a mut RowSelector,
+    estimator: Option<&'a mut Estimator>,
+    shapes: Shapes,
+    /// The resident bytes of anonymous regions, by the index of their shape.
+    memory: FxHashMap<usize, Vec<u64>>,
 }
 
-/// An interval that has ended and waits for its samples. The model takes no events meanwhile.
-#[derive(Debug)]
-pub(crate) struct Closing {
-    /// Sorted by source, and for each file with the regions that missed first.
-    pub(super) views: Vec<View>,
-    /// Live tags, and those that ended in this interval.
-    pub(super) tags: FxHashMap<RegionKey, Vec<Claim<Text>>>,
-    /// For anonymous regions, the resident bytes: of the whole, and then of each part in order.
-    pub(super) memory: FxHashMap<usize, Vec<u64>>,
+/// The model's part of an interval.
+pub(crate) struct IntervalRows {
+    pub regions: Vec<RegionRow>,
+    /// Of the faults that perf reported and no region got.
+    pub unplaced: Extras,
+    /// Some miss may be missing from its region.
+    pub is_in_doubt: bool,
 }
 
-impl Closing {
-    pub fn memory_sampled(&mut self, index: usize, resident_bytes: Vec<u64>) {
-        self.memory.insert(index, resident_bytes);
+impl<'a> EndedInterval<'a> {
+    pub(super) fn new(
+        mappings: &'a mut Mappings,
+        faults: &'a mut FaultPlacer,
+        requests: &'a SampleRequests,
+        selector: &'a mut RowSelector,
+        estimator: Option<&'a mut Estimator>,
+    ) -> Self {
+        // A scan that explains them would come too late for their region's row.
+        faults.give_up_all(mappings);
+        let shapes = Shapes::of(mappings);
+        Self { mappings, faults, requests, selector, estimator, shapes, memory: <_>::default() }
     }
 
-    /// Whether some file region has ended, so that no later sample can make up for this one.
-    pub fn is_last_chance(&self) -> bool {
-        self.views.iter().any(|view| view.source.file().is_some() && view.addresses.is_empty())
-    }
-
-    pub(super) fn by_source(&self) -> impl Iterator<Item = &[View]> {
-        self.views.chunk_by(|a, b| a.source == b.source)
-    }
-}
-
-impl Model {
-    pub fn begin_close(&mut self) -> Closing {
-        // Their region's row will lack them.
-        self.unpark_all();
-        let tags = self.gather_tags();
-        let regions = &self.regions;
-        // All regions of a file count towards `file_mapped`, also those without rows.
-        let shown = regions.iter().filter(|(_, region)| regions.is_shown(region));
-        let shown_files: FxHashSet<FileKey> = shown.filter_map(|(_, r)| r.source.file()).collect();
-        let mut views = Vec::new();
-        let mut index_of = vec![u32::MAX; regions.capacity()];
-        for (key, region) in regions.iter() {
-            if region.source.file().map_or(regions.is_shown(region), |f| shown_files.contains(&f)) {
-                let has_ended = region.ended_in.is_some();
-                let offsets = if has_ended { region.departed.clone() } else { Spans::default() };
-                let addresses = region.departed_address..region.departed_address;
-                index_of[key.index()] = views.len() as u32;
-                views.push(View {
-                    region: key,
-                    source: region.source,
-                    addresses,
-                    offsets,
-                    is_linear: !region.has_moved,
-                });
-            }
-        }
-        drop(shown_files);
-        for segment in self.processes.values().flat_map(|process| process.space.iter()) {
-            if let Some(view) = views.get_mut(index_of[segment.region.index()] as usize) {
-                if view.offsets.start().is_none_or(|lowest| segment.offset < lowest) {
-                    view.addresses = segment.addresses();
-                }
-                view.offsets.insert(segment.offsets());
-            }
-        }
-        for view in &mut views {
-            view.is_linear |= view.addresses.end - view.addresses.start == view.offsets.total();
-        }
-        views.sort_unstable_by_key(|view| {
-            let region = &regions[view.region];
-            (
-                view.source,
-                !regions.is_shown(region),
-                Reverse(region.misses),
-                region.pid,
-                view.addresses.start,
-            )
-        });
-        Closing { views, tags, memory: <_>::default() }
-    }
-
-    fn gather_tags(&mut self) -> FxHashMap<RegionKey, Vec<Claim<Text>>> {
-        let mut tags = FxHashMap::<_, Vec<_>>::default();
-        for process in self.processes.values().filter(|process| !process.tags.is_empty()) {
-            for segment in process.space.iter() {
-                for claim in process.tags.claims_on(*segment) {
-                    tags.entry(segment.region).or_default().push(claim);
-                }
-            }
-        }
-        // A region with a tag has rows, whatever it is.
-        tags.keys().for_each(|key| _ = self.regions[*key].tagged.get_or_insert_default());
-        for (key, region) in self.regions.iter() {
-            for claim in region.tagged.iter().flat_map(|tagged| tagged.ended_claims()) {
-                tags.entry(key).or_default().push(claim);
-            }
-        }
-        tags
-    }
-
-    /// The pages that a region had mapped at any time in this interval.
-    pub(super) fn pages_used(&self, view: &View) -> Spans {
-        let mut offsets = view.offsets.clone();
-        offsets.extend(self.regions[view.region].departed.iter());
-        offsets.pages(self.page_size)
-    }
-
-    pub(super) fn pages_used_by_all(&self, views: &[View]) -> Spans {
-        let mut pages = Spans::default();
-        views.iter().for_each(|view| pages.extend(self.pages_used(view).iter()));
-        pages
+    /// If so, no later sample can make up for this interval's.
+    pub fn has_ended_file_region(&self) -> bool {
+        self.shapes.iter().any(|shape| shape.source.file().is_some() && shape.addresses.is_empty())
     }
 
     /// The files to sample, the most pressing first.
-    pub fn file_targets(&mut self, closing: &Closing) -> Vec<FileTarget> {
-        let mut files: Vec<_> =
-            closing.by_source().filter_map(|v| Some((v[0].source.file()?, v))).collect();
-        files.sort_by_cached_key(|(key, views)| {
-            let region = &self.regions[views[0].region];
+    pub fn file_targets(&mut self) -> Vec<FileTarget> {
+        let regions = &mut self.mappings.regions;
+        let mut files: Vec<_> = self.shapes.by_file().collect();
+        files.sort_by_cached_key(|(key, shapes)| {
+            let region = &regions[shapes[0].region];
             let head_start =
                 8 * u32::from(region.misses > 0) + 4 * u32::from(region.ended_in.is_some());
-            Reverse(self.regions.files[*key].intervals_unvisited + head_start)
+            Reverse(regions.files[*key].intervals_unsampled + head_start)
         });
         files.truncate(MAX_TARGETS);
-        let target = |(key, views): (FileKey, &[View])| {
-            let view = views.iter().find(|view| !view.addresses.is_empty()).unwrap_or(&views[0]);
-            let (pid, pages) = (self.regions[view.region].pid, self.pages_used_by_all(views));
-            let file = &mut self.regions.files[key];
+        let mut targets = Vec::with_capacity(files.len());
+        for (key, shapes) in files {
+            let shape =
+                shapes.iter().find(|shape| !shape.addresses.is_empty()).unwrap_or(&shapes[0]);
+            let (pid, pages) = (regions[shape.region].pid, pages_used_by_all(shapes, regions));
+            let file = &mut regions.files[key];
             file.is_watched = true;
             // An earlier sample of this interval is stale now.
-            file.visit = None;
+            file.sample_outcome = None;
             file.is_preexisting = false;
-            FileTarget {
-                key,
-                id: file.id,
-                path: file.path.clone(),
-                pid,
-                addresses: view.addresses.clone(),
-                pages,
-            }
-        };
-        files.into_iter().map(target).collect()
+            targets.push(file.target(key, pid, shape.addresses.clone(), pages));
+        }
+        targets
     }
 
     /// The anonymous memory that has rows in this interval.
-    pub fn memory_targets(&self, closing: &Closing) -> Vec<MemoryTarget> {
-        let target = |(index, view): (usize, &View)| {
-            let region = &self.regions[view.region];
+    pub fn memory_targets(&self) -> Vec<MemoryTarget> {
+        let regions = &self.mappings.regions;
+        let target = |(index, shape): (usize, &RegionShape)| {
+            let region = &regions[shape.region];
             let has_rows = region.misses > 0 || region.tagged.is_some();
-            (view.source.file().is_none() && !view.addresses.is_empty() && has_rows).then(|| {
-                let parts =
-                    self.divide_memory(view, closing).parts.into_values().map(|part| part.tagged);
-                MemoryTarget {
-                    index,
-                    pid: region.pid,
-                    whole: view.offsets.clone(),
-                    parts: parts.collect(),
-                }
+            (shape.source.file().is_none() && !shape.addresses.is_empty() && has_rows).then(|| {
+                let division = divide_memory(regions, shape, self.shapes.tags_on(shape));
+                let parts = division.parts.into_values().map(|part| part.tagged).collect();
+                MemoryTarget { index, pid: region.pid, whole: shape.offsets.clone(), parts }
             })
         };
-        closing.views.iter().enumerate().filter_map(target).collect()
+        self.shapes.iter().enumerate().filter_map(target).collect()
     }
 
-    pub(super) fn divide_memory(&self, view: &View, closing: &Closing) -> Division {
-        let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
-        Division::new(
-            &view.offsets,
-            tags,
-            self.regions[view.region].tagged.as_deref(),
-            None,
-            self.page_size,
-        )
+    /// Returns the file's path if the log should say why it has no residency.
+    pub fn take_file_sample(
+        &mut self,
+        key: FileKey,
+        sample: Result<Residency, Unseen>,
+    ) -> Option<Text> {
+        let estimator = self.estimator.as_deref_mut();
+        self.requests.take_answer(&mut self.mappings.regions, estimator, key, sample)
+    }
+
+    pub fn take_memory_samples(&mut self, samples: Vec<MemorySample>) {
+        self.memory.extend(samples.into_iter().map(|sample| (sample.index, sample.resident_bytes)));
+    }
+
+    /// Where misses are estimated, shares each process's among its regions. At most `budget` are placed.
+    pub fn estimate(&mut self, growth: &TaskGrowth, budget: u64) {
+        if let Some(estimator) = &mut self.estimator {
+            estimator.place(&mut self.mappings.regions, &self.shapes, growth, budget);
+        }
+    }
+
+    /// Begins the next interval. Also returns the files that the sampler is to let go of.
+    pub fn into_rows(self, ended_at: Nanos, now: Nanos) -> (IntervalRows, Vec<FileKey>) {
+        let Self { mappings, faults, selector, estimator, shapes, memory, .. } = self;
+        let mut index = 0;
+        for of_source in shapes.by_source() {
+            let key = of_source[0].source.file();
+            let mut file = key.map(|key| FileRows::new(&mut mappings.regions, key, of_source));
+            for (position, shape) in of_source.iter().enumerate() {
+                if !mappings.regions.is_shown(&mappings.regions[shape.region]) {
+                    continue;
+                }
+                let tags = shapes.tags_on(shape);
+                let mut rows = match &mut file {
+                    Some(file) => file.rows(mappings, shape, position, tags),
+                    None => memory_rows(mappings, shape, tags, memory.get(&(index + position))),
+                };
+                if estimator.is_some() {
+                    estimate::share_among_parts(&mut rows);
+                }
+                selector.offer(&mut mappings.regions, shape, rows);
+            }
+            index += of_source.len();
+        }
+        let regions = selector.take_rows(&mut mappings.regions);
+        mappings.regions.roll_over();
+        let (unplaced, is_in_doubt) = faults.roll_over(ended_at);
+        (IntervalRows { regions, unplaced, is_in_doubt }, mappings.regions.files.roll_over(now))
     }
 }

@@ -2,181 +2,201 @@
 
 use std::ops::Range;
 
-use super::Model;
-use super::process::Process;
-use super::regions::{Regions, Source};
-use super::repeats::Recent;
+use super::ModelOptions;
+use super::process::Mappings;
+use super::regions::Regions;
+use super::repeats::RecentMisses;
 use super::space::Segment;
-use crate::types::{
-    Advice, Backing, Code, Extras, Mapping, Nanos, PageFault, Pid, Place, TraceEvent,
-    TraceEventKind,
-};
+use super::touches;
+use super::traced::TraceQueue;
+use crate::types::{Advice, Extras, Nanos, PageFault, Pid, Place, Text, TraceEventKind};
 
 /// How many faults at unknown addresses may wait for a scan.
-const MAX_PARKED: usize = 1 << 16;
+const MAX_WAITING: usize = 1 << 16;
 
-/// What is kept about faults beside the regions' counts.
-#[derive(Debug, Default)]
-pub(super) struct Faults {
+/// Places faults, and keeps those that it cannot place.
+#[derive(Debug)]
+pub(super) struct FaultPlacer {
     /// Those at addresses that no record explains, as after a raw `mremap`.
-    parked: Vec<(Pid, Nanos, PageFault)>,
+    waiting: Vec<(Pid, Nanos, PageFault)>,
+    /// In this interval.
     unplaced: Extras,
-    recent: Recent,
-    /// `None` without a trace.
-    traced: Option<Vec<TraceEvent>>,
-    /// Whether the trace takes minor faults.
+    /// Some miss of this interval may be missing from its region.
+    is_in_doubt: bool,
+    /// Records were lost before this moment, so nothing last confirmed before it may take a miss.
+    trusted_from: Nanos,
+    recent: RecentMisses,
+    trace: Option<TraceQueue>,
     traces_minor: bool,
     /// Minor faults are reported only to show touches, and are not counted.
-    pub skips_minor: bool,
+    skips_minor: bool,
 }
 
-impl Model {
-    pub(super) fn fault(&mut self, pid: Pid, time: Nanos, fault: PageFault) {
-        match self.processes.get(&pid).and_then(|process| process.space.at(fault.address)) {
-            Some(&segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
-                self.count(pid, time, fault, &segment)
-            }
-            found => {
-                if found.is_none()
-                    && time > self.trusted_from
-                    && self.faults.parked.len() < MAX_PARKED
-                {
-                    self.faults.parked.push((pid, time, fault));
-                } else {
-                    self.give_up(pid, time, fault);
-                }
-                self.wanted_scans.insert(pid);
-            }
+impl FaultPlacer {
+    pub fn new(&ModelOptions { detail, follows_touches, has_trace, .. }: &ModelOptions) -> Self {
+        Self {
+            waiting: Vec::new(),
+            unplaced: Extras::default(),
+            is_in_doubt: false,
+            trusted_from: 0,
+            recent: RecentMisses::default(),
+            trace: has_trace.then(TraceQueue::default),
+            traces_minor: detail.minor_faults,
+            skips_minor: follows_touches && !detail.minor_faults && !detail.stalls,
         }
     }
 
-    fn count(&mut self, pid: Pid, time: Nanos, fault: PageFault, segment: &Segment) {
-        let is_first_touch = self.touch_by_fault(pid, segment, fault.address);
-        let is_counted = !fault.is_minor || !self.faults.skips_minor;
-        let Some(process) = self.processes.get(&pid).filter(|_| is_counted || is_first_touch)
-        else {
+    pub fn trace(&mut self) -> Option<&mut TraceQueue> {
+        self.trace.as_mut()
+    }
+
+    pub fn trusted_from(&self) -> Nanos {
+        self.trusted_from
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
+    /// Returns false if the process's mappings do not explain the fault, so that it needs a scan.
+    pub fn place(
+        &mut self,
+        mappings: &mut Mappings,
+        pid: Pid,
+        time: Nanos,
+        fault: PageFault,
+    ) -> bool {
+        match mappings.processes.get(&pid).and_then(|process| process.space.at(fault.address)) {
+            Some(&segment) if (self.trusted_from..=time).contains(&segment.as_of) => {
+                self.count(mappings, pid, time, fault, &segment);
+                return true;
+            }
+            None if time > self.trusted_from && self.waiting.len() < MAX_WAITING => {
+                self.waiting.push((pid, time, fault))
+            }
+            Some(_) | None => self.give_up(mappings, pid, time, fault),
+        }
+        false
+    }
+
+    fn count(
+        &mut self,
+        mappings: &mut Mappings,
+        pid: Pid,
+        time: Nanos,
+        fault: PageFault,
+        segment: &Segment,
+    ) {
+        let Mappings { processes, regions } = mappings;
+        let Some(process) = processes.get(&pid) else { return };
+        let is_first_touch = touches::note_fault(regions, &process.tags, segment, fault.address);
+        let is_counted = !fault.is_minor || !self.skips_minor;
+        if !is_counted && !is_first_touch {
             return;
-        };
-        let (offset, source) =
-            (segment.offset_of(fault.address), self.regions[segment.region].source);
-        let missed = source
-            .file()
-            .filter(|_| !fault.is_minor)
-            .zip(u32::try_from(offset / self.page_size).ok());
-        let is_repeat = missed.is_some_and(|(key, page)| {
-            let file = &mut self.regions.files[key];
+        }
+        let offset = segment.offset_of(fault.address);
+        let mut is_repeat = false;
+        if !fault.is_minor
+            && let Some(key) = regions[segment.region].source.file()
+            && let Ok(page) = u32::try_from(offset / regions.page_size())
+        {
+            let file = &mut regions.files[key];
             let was_seen = file.history.miss(page, time, &file.resident);
-            self.faults.recent.is_repeat(was_seen, key, page, fault.tid, time)
-        });
+            is_repeat = self.recent.is_repeat(was_seen, key, page, fault.tid, time);
+        }
         let tag = process.tags.at(fault.address);
         let (extras, tag) =
-            self.regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into());
+            regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into());
         if is_counted {
             extras.count(&fault, is_repeat);
         }
-        if self.faults.traced.is_some()
-            && (!fault.is_minor || self.faults.traces_minor || is_first_touch)
+        if let Some(trace) = &mut self.trace
+            && (!fault.is_minor || self.traces_minor || is_first_touch)
         {
-            let path = self.regions.path_of(segment.region);
-            let file = source.file().map(|key| (self.regions.files[key].id, offset));
-            let region = &self.regions[segment.region];
-            let is_random = region.advice.with(Advice::RANDOM) == region.advice;
-            let is_armed = region.touches.as_ref().is_some_and(|touches| touches.is_armed());
-            let place = Some(Place {
-                path,
-                file,
-                protection: segment.protection,
-                is_random,
-                is_armed,
-                tag,
-            });
-            self.trace(pid, time, TraceEventKind::Fault { fault, place });
+            let place = Some(describe(regions, segment, offset, tag));
+            trace.push(mappings, pid, time, TraceEventKind::Fault { fault, place });
         }
     }
 
-    fn give_up(&mut self, pid: Pid, time: Nanos, fault: PageFault) {
-        if fault.is_minor && self.faults.skips_minor {
+    fn give_up(&mut self, mappings: &mut Mappings, pid: Pid, time: Nanos, fault: PageFault) {
+        if fault.is_minor && self.skips_minor {
             return;
         }
         self.is_in_doubt |= !fault.is_minor;
-        self.faults.unplaced.count(&fault, false);
-        if fault.is_minor && self.faults.traces_minor {
-            self.trace(pid, time, TraceEventKind::Fault { fault, place: None });
+        self.unplaced.count(&fault, false);
+        if let Some(trace) = &mut self.trace
+            && fault.is_minor
+            && self.traces_minor
+        {
+            trace.push(mappings, pid, time, TraceEventKind::Fault { fault, place: None });
         }
     }
 
-    /// Gives up on parked faults whose address has changed hands since.
-    pub(super) fn unpark(&mut self, pid: Pid, range: &Range<u64>) {
+    /// Gives up on the waiting faults in a range that has been unmapped or mapped anew.
+    pub fn give_up_in(&mut self, mappings: &mut Mappings, pid: Pid, range: &Range<u64>) {
         // A long list is not worth searching on every call of `mmap`.
-        let is_long = self.faults.parked.len() > 1024;
-        let stale = self.faults.parked.extract_if(.., |(owner, _, fault)| {
+        let is_long = self.waiting.len() > 1024;
+        let stale = self.waiting.extract_if(.., |(owner, _, fault)| {
             is_long || (*owner == pid && range.contains(&fault.address))
         });
         for (pid, time, fault) in stale.collect::<Vec<_>>() {
-            self.give_up(pid, time, fault);
+            self.give_up(mappings, pid, time, fault);
         }
     }
 
-    pub(super) fn unpark_all(&mut self) {
-        for (pid, time, fault) in std::mem::take(&mut self.faults.parked) {
-            self.give_up(pid, time, fault);
+    pub fn give_up_all(&mut self, mappings: &mut Mappings) {
+        for (pid, time, fault) in std::mem::take(&mut self.waiting) {
+            self.give_up(mappings, pid, time, fault);
         }
     }
 
-    /// Counts the parked faults that lie in segments that a scan has just found.
-    pub(super) fn place_parked(&mut self, pid: Pid, is_found: impl Fn(&Segment) -> bool) {
-        for (owner, time, fault) in std::mem::take(&mut self.faults.parked) {
-            let process = self.processes.get(&owner).filter(|_| owner == pid);
-            match process
-                .and_then(|process| process.space.at(fault.address))
-                .filter(|s| is_found(s))
+    /// Counts the waiting faults that lie in segments that a scan has just found.
+    pub fn place_waiting(
+        &mut self,
+        mappings: &mut Mappings,
+        pid: Pid,
+        is_found: impl Fn(&Segment) -> bool,
+    ) {
+        for (owner, time, fault) in std::mem::take(&mut self.waiting) {
+            if owner == pid
+                && let Some(process) = mappings.processes.get(&pid)
+                && let Some(&segment) = process.space.at(fault.address)
+                && is_found(&segment)
             {
-                Some(&segment) => self.count(pid, time, fault, &segment),
-                None => self.faults.parked.push((owner, time, fault)),
+                self.count(mappings, pid, time, fault, &segment);
+            } else {
+                self.waiting.push((owner, time, fault));
             }
         }
     }
 
-    pub fn has_parked_faults(&self) -> bool {
-        !self.faults.parked.is_empty()
+    /// For when records up to `until` may have been lost.
+    pub fn distrust(&mut self, mappings: &mut Mappings, until: Nanos) {
+        self.trusted_from = self.trusted_from.max(until);
+        self.is_in_doubt = true;
+        self.give_up_all(mappings);
     }
 
-    /// The counts of this interval's faults that no region got.
-    pub fn take_unplaced(&mut self) -> Extras {
-        std::mem::take(&mut self.faults.unplaced)
-    }
-
-    pub fn begin_tracing(&mut self, with_minor_faults: bool) {
-        (self.faults.traced, self.faults.traces_minor) = (Some(Vec::new()), with_minor_faults);
-    }
-
-    pub fn take_traced(&mut self) -> Vec<TraceEvent> {
-        self.faults.traced.as_mut().map(std::mem::take).unwrap_or_default()
-    }
-
-    pub fn trace(&mut self, pid: Pid, time: Nanos, kind: TraceEventKind) {
-        let Some(traced) = &mut self.faults.traced else { return };
-        let code = self.processes.get_mut(&pid).map(|process| process.code(&self.regions));
-        traced.push(TraceEvent { time, pid, code: code.unwrap_or_default(), kind });
+    /// Ends the interval. Returns the counts of the faults that no region got, and whether it is in doubt.
+    pub fn roll_over(&mut self, ended_at: Nanos) -> (Extras, bool) {
+        let was_in_doubt = std::mem::replace(&mut self.is_in_doubt, self.trusted_from > ended_at);
+        (std::mem::take(&mut self.unplaced), was_in_doubt)
     }
 }
 
-impl Process {
-    fn code(&mut self, regions: &Regions) -> Code {
-        let mapping = |segment: &Segment| Mapping {
-            addresses: segment.addresses(),
-            offset: segment.offset,
-            protection: segment.protection,
-            backing: match regions[segment.region].source {
-                Source::File(key) => Backing::File {
-                    id: regions.files[key].id,
-                    path: regions.path_of(segment.region),
-                },
-                _ => Backing::Anonymous,
-            },
-        };
-        let executable =
-            self.space.iter().filter(|segment| segment.protection & Mapping::EXECUTABLE != 0);
-        self.code.get_or_insert_with(|| executable.map(mapping).collect()).clone()
+/// Where a fault lay, as the trace gives it.
+fn describe(regions: &Regions, segment: &Segment, offset: u64, tag: Option<Text>) -> Place {
+    let region = &regions[segment.region];
+    Place {
+        path: regions.path_of(segment.region),
+        file: region.source.file().map(|key| (regions.files[key].id, offset)),
+        protection: segment.protection,
+        is_random: region.advice.has_any(Advice::RANDOM),
+        is_armed: region.touches.as_ref().is_some_and(|touches| touches.is_armed()),
+        tag,
     }
 }

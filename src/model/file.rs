@@ -2,18 +2,20 @@
 //!
 //! Residency belongs to the file, not the mapping, so it is kept once however many processes map it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::labels::{LabelBook, LabelMap};
-use super::repeats::History;
-use super::touches::Usage;
+use super::labels::{LabelMap, LabelTable};
+use super::repeats::PageHistory;
+use super::touches::PageUsage;
 use crate::types::{
-    Baseline, FileId, Nanos, Pages, RegionKind, Residency, Spans, Text, Unseen, add_run, page_range,
+    Baseline, FileId, FileKey, FileTarget, Nanos, Pages, Pid, RegionKind, Residency, Spans, Text,
+    Unseen, add_run, page_range,
 };
 
 /// How a file's pages changed in this interval.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Changes {
+pub(super) struct PageChanges {
     pub loaded: Pages,
     pub evicted: Pages,
     /// Found resident with no earlier sample, so it is unknown whether they were loaded.
@@ -21,7 +23,7 @@ pub(super) struct Changes {
 }
 
 #[derive(Debug)]
-pub(super) struct File {
+pub(super) struct MappedFile {
     pub id: FileId,
     pub path: Text,
     pub kind: RegionKind,
@@ -40,23 +42,23 @@ pub(super) struct File {
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
-    pub history: History,
-    pub usage: Option<Box<Usage>>,
-    pub changes: Option<Box<Changes>>,
+    pub history: PageHistory,
+    pub usage: Option<Box<PageUsage>>,
+    pub changes: Option<Box<PageChanges>>,
     /// The outcome of this interval's sample, if the sampler has reached the file.
-    pub visit: Option<Result<(), Unseen>>,
-    pub intervals_unvisited: u32,
+    pub sample_outcome: Option<Result<(), Unseen>>,
+    pub intervals_unsampled: u32,
     has_warned: bool,
 }
 
-impl File {
-    pub fn new(id: &FileId, path: &Text, book: Option<&mut LabelBook>) -> Self {
+impl MappedFile {
+    pub fn new(id: &FileId, path: &Text, table: Option<&mut LabelTable>) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|p| path.starts_with(p.as_bytes()));
         let is_shared_anonymous = starts(&["/dev/zero", "/anon_hugepage", "/memfd:faultmap"]);
         let is_shm = is_shared_anonymous || starts(&["/dev/shm/", "/memfd:", "/SYSV"]);
         let unmarked = path.strip_suffix(b" (deleted)").unwrap_or(path);
         Self {
-            labels: book.and_then(|book| book.map_for(unmarked)),
+            labels: table.and_then(|table| table.map_for(unmarked)),
             id: *id,
             path: path.clone(),
             kind: if is_shm { RegionKind::Shm } else { RegionKind::File },
@@ -73,13 +75,24 @@ impl File {
             may_be_deleted: true,
             known: Spans::default(),
             resident: Pages::new(),
-            history: History::default(),
+            history: PageHistory::default(),
             usage: None,
             changes: None,
-            visit: None,
-            intervals_unvisited: 0,
+            sample_outcome: None,
+            intervals_unsampled: 0,
             has_warned: false,
         }
+    }
+
+    /// A request to sample `pages`. `pid` maps the file at `addresses`.
+    pub fn target(
+        &self,
+        key: FileKey,
+        pid: Pid,
+        addresses: Range<u64>,
+        pages: Spans,
+    ) -> FileTarget {
+        FileTarget { key, id: self.id, path: self.path.clone(), pid, addresses, pages }
     }
 
     pub fn is(&self, id: &FileId, path: &Text) -> bool {
@@ -93,20 +106,20 @@ impl File {
     /// One of its paths as the log gives it. The kernel adds a mark to that of a deleted file.
     pub fn shown_path(&self, path: &Text) -> Text {
         let is_marked = self.may_be_deleted || *path != self.path;
-        match path.strip_suffix(b" (deleted)").filter(|_| is_marked) {
-            Some(b"/dev/zero") => Text::from(b"[anon]".as_slice()),
-            Some(unmarked) => unmarked.into(),
-            None => path.clone(),
+        match path.strip_suffix(b" (deleted)") {
+            Some(b"/dev/zero") if is_marked => Text::from(b"[anon]".as_slice()),
+            Some(unmarked) if is_marked => unmarked.into(),
+            Some(_) | None => path.clone(),
         }
     }
 
-    /// Returns whether this failure is news. All events before `applied` have been taken.
+    /// Returns whether the log should warn of a failed sample. All events before `applied` have been taken.
     pub fn take_sample(&mut self, sample: Result<Residency, Unseen>, applied: Nanos) -> bool {
-        self.intervals_unvisited = 0;
+        self.intervals_unsampled = 0;
         let sample = match sample {
             Ok(sample) => sample,
             Err(why) => {
-                self.visit = Some(Err(why));
+                self.sample_outcome = Some(Err(why));
                 self.is_background |= why == Unseen::NotRegular;
                 return !self.is_background && !std::mem::replace(&mut self.has_warned, true);
             }
@@ -122,7 +135,7 @@ impl File {
         self.sampled_at = sample.time;
         self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
-        self.visit = Some(Ok(()));
+        self.sample_outcome = Some(Ok(()));
         if sample.in_memory_only {
             self.kind = RegionKind::Shm;
         }
@@ -162,7 +175,9 @@ impl File {
             pages = pages.iter().flat_map(|span| self.known.gaps(span)).collect();
         }
         let mut resident = Pages::new();
-        runs.iter().for_each(|run| add_run(&mut resident, &run.pages, run.resident));
+        for run in runs {
+            add_run(&mut resident, &run.pages, run.resident);
+        }
         self.update(&pages, restricted(&resident, &pages), true);
     }
 

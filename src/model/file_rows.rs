@@ -1,117 +1,142 @@
 //! The rows of a file's regions, with their share of its pages.
 
-use super::Model;
-use super::closing::{Closing, View};
-use super::file::{Changes, File, count};
-use super::parts::{Division, Labelling, Part};
-use crate::types::{FileKey, Pages, RegionRow, Spans, page_range};
+use super::claims::Claim;
+use super::file::{MappedFile, PageChanges, count};
+use super::parts::{Division, Labelling, NamedPart};
+use super::process::Mappings;
+use super::regions::Regions;
+use super::rows::bare_rows;
+use super::shapes::{RegionShape, pages_used_by_all};
+use super::touch_rows::{self, FileTouches, UnseenTouches};
+use crate::types::{FileKey, Pages, RegionRow, Spans, Text, page_range};
 
 /// What the rows of one file share.
-pub(super) struct FileState {
+pub(super) struct FileRows {
     key: FileKey,
+    page_size: u64,
     is_sampled: bool,
-    mapped: u64,
+    mapped_bytes: u64,
     /// A page that came or went is counted on the first row that takes it from here.
-    unclaimed: Changes,
-    /// With touches: for each region in turn, what it may have touched unseen.
-    pub bounds: std::vec::IntoIter<Option<Pages>>,
-    /// Pages that were loaded earlier or now, and have been touched for the first time since.
-    used: Pages,
+    unclaimed: PageChanges,
+    touches: FileTouches,
 }
 
-impl Model {
-    pub(super) fn file_state(&mut self, key: FileKey, views: &[View]) -> FileState {
-        let pages = self.pages_used_by_all(views);
-        let file = &mut self.regions.files[key];
+impl FileRows {
+    /// `shapes` are all the file's regions.
+    pub fn new(regions: &mut Regions, key: FileKey, shapes: &[RegionShape]) -> Self {
+        let (pages, page_size) = (pages_used_by_all(shapes, regions), regions.page_size());
+        let file = &mut regions.files[key];
         file.keep_only(&pages);
-        let end = file.size.map_or(u64::MAX, |size| size.div_ceil(self.page_size));
-        let is_sampled = file.visit == Some(Ok(())) && file.known.covers(&pages);
-        let unclaimed = file.changes.as_deref().cloned().unwrap_or_default();
-        let is_data = self.regions.is_data(&self.regions[views[0].region]);
-        let (bounds, used) =
-            if is_data { self.settle_usage(key, views, is_sampled) } else { <_>::default() };
-        let mapped =
-            pages.within(0..end).map(|span| span.end - span.start).sum::<u64>() * self.page_size;
-        FileState { key, is_sampled, mapped, unclaimed, bounds: bounds.into_iter(), used }
+        let end = file.size.map_or(u64::MAX, |size| size.div_ceil(page_size));
+        let is_sampled = file.sample_outcome == Some(Ok(())) && file.known.covers(&pages);
+        Self {
+            key,
+            page_size,
+            is_sampled,
+            mapped_bytes: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
+                * page_size,
+            unclaimed: file.changes.as_deref().cloned().unwrap_or_default(),
+            touches: touch_rows::close_file(regions, key, shapes, is_sampled),
+        }
     }
 
-    pub(super) fn file_rows(
+    /// The rows of the region at `position` among the file's.
+    pub fn rows(
         &mut self,
-        view: &View,
-        closing: &Closing,
-        state: &mut FileState,
-        bound: Option<Option<Pages>>,
+        mappings: &mut Mappings,
+        shape: &RegionShape,
+        position: usize,
+        tags: Vec<Claim<Text>>,
     ) -> Vec<RegionRow> {
-        let (region, file) = (&self.regions[view.region], &self.regions.files[state.key]);
+        let division = self.divide(&mut mappings.regions, shape, position, tags);
+        let file = &mappings.regions.files[self.key];
         let template = RegionRow {
             kind: file.kind,
-            path: self.regions.path_of(view.region),
-            file_mapped: state.mapped.into(),
-            file_resident: state.is_sampled.then(|| file.resident.len() * self.page_size).into(),
+            path: mappings.regions.path_of(shape.region),
+            file_mapped: self.mapped_bytes.into(),
+            file_resident: self.is_sampled.then(|| file.resident.len() * self.page_size).into(),
             ..RegionRow::default()
         };
-        let none = Pages::new();
-        let unseen = bound.iter().flatten().next().unwrap_or(&none);
-        let changed = [&state.unclaimed.loaded, &state.unclaimed.evicted, &state.used, unseen];
-        let labels = self.regions.files.labels.as_ref().zip(file.labels.as_deref());
-        let labels = labels.map(|(book, map)| Labelling { book, map, changed });
-        let tags = closing.tags.get(&view.region).cloned().unwrap_or_default();
-        let division =
-            Division::new(&view.offsets, tags, region.tagged.as_deref(), labels, self.page_size);
-        if let Some(map) = file.labels.clone() {
-            self.regions
-                .files
-                .labels
-                .iter_mut()
-                .for_each(|book| book.note_mapped(&map, &view.offsets));
-            self.regions[view.region].tagged.get_or_insert_default();
-        }
+        let mut rows = bare_rows(mappings, shape, &division, template);
 
-        let mut rows = self.bare_rows(view, &division, template);
-        let file = &self.regions.files[state.key];
-        let (live, used) = (view.offsets.pages(self.page_size), self.pages_used(view));
-        let extents = division.parts.values().map(Extent::Part).chain([Extent::Rest {
-            live: &live,
-            used: &used,
-            named: &division.named,
-        }]);
+        let (regions, page_size) = (&mappings.regions, self.page_size);
+        let (region, file) = (&regions[shape.region], &regions.files[self.key]);
+        let (live, used) = (shape.offsets.pages(page_size), shape.pages_used(regions));
+        let rest = RowPages::Rest { live: &live, used: &used, named: &division.named };
+        let extents = division.parts.values().map(RowPages::Part).chain([rest]);
         for (row, extent) in rows.iter_mut().zip(extents) {
-            extent.fill(row, file, state, self.page_size);
-            if let Some(bound) = &bound {
-                let is_armed = self.regions[view.region]
-                    .touches
-                    .as_ref()
-                    .is_some_and(|touches| touches.is_armed());
-                let bound = bound.as_ref().map(|pages| extent.count(pages, self.page_size));
-                let mut cells = self.touch_cells(view, row, is_armed, bound);
-                cells.loaded_touched = bound
-                    .map(|_| extent.take(&mut state.used, self.page_size) * self.page_size)
-                    .into();
-                row.touches = Some(cells);
+            self.add_residency(row, &extent, file);
+            let unseen = match &self.touches.unseen[position] {
+                UnseenTouches::NotFollowed => continue,
+                UnseenTouches::Unknown => None,
+                UnseenTouches::AtMost(pages) => Some(extent.count(pages, page_size)),
+            };
+            let is_armed = region.touches.as_ref().is_some_and(|touches| touches.is_armed());
+            let mut cells = touch_rows::cells(region, row, is_armed, unseen, page_size);
+            if unseen.is_some() {
+                let used = extent.take(&mut self.touches.newly_used, page_size);
+                cells.loaded_touched = (used * page_size).into();
             }
+            row.touches = Some(cells);
         }
-        if bound.is_none() {
-            self.add_tag_touches(view, &division, &mut rows);
-        }
-        if self.estimator.is_some() {
-            share_estimate(&mut rows);
+        if matches!(self.touches.unseen[position], UnseenTouches::NotFollowed) {
+            touch_rows::add_to_tags(regions, shape, &division, &mut rows);
         }
         rows
+    }
+
+    /// Divides a region among its tags and labels, and notes which labels it has met.
+    fn divide(
+        &self,
+        regions: &mut Regions,
+        shape: &RegionShape,
+        position: usize,
+        tags: Vec<Claim<Text>>,
+    ) -> Division {
+        let unseen = match &self.touches.unseen[position] {
+            UnseenTouches::AtMost(pages) => pages,
+            UnseenTouches::NotFollowed | UnseenTouches::Unknown => &Pages::new(),
+        };
+        let PageChanges { loaded, evicted, .. } = &self.unclaimed;
+        let changed = [loaded, evicted, &self.touches.newly_used, unseen];
+        let map = regions.files[self.key].labels.clone();
+        let labels = regions.files.labels.as_ref().zip(map.as_deref());
+        let labels = labels.map(|(table, map)| Labelling { table, map, changed });
+        let tagged = regions[shape.region].tagged.as_deref();
+        let division = Division::new(&shape.offsets, tags, tagged, labels, self.page_size);
+        if let Some((table, map)) = regions.files.labels.as_mut().zip(map) {
+            table.note_mapped(&map, &shape.offsets);
+            regions[shape.region].tagged.get_or_insert_default();
+        }
+        division
+    }
+
+    fn add_residency(&mut self, row: &mut RegionRow, extent: &RowPages, file: &MappedFile) {
+        let page_size = self.page_size;
+        if self.is_sampled {
+            row.resident = (extent.count(&file.resident, page_size) * page_size).into();
+        }
+        let loaded = extent.take(&mut self.unclaimed.loaded, page_size) * page_size;
+        let evicted = extent.take(&mut self.unclaimed.evicted, page_size) * page_size;
+        if self.is_sampled || loaded + evicted > 0 {
+            let has_baseline = extent.count(&self.unclaimed.unexplained, page_size) == 0;
+            (row.loaded, row.evicted) = (has_baseline.then_some(loaded).into(), evicted.into());
+        }
     }
 }
 
 /// The pages of a file that a row speaks for.
-enum Extent<'a> {
-    Part(&'a Part),
+enum RowPages<'a> {
+    Part(&'a NamedPart),
     /// Comes last, so it also takes what came or went in pieces that have been unmapped since.
     Rest {
         live: &'a Spans,
         used: &'a Spans,
-        named: &'a Part,
+        named: &'a NamedPart,
     },
 }
 
-impl Extent<'_> {
+impl RowPages<'_> {
     fn count(&self, pages: &Pages, page_size: u64) -> u64 {
         match self {
             Self::Part(part) => part.count(pages, page_size),
@@ -127,29 +152,5 @@ impl Extent<'_> {
                 used.iter().map(|span| pages.remove_range(page_range(&span))).sum()
             }
         }
-    }
-
-    fn fill(&self, row: &mut RegionRow, file: &File, state: &mut FileState, page_size: u64) {
-        if state.is_sampled {
-            row.resident = (self.count(&file.resident, page_size) * page_size).into();
-        }
-        let loaded = self.take(&mut state.unclaimed.loaded, page_size) * page_size;
-        let evicted = self.take(&mut state.unclaimed.evicted, page_size) * page_size;
-        if state.is_sampled || loaded + evicted > 0 {
-            let has_baseline = self.count(&state.unclaimed.unexplained, page_size) == 0;
-            (row.loaded, row.evicted) = (has_baseline.then_some(loaded).into(), evicted.into());
-        }
-    }
-}
-
-/// Without perf, a region's misses are all on its last row. They follow the pages that were loaded.
-fn share_estimate(rows: &mut [RegionRow]) {
-    let loaded = |row: &RegionRow| u128::from(row.loaded.get().unwrap_or(0));
-    let mut weight: u128 = rows.iter().map(loaded).sum();
-    let Some((rest, parts)) = rows.split_last_mut() else { return };
-    for part in parts.iter_mut().filter(|part| loaded(part) > 0) {
-        part.misses = (u128::from(rest.misses) * loaded(part) / weight) as u64;
-        rest.misses -= part.misses;
-        weight -= loaded(part);
     }
 }

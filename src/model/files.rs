@@ -4,26 +4,30 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::file::File;
-use super::labels::LabelBook;
+use super::file::MappedFile;
+use super::labels::LabelTable;
 use crate::types::{Baseline, FileId, FileKey, Nanos, Pid, SECOND, Text};
 
-/// The shim may skip the baseline of a range that it has probed within a second, so an unmapped
+/// The hooks may skip the baseline of a range that they have probed within a second, so an unmapped
 /// file's pages are remembered for longer than that.
 const REMEMBERED_FOR: Nanos = 2 * SECOND;
 
 #[derive(Debug, Default)]
-pub(super) struct Files {
+pub(super) struct MappedFiles {
     // Boxed, so that the table's spare slots stay small.
-    files: FxHashMap<FileKey, Box<File>>,
+    files: FxHashMap<FileKey, Box<MappedFile>>,
     by_inode: BTreeSet<(u64, FileKey)>,
     /// Baselines whose mapping is about to be made, with the time at which they came.
     baselines: FxHashMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
     last_key: u64,
-    pub labels: Option<LabelBook>,
+    pub labels: Option<LabelTable>,
 }
 
-impl Files {
+impl MappedFiles {
+    pub fn new(labels: Option<LabelTable>) -> Self {
+        Self { labels, ..Self::default() }
+    }
+
     pub fn find(&self, id: &FileId, path: &Text) -> Option<FileKey> {
         let same_inode =
             self.by_inode.range((id.inode, FileKey(0))..=(id.inode, FileKey(u64::MAX)));
@@ -36,7 +40,7 @@ impl Files {
         let key = known.unwrap_or_else(|| self.add(id, path));
         let baselines = self.baselines.remove(&(pid, id.inode));
         let file = &mut self[key];
-        // An interval can end before the loader maps a library's code. Only the shim takes baselines.
+        // An interval can end before the loader maps a library's code. Only the hooks take baselines.
         file.is_background |= known.is_none() && baselines.is_none() && is_named_like_library(path);
         file.id.generation = file.id.generation.max(id.generation);
         if let Some((time, runs)) = baselines {
@@ -46,7 +50,7 @@ impl Files {
     }
 
     fn add(&mut self, id: &FileId, path: &Text) -> FileKey {
-        let file = File::new(id, path, self.labels.as_mut());
+        let file = MappedFile::new(id, path, self.labels.as_mut());
         self.last_key += 1;
         let key = FileKey(self.last_key);
         self.files.insert(key, Box::new(file));
@@ -64,19 +68,20 @@ impl Files {
         baselines.push(baseline);
     }
 
-    pub fn get_mut(&mut self, key: FileKey) -> Option<&mut File> {
+    pub fn get_mut(&mut self, key: FileKey) -> Option<&mut MappedFile> {
         self.files.get_mut(&key).map(|file| &mut **file)
     }
 
     /// Ends the interval. Returns the files that the sampler is to let go of.
     pub fn roll_over(&mut self, now: Nanos) -> Vec<FileKey> {
-        // The shim reports a mapping only once `mmap` returns, and `MAP_POPULATE` can take minutes.
+        // The hooks report a mapping only once `mmap` returns, and `MAP_POPULATE` can take minutes.
         self.baselines.retain(|_, (came, _)| now < *came + 600 * SECOND);
         let is_crowded = self.files.len() > 10_000;
         let mut released = Vec::new();
         self.files.retain(|&key, file| {
             file.changes = None;
-            file.intervals_unvisited += u32::from(file.visit.take().is_none() && file.is_watched);
+            file.intervals_unsampled +=
+                u32::from(file.sample_outcome.take().is_none() && file.is_watched);
             if file.regions > 0 {
                 file.last_used = Nanos::MAX;
                 return true;
@@ -96,16 +101,16 @@ impl Files {
 }
 
 /// A file stays in the table while any region refers to it.
-impl std::ops::Index<FileKey> for Files {
-    type Output = File;
+impl std::ops::Index<FileKey> for MappedFiles {
+    type Output = MappedFile;
 
-    fn index(&self, key: FileKey) -> &File {
+    fn index(&self, key: FileKey) -> &MappedFile {
         &self.files[&key]
     }
 }
 
-impl std::ops::IndexMut<FileKey> for Files {
-    fn index_mut(&mut self, key: FileKey) -> &mut File {
+impl std::ops::IndexMut<FileKey> for MappedFiles {
+    fn index_mut(&mut self, key: FileKey) -> &mut MappedFile {
         self.get_mut(key).expect("a region's file is in the table")
     }
 }

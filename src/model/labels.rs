@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::claims::{Claim, Rank, intersection, overlapping, settle};
+use super::claims::{Claim, Rank, intersection, overlapping, resolve_overlaps};
 use crate::types::{Labels, Matcher, Pages, Spans, Text, page_range};
 
 /// A label with more ranges than this keeps its set of pages, and does not build it on demand.
@@ -33,7 +33,7 @@ pub(super) struct LabelMap {
 
 impl LabelMap {
     fn new(groups: Vec<usize>, claims: Vec<Claim<u32>>, page_size: u64) -> Self {
-        let claims = settle(claims);
+        let claims = resolve_overlaps(claims);
         let length =
             |index: u32| claims[index as usize].offsets.end - claims[index as usize].offsets.start;
         let mut order: Vec<u64> = claims
@@ -178,7 +178,7 @@ fn pages<'a>(claims: impl Iterator<Item = &'a Claim<u32>>, page_size: u64) -> Pa
 
 /// All labels, and which of them have met a mapping.
 #[derive(Debug)]
-pub(super) struct LabelBook {
+pub(super) struct LabelTable {
     names: Vec<Text>,
     matcher: Box<dyn Matcher>,
     /// One for each group, and then one for each combination that some file has matched.
@@ -188,7 +188,7 @@ pub(super) struct LabelBook {
     page_size: u64,
 }
 
-impl LabelBook {
+impl LabelTable {
     pub fn new(Labels { names, groups, matcher }: Labels, page_size: u64) -> Self {
         let mapped = vec![Spans::default(); groups.len()];
         let maps = groups.into_iter().enumerate().map(|(group, ranges)| {
@@ -221,7 +221,9 @@ impl LabelBook {
     }
 
     pub fn note_mapped(&mut self, map: &LabelMap, offsets: &Spans) {
-        map.groups.iter().for_each(|group| self.mapped[*group].extend(offsets.iter()));
+        for group in &map.groups {
+            self.mapped[*group].extend(offsets.iter());
+        }
     }
 
     /// The labels that have named no part of any mapping.
@@ -229,10 +231,9 @@ impl LabelBook {
         let mut is_matched = vec![false; self.names.len()];
         for (group, mapped) in self.mapped.iter().enumerate() {
             let map = &self.maps[[group].as_slice()];
-            mapped
-                .iter()
-                .flat_map(|span| map.within(&span))
-                .for_each(|claim| is_matched[claim.name as usize] = true);
+            for claim in mapped.iter().flat_map(|span| map.within(&span)) {
+                is_matched[claim.name as usize] = true;
+            }
         }
         self.names
             .iter()

@@ -1,5 +1,6 @@
 //! The audit: the kernel's counters against the misses that regions got.
 
+use super::closing::IntervalRows;
 use crate::types::{CheckRow, Measure};
 
 /// The counters' growth since the recording began.
@@ -24,11 +25,25 @@ pub(crate) struct Ledger {
     task_misses: u64,
     read_bytes: u64,
     lost: u64,
+    latest_task_misses: Option<u64>,
 }
 
 impl Ledger {
-    pub fn place(&mut self, misses: u64) {
-        self.placed += misses;
+    /// Begins an interval's entry. `counters` is `None` for one that the recorder slept through.
+    pub fn enter(&mut self, rows: &IntervalRows, counters: Option<Counters>) -> LedgerEntry<'_> {
+        self.placed += rows.regions.iter().map(|row| row.misses).sum::<u64>();
+        let unplaced = counters.map_or(0, |counters| self.unaccounted(&counters));
+        LedgerEntry { ledger: self, counters, unplaced }
+    }
+
+    /// All lost records in the log so far.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// Whether the log has just the misses that task accounting showed at the latest entry.
+    pub fn matches_task_accounting(&self) -> bool {
+        self.latest_task_misses == Some(self.total())
     }
 
     /// All misses in the log so far.
@@ -40,19 +55,40 @@ impl Ledger {
     pub fn unaccounted(&self, counters: &Counters) -> u64 {
         counters.misses.saturating_sub(self.total() + counters.samples_ahead)
     }
+}
 
-    /// The `check` row. `counters` is `None` for an interval that the recorder slept through.
-    pub fn check(&mut self, counters: Option<&Counters>, unplaced: u64, lost: u64) -> CheckRow {
-        self.unplaced += unplaced;
+/// An interval whose placed misses are in the ledger, and whose unplaced ones are not yet.
+#[must_use]
+pub(crate) struct LedgerEntry<'a> {
+    ledger: &'a mut Ledger,
+    counters: Option<Counters>,
+    unplaced: u64,
+}
+
+impl LedgerEntry<'_> {
+    pub fn has_unplaced(&self) -> bool {
+        self.unplaced > 0
+    }
+
+    /// Keeps only the unplaced misses that a later reading shows too.
+    pub fn confirm(&mut self, later: &Counters) {
+        self.unplaced = self.unplaced.min(self.ledger.unaccounted(later));
+    }
+
+    /// `lost` is how many records have been lost since the recording began.
+    pub fn into_check_row(self, lost: u64) -> CheckRow {
+        let Self { ledger, counters, unplaced } = self;
+        ledger.unplaced += unplaced;
+        ledger.latest_task_misses = counters.map(|c| c.task_misses);
         CheckRow {
             misses: unplaced,
             counter_misses: growth(
-                &mut self.counter_misses,
+                &mut ledger.counter_misses,
                 counters.and_then(|c| c.counter_misses),
             ),
-            task_misses: growth(&mut self.task_misses, counters.map(|c| c.task_misses)),
-            read_bytes: growth(&mut self.read_bytes, counters.and_then(|c| c.read_bytes)),
-            lost: growth(&mut self.lost, Some(lost)).get().unwrap_or(0),
+            task_misses: growth(&mut ledger.task_misses, ledger.latest_task_misses),
+            read_bytes: growth(&mut ledger.read_bytes, counters.and_then(|c| c.read_bytes)),
+            lost: growth(&mut ledger.lost, Some(lost)).get().unwrap_or(0),
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::claims::{Claim, Rank, settle};
+use super::claims::{Claim, Rank, resolve_overlaps};
 use super::file::{self, restricted};
-use super::labels::{LabelBook, LabelMap, won_by_tag};
+use super::labels::{LabelMap, LabelTable, won_by_tag};
 use crate::types::{Measure, Pages, PartCounts, Spans, Text, page_range};
 
 /// How many ended tags a region keeps in mind in one interval. Later ones still get their misses.
@@ -18,8 +18,8 @@ pub(super) const MANY_LABELS: usize = 10_000;
 /// What a region with tags or labels keeps about them.
 #[derive(Debug, Default)]
 pub(super) struct Tagged {
-    pub tallies: FxHashMap<Text, PartCounts>,
-    /// The labels among `tallies`.
+    pub counts: FxHashMap<Text, PartCounts>,
+    /// The labels among `counts`.
     pub labels_hit: FxHashSet<u32>,
     /// Tags that ended in this interval still have their pages in it.
     ended: FxHashMap<(Text, std::ops::Range<u64>), Rank>,
@@ -28,7 +28,7 @@ pub(super) struct Tagged {
 }
 
 impl Tagged {
-    pub fn retire(&mut self, Claim { offsets, rank, name }: Claim<Text>) {
+    pub fn keep_ended(&mut self, Claim { offsets, rank, name }: Claim<Text>) {
         if self.ended.len() < MAX_ENDED {
             self.ended.insert((name, offsets), rank);
         }
@@ -43,12 +43,13 @@ impl Tagged {
     }
 
     pub fn absorb(&mut self, other: Self) {
-        other.ended_claims().for_each(|claim| self.retire(claim));
+        for claim in other.ended_claims() {
+            self.keep_ended(claim);
+        }
         self.labels_hit.extend(other.labels_hit);
-        other
-            .tallies
-            .into_iter()
-            .for_each(|(name, tally)| self.tallies.entry(name).or_default().add(tally));
+        for (name, counts) in other.counts {
+            self.counts.entry(name).or_default().add(counts);
+        }
     }
 
     pub fn roll_over(&mut self) {
@@ -58,7 +59,7 @@ impl Tagged {
 
 /// The bytes of a region that one name has won.
 #[derive(Debug, Default)]
-pub(super) struct Part {
+pub(super) struct NamedPart {
     pub start: Option<u64>,
     pub size: u64,
     /// The offsets that tags of this name won.
@@ -67,7 +68,7 @@ pub(super) struct Part {
     labelled: Pages,
 }
 
-impl Part {
+impl NamedPart {
     /// How many of `pages` are this part's. A page goes by its first byte.
     pub fn count(&self, pages: &Pages, page_size: u64) -> u64 {
         file::count(pages, &self.tagged.pages(page_size)) + pages.intersection_len(&self.labelled)
@@ -77,10 +78,9 @@ impl Part {
     pub fn take(&self, pages: &mut Pages, page_size: u64) -> u64 {
         let count = if pages.is_empty() { 0 } else { self.count(pages, page_size) };
         if count > 0 {
-            self.tagged
-                .pages(page_size)
-                .iter()
-                .for_each(|span| _ = pages.remove_range(page_range(&span)));
+            for span in self.tagged.pages(page_size).iter() {
+                pages.remove_range(page_range(&span));
+            }
             *pages -= &self.labelled;
         }
         count
@@ -90,14 +90,14 @@ impl Part {
 /// A region's named parts. With [`MANY_LABELS`], only those that may need a row.
 #[derive(Debug, Default)]
 pub(super) struct Division {
-    pub parts: BTreeMap<Text, Part>,
+    pub parts: BTreeMap<Text, NamedPart>,
     /// All named bytes together, also those of labels that are not in `parts`.
-    pub named: Part,
+    pub named: NamedPart,
 }
 
 /// A file's labels, and what has happened to its pages in this interval.
 pub(super) struct Labelling<'a> {
-    pub book: &'a LabelBook,
+    pub table: &'a LabelTable,
     pub map: &'a LabelMap,
     pub changed: [&'a Pages; 4],
 }
@@ -111,7 +111,7 @@ impl Division {
         page_size: u64,
     ) -> Self {
         let mut division = Self::default();
-        for claim in settle(tags) {
+        for claim in resolve_overlaps(tags) {
             let won = labels.as_ref().map_or_else(
                 || claim.offsets.clone().into(),
                 |labels| won_by_tag(&claim, labels.map),
@@ -129,7 +129,7 @@ impl Division {
             let rest = offsets.iter().flat_map(|span| division.named.tagged.gaps(span)).collect();
             division.add_labels(&rest, tagged, &labels, page_size);
         }
-        for name in tagged.iter().flat_map(|tagged| tagged.tallies.keys()) {
+        for name in tagged.iter().flat_map(|tagged| tagged.counts.keys()) {
             division.parts.entry(name.clone()).or_default();
         }
         division
@@ -139,7 +139,7 @@ impl Division {
         &mut self,
         rest: &Spans,
         tagged: Option<&Tagged>,
-        Labelling { book, map, changed }: &Labelling,
+        Labelling { table, map, changed }: &Labelling,
         page_size: u64,
     ) {
         let labels: FxHashSet<u32> = if map.label_count <= MANY_LABELS {
@@ -157,7 +157,7 @@ impl Division {
         for (label, (start, size)) in
             labels.into_iter().filter_map(|label| Some((label, map.extent(label, rest)?)))
         {
-            let part = self.parts.entry(book.name(label).clone()).or_default();
+            let part = self.parts.entry(table.name(label).clone()).or_default();
             part.start = Some(part.start.map_or(start, |tagged| tagged.min(start)));
             part.size += size;
             part.labelled = map.pages_of(label) & &self.named.labelled;

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::{RegionKey, Regions, Source};
-use super::space::{Segment, Space};
+use super::regions::{RegionKey, RegionSource, Regions};
+use super::space::{Segment, SegmentMap};
 use super::tags::Tags;
 use crate::types::{Advice, Backing, Code, MILLISECOND, Mapping, Nanos, Pid, Scan, Spans, Text};
 
-const EVERYTHING: Range<u64> = 0..u64::MAX;
+pub(super) const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 /// A call is stamped before it is made, so a scan that begins this much later may still not show it.
 const CALL_TIME: Nanos = MILLISECOND;
@@ -18,13 +18,20 @@ const CALL_TIME: Nanos = MILLISECOND;
 /// How many unmappings of files are kept in mind.
 const RECENT: usize = 32;
 
-/// Who tells of a mapping.
+/// How a mapping became known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Witness {
+pub(super) enum LearnedFrom {
     /// It was made just now.
     Record,
     /// It was made some time after what it replaces was last seen.
     Scan,
+}
+
+/// Every process, and the regions that their address spaces refer to.
+#[derive(Debug)]
+pub(super) struct Mappings {
+    pub processes: FxHashMap<Pid, Process>,
+    pub regions: Regions,
 }
 
 #[derive(Debug)]
@@ -32,20 +39,20 @@ pub(super) struct Process {
     pub pid: Pid,
     pub name: Text,
     pub threads: FxHashSet<Pid>,
-    pub space: Space,
+    pub space: SegmentMap,
     pub tags: Tags,
     /// The next file that it maps is its executable.
     pub is_execing: bool,
     /// Made when the trace first needs it. What has been unmapped since can stay: nothing runs there.
-    pub code: Option<Code>,
+    code: Option<Code>,
     /// `None` if it has gained a region since.
     pub size_when_scanned: Option<u64>,
     /// When it last got a new address space. A scan that began earlier shows the old one.
     image_since: Nanos,
-    /// What an `mremap` has picked up and not yet put down, by old address. It still counts as mapped.
-    pub moving: FxHashMap<u64, (Nanos, Vec<Segment>)>,
+    /// What an `mremap` has taken from its old address and not yet put at the new one, by the old one. It still counts as mapped.
+    moving: FxHashMap<u64, (Nanos, Vec<Segment>)>,
     /// The latest pieces of files to have gone, which a scan must not bring back.
-    recently_gone: VecDeque<(Nanos, Segment, Source)>,
+    recently_gone: VecDeque<(Nanos, Segment, RegionSource)>,
 }
 
 impl Process {
@@ -55,7 +62,7 @@ impl Process {
             pid,
             name,
             threads,
-            space: Space::default(),
+            space: SegmentMap::default(),
             tags: Tags::default(),
             code: None,
             is_execing: false,
@@ -87,8 +94,10 @@ impl Process {
         let space = std::mem::take(&mut self.space);
         let moving = std::mem::take(&mut self.moving);
         for segment in space.iter().chain(moving.values().flat_map(|(_, segments)| segments)) {
-            self.tags.claims_on(*segment).for_each(|claim| regions[segment.region].retire(claim));
-            regions.depart(segment, &self.name);
+            for claim in self.tags.claims_on(*segment) {
+                regions[segment.region].keep_ended(claim);
+            }
+            regions.note_unmapped(segment, &self.name);
         }
         self.tags = Tags::default();
         self.threads = FxHashSet::from_iter([self.pid]);
@@ -100,12 +109,12 @@ impl Process {
     pub fn unmap(&mut self, range: &Range<u64>, time: Nanos, regions: &mut Regions) {
         for segment in self.space.cut(range, time) {
             self.note_gone(segment, time, regions);
-            self.depart(&segment, time, regions);
+            self.note_unmapped(&segment, time, regions);
         }
     }
 
-    pub fn note_gone(&mut self, segment: Segment, time: Nanos, regions: &Regions) {
-        if let source @ Source::File(_) = regions[segment.region].source
+    fn note_gone(&mut self, segment: Segment, time: Nanos, regions: &Regions) {
+        if let source @ RegionSource::File(_) = regions[segment.region].source
             && time != Nanos::MAX
         {
             self.recently_gone.truncate(RECENT - 1);
@@ -114,20 +123,21 @@ impl Process {
     }
 
     /// Accounts for a segment that has gone, and ends the tags that were on it by `time`.
-    pub fn depart(&mut self, segment: &Segment, time: Nanos, regions: &mut Regions) {
+    fn note_unmapped(&mut self, segment: &Segment, time: Nanos, regions: &mut Regions) {
         if !self.tags.is_empty() {
-            self.tags
-                .cut(*segment, time)
-                .into_iter()
-                .for_each(|claim| regions[segment.region].retire(claim));
+            for claim in self.tags.cut(*segment, time) {
+                regions[segment.region].keep_ended(claim);
+            }
         }
-        regions.depart(segment, &self.name);
+        regions.note_unmapped(segment, &self.name);
     }
 
     pub fn untag(&mut self, id: u64, regions: &mut Regions) {
         let Some(tag) = self.tags.remove(id) else { return };
         for segment in self.space.within(tag.hull()) {
-            tag.claims_on(segment).for_each(|claim| regions[segment.region].retire(claim));
+            for claim in tag.claims_on(segment) {
+                regions[segment.region].keep_ended(claim);
+            }
         }
     }
 
@@ -148,7 +158,7 @@ impl Process {
         &mut self,
         area: &Mapping,
         time: Nanos,
-        witness: Witness,
+        learned_from: LearnedFrom,
         regions: &mut Regions,
     ) -> Option<RegionKey> {
         let source = regions.source_of(&area.backing);
@@ -166,34 +176,38 @@ impl Process {
             return None;
         }
 
-        self.code.take_if(|_| area.protection & Mapping::EXECUTABLE != 0);
+        if area.protection & Mapping::EXECUTABLE != 0 {
+            self.code = None;
+        }
         let mut pieces = self.space.cut(&area.addresses, time);
         for replaced in pieces.extract_if(.., |s| !is_same(s, regions)).collect::<Vec<_>>() {
             // The kernel calls the heap's first pages anonymous until it grows. They keep their tags.
             if !is_file && regions[replaced.region].source.file().is_none() {
-                regions.depart(&replaced, &self.name);
+                regions.note_unmapped(&replaced, &self.name);
                 continue;
             }
             // A tag that is newer than our knowledge of the old mapping may well be for the new one.
-            self.depart(
+            self.note_unmapped(
                 &replaced,
-                if witness == Witness::Scan { replaced.as_of } else { time },
+                if learned_from == LearnedFrom::Scan { replaced.as_of } else { time },
                 regions,
             );
         }
         let newer = self.space.within(&area.addresses);
         let gone = self.recently_gone.iter().filter(|(at, _, was)| {
-            witness == Witness::Scan && Some(*was) == source && at + CALL_TIME > time
+            learned_from == LearnedFrom::Scan && Some(*was) == source && at + CALL_TIME > time
         });
         let gone: Vec<_> = gone
             .map(|(_, segment, _)| *segment)
             .filter(|s| s.start < end && start < s.end)
             .collect();
-        self.size_when_scanned.take_if(|_| !gone.is_empty());
+        if !gone.is_empty() {
+            self.size_when_scanned = None;
+        }
         let taken: Spans =
             pieces.iter().chain(&newer).chain(&gone).map(Segment::addresses).collect();
         // Anonymous memory grows by merging, as in the kernel. Each mapping of a file is its own.
-        let mut region = pieces.first().map(|s| s.region).filter(|_| !is_file);
+        let mut region = if is_file { None } else { pieces.first().map(|s| s.region) };
         let mut created = None;
         // A file mapped without access cannot miss, and `mprotect` reports it again. Our own
         // residency probes are such mappings.
@@ -211,7 +225,7 @@ impl Process {
         for piece in pieces {
             regions[piece.region].was_writable |= area.protection & Mapping::WRITABLE != 0;
             if area.protection & Mapping::EXECUTABLE != 0
-                && let Source::File(file) = regions[piece.region].source
+                && let RegionSource::File(file) = regions[piece.region].source
             {
                 regions.files[file].is_background = true;
             }
@@ -234,7 +248,7 @@ impl Process {
         let added = scan
             .mappings
             .iter()
-            .filter_map(|m| self.learn(m, scan.began, Witness::Scan, regions))
+            .filter_map(|m| self.learn(m, scan.began, LearnedFrom::Scan, regions))
             .collect();
         self.unmap(&EVERYTHING, scan.began.saturating_sub(1), regions);
         added
@@ -256,5 +270,98 @@ impl Process {
             region.has_changed |= kept.with(set) != region.advice;
             region.advice = kept.with(set);
         }
+    }
+
+    /// The first half of an `mremap`. Another thread can reuse the old addresses before the call returns.
+    pub fn begin_move(
+        &mut self,
+        range: &Range<u64>,
+        stays: bool,
+        time: Nanos,
+        regions: &mut Regions,
+    ) {
+        let segments = if stays { self.space.within(range) } else { self.space.cut(range, time) };
+        for segment in &segments {
+            if stays {
+                regions[segment.region].mapped_bytes += segment.len();
+            } else {
+                self.note_gone(*segment, time, regions);
+            }
+        }
+        for abandoned in self.moving.insert(range.start, (time, segments)).unwrap_or_default().1 {
+            regions.note_unmapped(&abandoned, &self.name);
+        }
+    }
+
+    /// The second half. Returns false if it is unknown what was moved.
+    pub fn finish_move(
+        &mut self,
+        from: u64,
+        to: &Range<u64>,
+        time: Nanos,
+        trusted_from: Nanos,
+        regions: &mut Regions,
+    ) -> bool {
+        self.unmap(to, Nanos::MAX, regions);
+        let (left_at, segments) = self.moving.remove(&from).unwrap_or_default();
+        let kept = from..from.saturating_add(to.end - to.start);
+        if let Some(last) = segments.last()
+            && from != to.start
+            && self.space.at(from).is_none()
+        {
+            self.tags.shift(&(from..last.end.min(kept.end)), to.start, left_at);
+        }
+        for (index, old) in segments.iter().enumerate() {
+            if old.start >= kept.end {
+                self.note_unmapped(old, left_at, regions);
+                continue;
+            }
+            let mut new = old.clipped(&kept);
+            let cut_off = new.end..old.end;
+            (new.start, new.end) = (to.start + (new.start - from), to.start + (new.end - from));
+            let region = &mut regions[new.region];
+            if index + 1 == segments.len() {
+                region.mapped_bytes += to.end - new.end;
+                new.end = to.end;
+            }
+            if region.source.file().is_none() {
+                new.offset = new.start;
+            }
+            region.has_changed = true;
+            region.has_moved |= from != to.start;
+            // What was in doubt at its old address is in doubt at the new one.
+            if new.as_of >= trusted_from {
+                new.as_of = time;
+            }
+            if new.protection & Mapping::EXECUTABLE != 0 {
+                self.code = None;
+            }
+            self.space.insert(new);
+            if !cut_off.is_empty() {
+                self.note_unmapped(&old.clipped(&cut_off), left_at, regions);
+            }
+        }
+        !segments.is_empty()
+    }
+
+    /// Its executable mappings, for the trace.
+    pub fn code(&mut self, regions: &Regions) -> Code {
+        let mapping = |segment: &Segment| Mapping {
+            addresses: segment.addresses(),
+            offset: segment.offset,
+            protection: segment.protection,
+            backing: match regions[segment.region].source {
+                RegionSource::File(key) => Backing::File {
+                    id: regions.files[key].id,
+                    path: regions.path_of(segment.region),
+                },
+                RegionSource::Heap | RegionSource::Stack | RegionSource::Anonymous => {
+                    Backing::Anonymous
+                }
+            },
+        };
+        let executable =
+            self.space.iter().filter(|segment| segment.protection & Mapping::EXECUTABLE != 0);
+        self.code.get_or_insert_with(|| executable.map(mapping).collect()).clone()
     }
 }

@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::claims::Claim;
-use super::files::Files;
+use super::files::MappedFiles;
 use super::parts::Tagged;
 use super::space::Segment;
-use super::tags::Tag;
-use super::touches::Touches;
+use super::tags::AddressTag;
+use super::touches::{RegionTouches, TouchTracking};
 use crate::types::{Advice, Backing, Extras, FileKey, Measure, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,14 +25,14 @@ impl RegionKey {
 
 /// What a region's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Source {
+pub(super) enum RegionSource {
     File(FileKey),
     Heap,
     Stack,
     Anonymous,
 }
 
-impl Source {
+impl RegionSource {
     pub fn file(self) -> Option<FileKey> {
         if let Self::File(key) = self { Some(key) } else { None }
     }
@@ -42,7 +42,7 @@ impl Source {
 #[derive(Debug)]
 pub(super) struct Region {
     pub pid: Pid,
-    pub source: Source,
+    pub source: RegionSource,
     /// A file with several names goes by the one that it was mapped under.
     pub path: Option<Text>,
     /// Given with its first row.
@@ -54,10 +54,10 @@ pub(super) struct Region {
     /// Of its untagged part.
     pub extras: Extras,
     pub tagged: Option<Box<Tagged>>,
-    pub touches: Option<Box<Touches>>,
+    pub touches: Option<Box<RegionTouches>>,
     /// Offsets that were unmapped in this interval, and the address of the lowest of them.
-    pub departed: Spans,
-    pub departed_address: u64,
+    pub unmapped: Spans,
+    pub unmapped_address: u64,
     /// The process's name at the moment when the region ended.
     pub ended_in: Option<Text>,
     pub is_new: bool,
@@ -71,39 +71,51 @@ pub(super) struct Region {
 
 impl Region {
     /// Keeps in mind, until the interval's end, what a tag named that has ended.
-    pub fn retire(&mut self, claim: Claim<Text>) {
-        self.tagged.get_or_insert_default().retire(claim);
+    pub fn keep_ended(&mut self, claim: Claim<Text>) {
+        self.tagged.get_or_insert_default().keep_ended(claim);
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Regions {
     slab: Slab<Region>,
     /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
-    folds: FxHashMap<(Pid, Source), RegionKey>,
-    pub files: Files,
-    /// `None` unless touches are followed, and then whether perf reports each fault.
-    pub touch_faults: Option<bool>,
+    folds: FxHashMap<(Pid, RegionSource), RegionKey>,
+    pub files: MappedFiles,
+    page_size: u64,
+    touch_tracking: TouchTracking,
 }
 
 impl Regions {
-    pub fn source_of(&self, backing: &Backing) -> Option<Source> {
+    pub fn new(files: MappedFiles, page_size: u64, touch_tracking: TouchTracking) -> Self {
+        Self { slab: Slab::new(), folds: <_>::default(), files, page_size, touch_tracking }
+    }
+
+    pub fn page_size(&self) -> u64 {
+        self.page_size
+    }
+
+    pub fn touch_tracking(&self) -> TouchTracking {
+        self.touch_tracking
+    }
+
+    pub fn source_of(&self, backing: &Backing) -> Option<RegionSource> {
         Some(match backing {
-            Backing::File { id, path } => Source::File(self.files.find(id, path)?),
-            Backing::Heap => Source::Heap,
-            Backing::Stack => Source::Stack,
-            Backing::Anonymous => Source::Anonymous,
+            Backing::File { id, path } => RegionSource::File(self.files.find(id, path)?),
+            Backing::Heap => RegionSource::Heap,
+            Backing::Stack => RegionSource::Stack,
+            Backing::Anonymous => RegionSource::Anonymous,
         })
     }
 
     /// A region with nothing mapped yet.
     pub fn create(&mut self, pid: Pid, backing: &Backing) -> RegionKey {
         let Backing::File { id, path } = backing else {
-            return self.add(pid, self.source_of(backing).unwrap_or(Source::Anonymous), None);
+            return self.add(pid, self.source_of(backing).unwrap_or(RegionSource::Anonymous), None);
         };
         let key = self.files.mapped(pid, id, path);
         let other_name = (self.files[key].path != *path).then(|| path.clone());
-        self.add(pid, Source::File(key), other_name)
+        self.add(pid, RegionSource::File(key), other_name)
     }
 
     /// A forked child's copy of a region, with nothing mapped yet.
@@ -115,36 +127,41 @@ impl Regions {
         region.advice = advice.without(Advice::LOCKED);
         region.is_inherited = true;
         region.was_writable = was_writable;
-        region.touches.iter_mut().for_each(|touches| touches.is_current = true);
+        if let Some(touches) = &mut region.touches {
+            touches.is_current = true;
+        }
         key
     }
 
-    fn add(&mut self, pid: Pid, source: Source, path: Option<Text>) -> RegionKey {
+    fn add(&mut self, pid: Pid, source: RegionSource, path: Option<Text>) -> RegionKey {
         if let Some(file) = source.file() {
             self.files[file].regions += 1;
         }
-        RegionKey(self.slab.insert(Region {
-            pid,
-            source,
-            path,
-            number: Measure::NONE,
-            advice: Advice::NONE,
-            mapped_bytes: 0,
-            misses: 0,
-            extras: Extras::default(),
-            tagged: None,
-            departed: Spans::default(),
-            departed_address: 0,
-            ended_in: None,
-            is_new: true,
-            is_inherited: false,
-            is_folded: false,
-            has_changed: false,
-            has_moved: false,
-            was_sampled: false,
-            was_writable: false,
-            touches: source.file().and(self.touch_faults).map(|_| Box::default()),
-        }) as u32)
+        RegionKey(
+            self.slab.insert(Region {
+                pid,
+                source,
+                path,
+                number: Measure::NONE,
+                advice: Advice::NONE,
+                mapped_bytes: 0,
+                misses: 0,
+                extras: Extras::default(),
+                tagged: None,
+                unmapped: Spans::default(),
+                unmapped_address: 0,
+                ended_in: None,
+                is_new: true,
+                is_inherited: false,
+                is_folded: false,
+                has_changed: false,
+                has_moved: false,
+                was_sampled: false,
+                was_writable: false,
+                touches: (source.file().is_some() && self.touch_tracking != TouchTracking::Off)
+                    .then(Box::default),
+            }) as u32,
+        )
     }
 
     /// Whether it maps a file that the program asked for, and not its code.
@@ -158,7 +175,7 @@ impl Regions {
         let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
         region.misses > 0
             || region.extras.is_some()
-            || region.tagged.as_ref().is_some_and(|tagged| !tagged.tallies.is_empty())
+            || region.tagged.as_ref().is_some_and(|tagged| !tagged.counts.is_empty())
             || region.number != Measure::NONE
             || ((region.tagged.is_some() || self.is_data(region)) && !is_brief_copy)
     }
@@ -168,13 +185,13 @@ impl Regions {
         static NAMES: LazyLock<[Text; 3]> =
             LazyLock::new(|| ["[heap]", "[stack]", "[anon]"].map(|name| name.as_bytes().into()));
         match self[key].source {
-            Source::File(file) => {
+            RegionSource::File(file) => {
                 let file = &self.files[file];
                 file.shown_path(self[key].path.as_ref().unwrap_or(&file.path))
             }
-            Source::Heap => NAMES[0].clone(),
-            Source::Stack => NAMES[1].clone(),
-            Source::Anonymous => NAMES[2].clone(),
+            RegionSource::Heap => NAMES[0].clone(),
+            RegionSource::Stack => NAMES[1].clone(),
+            RegionSource::Anonymous => NAMES[2].clone(),
         }
     }
 
@@ -184,40 +201,40 @@ impl Regions {
         &mut self,
         key: RegionKey,
         offset: u64,
-        tag: Option<&Tag>,
+        tag: Option<&AddressTag>,
         misses: u64,
     ) -> (&mut Extras, Option<Text>) {
         let region = &mut self.slab[key.index()];
         region.misses += misses;
         let label =
-            self.files.labels.as_ref().zip(region.source.file()).and_then(|(book, file)| {
+            self.files.labels.as_ref().zip(region.source.file()).and_then(|(table, file)| {
                 let label = self.files[file].labels.as_ref()?.at(offset)?;
                 tag.is_none_or(|tag| label.rank.length < tag.rank.length)
-                    .then(|| (label.name, book.name(label.name)))
+                    .then(|| (label.name, table.name(label.name)))
             });
         let Some(name) = label.map(|(_, name)| name).or(tag.map(|tag| &tag.name)) else {
             return (&mut region.extras, None);
         };
         let tagged = region.tagged.get_or_insert_default();
         tagged.labels_hit.extend(label.map(|(label, _)| label));
-        let tally = tagged.tallies.entry(name.clone()).or_default();
-        tally.misses += misses;
-        (&mut tally.extras, Some(name.clone()))
+        let counts = tagged.counts.entry(name.clone()).or_default();
+        counts.misses += misses;
+        (&mut counts.extras, Some(name.clone()))
     }
 
     /// Accounts for a segment that has left its address space.
-    pub fn depart(&mut self, segment: &Segment, process: &Text) {
+    pub fn note_unmapped(&mut self, segment: &Segment, process: &Text) {
         let region = &mut self[segment.region];
         region.mapped_bytes -= segment.len();
         region.has_changed = true;
         if let Some(touches) = &mut region.touches {
-            touches.depart(segment.offsets(), region.source.file().is_some());
+            touches.note_unmapped(segment.offsets(), region.source.file().is_some());
         }
         if region.source.file().is_some() || region.tagged.is_some() || region.mapped_bytes == 0 {
-            if region.departed.start().is_none_or(|lowest| segment.offset < lowest) {
-                region.departed_address = segment.start;
+            if region.unmapped.start().is_none_or(|lowest| segment.offset < lowest) {
+                region.unmapped_address = segment.start;
             }
-            region.departed.insert(segment.offsets());
+            region.unmapped.insert(segment.offsets());
         }
         if region.mapped_bytes == 0 {
             self.end(segment.region, process);
@@ -242,14 +259,14 @@ impl Regions {
             match (&mut fold.touches, ended.touches) {
                 (Some(touches), Some(other)) => touches.fold(&other),
                 (touches @ None, other) => *touches = other,
-                _ => {}
+                (Some(_), None) => {}
             }
             if let Some(tagged) = ended.tagged {
                 fold.tagged.get_or_insert_default().absorb(*tagged);
             }
             fold.advice = fold.advice.with(ended.advice);
             if source.file().is_some() || fold.tagged.is_some() {
-                fold.departed.extend(ended.departed.iter());
+                fold.unmapped.extend(ended.unmapped.iter());
             }
         }
     }
@@ -271,13 +288,17 @@ impl Regions {
     }
 
     /// Ends the interval, once its rows are made.
-    pub fn roll_over(&mut self, page_size: u64) {
+    pub fn roll_over(&mut self) {
         self.folds.clear();
         self.slab.retain(|_, region| {
             (region.misses, region.extras) = <_>::default();
-            region.tagged.iter_mut().for_each(|tagged| tagged.roll_over());
-            region.touches.iter_mut().for_each(|touches| touches.roll_over(page_size));
-            region.departed = Spans::default();
+            if let Some(tagged) = &mut region.tagged {
+                tagged.roll_over();
+            }
+            if let Some(touches) = &mut region.touches {
+                touches.roll_over(self.page_size);
+            }
+            region.unmapped = Spans::default();
             region.is_new = false;
             region.has_changed = false;
             if let (Some(_), Some(file)) = (&region.ended_in, region.source.file()) {

@@ -12,7 +12,7 @@ const TOGETHER: usize = 32;
 
 /// The pages of one file that have been in memory.
 #[derive(Debug, Default)]
-pub(super) struct History {
+pub(super) struct PageHistory {
     /// Those that missed, and those that an earlier sample found.
     seen: Option<Box<Pages>>,
     /// The same for the first 64 pages, so that tens of thousands of small files need no set.
@@ -21,11 +21,13 @@ pub(super) struct History {
     settled_at: Nanos,
 }
 
-impl History {
+impl PageHistory {
     /// Comes before a sample replaces `resident`. All misses before `applied` have been counted.
     pub fn before_change(&mut self, resident: &Pages, applied: Nanos) {
         if applied >= self.settled_at {
-            resident.range(..u64::BITS).for_each(|page| self.seen_first |= 1 << page);
+            for page in resident.range(..u64::BITS) {
+                self.seen_first |= 1 << page;
+            }
             if resident.max() >= Some(u64::BITS) {
                 **self.seen.get_or_insert_default() |= resident;
             }
@@ -52,9 +54,9 @@ impl History {
 
 /// The latest misses. Threads that wait for the same read may each count one.
 #[derive(Debug, Default)]
-pub(super) struct Recent(VecDeque<(FileKey, u32, Pid, Nanos)>);
+pub(super) struct RecentMisses(VecDeque<(FileKey, u32, Pid, Nanos)>);
 
-impl Recent {
+impl RecentMisses {
     /// Returns `was_seen`, unless another thread has just missed on the same page.
     pub fn is_repeat(
         &mut self,

@@ -1,114 +1,95 @@
-//! The rows of an interval whose samples are in.
+//! The cells that every region's rows have, and the rows of anonymous memory.
 
-use super::Model;
-use super::closing::{Closing, View};
+use super::claims::Claim;
 use super::parts::Division;
-use super::sheet::Sheet;
-use crate::types::{FileKey, Nanos, RegionKind, RegionRow};
+use super::process::Mappings;
+use super::regions::Regions;
+use super::shapes::RegionShape;
+use super::touch_rows;
+use crate::types::{Measure, RegionKind, RegionRow, Text};
 
-impl Model {
-    /// Returns the interval's rows, and the files that the sampler is to let go of.
-    pub fn finish_close(&mut self, closing: Closing, now: Nanos) -> (Vec<RegionRow>, Vec<FileKey>) {
-        let (mut sheet, mut index) = (Sheet::default(), 0);
-        for views in closing.by_source() {
-            let mut file = views[0].source.file().map(|key| self.file_state(key, views));
-            for view in views {
-                let bound = file.as_mut().and_then(|file| file.bounds.next());
-                if self.regions.is_shown(&self.regions[view.region]) {
-                    let rows = match &mut file {
-                        Some(file) => self.file_rows(view, &closing, file, bound),
-                        None => self.memory_rows(view, &closing, closing.memory.get(&index)),
-                    };
-                    self.choose(view, rows, &mut sheet);
-                }
-                index += 1;
-            }
-        }
-        let rows = self.written_rows(sheet);
-        self.regions.roll_over(self.page_size);
-        (rows, self.regions.files.roll_over(now))
-    }
-
-    /// A row for each of the division's parts, and last the one for the rest. They lack residency.
-    pub(super) fn bare_rows(
-        &mut self,
-        view: &View,
-        division: &Division,
-        template: RegionRow,
-    ) -> Vec<RegionRow> {
-        let region = &self.regions[view.region];
-        let lowest = view.offsets.start();
-        let is_file = view.source.file().is_some();
-        let mut rest = RegionRow {
-            pid: region.pid,
-            process: region
-                .ended_in
-                .as_ref()
-                .or(self.name_of(region.pid))
-                .cloned()
-                .unwrap_or_default(),
-            address: (!region.is_folded).then_some(view.addresses.start).into(),
-            offset: lowest.filter(|_| is_file).into(),
-            size: (view.offsets.total() - division.named.size).into(),
-            advice: region.advice,
-            ended: region.ended_in.is_some(),
-            ..template
+/// A row for each of the division's parts, and last the one for the rest. They lack residency.
+pub(super) fn bare_rows(
+    Mappings { processes, regions }: &mut Mappings,
+    shape: &RegionShape,
+    division: &Division,
+    template: RegionRow,
+) -> Vec<RegionRow> {
+    let region = &mut regions[shape.region];
+    let lowest = shape.offsets.start();
+    let is_file = shape.source.file().is_some();
+    let in_file = |offset: Option<u64>| if is_file { offset.into() } else { Measure::NONE };
+    let mut rest = RegionRow {
+        pid: region.pid,
+        process: region
+            .ended_in
+            .as_ref()
+            .or(processes.get(&region.pid).map(|process| &process.name))
+            .cloned()
+            .unwrap_or_default(),
+        address: (!region.is_folded).then_some(shape.addresses.start).into(),
+        offset: in_file(lowest),
+        size: (shape.offsets.total() - division.named.size).into(),
+        advice: region.advice,
+        ended: region.ended_in.is_some(),
+        ..template
+    };
+    let mut rows = Vec::with_capacity(division.parts.len() + 1);
+    let mut untagged_misses = region.misses;
+    for (name, part) in &division.parts {
+        let counts = region
+            .tagged
+            .as_mut()
+            .and_then(|tagged| tagged.counts.remove(name))
+            .unwrap_or_default();
+        untagged_misses -= counts.misses;
+        let distance = part.start.zip(lowest).map(|(start, lowest)| start - lowest);
+        let address = match (is_file, shape.is_linear) {
+            (true, true) => rest.address.get().zip(distance).map(|(at, distance)| at + distance),
+            (true, false) => None,
+            (false, _) => part.start,
         };
-        let region = &mut self.regions[view.region];
-        let mut rows = Vec::with_capacity(division.parts.len() + 1);
-        let mut untagged_misses = region.misses;
-        for (name, part) in &division.parts {
-            let tally = region
-                .tagged
-                .as_mut()
-                .and_then(|tagged| tagged.tallies.remove(name))
-                .unwrap_or_default();
-            untagged_misses -= tally.misses;
-            let distance = part.start.zip(lowest).map(|(start, lowest)| start - lowest);
-            let address = match is_file {
-                true => rest
-                    .address
-                    .get()
-                    .zip(distance)
-                    .filter(|_| view.is_linear)
-                    .map(|(at, distance)| at + distance),
-                false => part.start,
-            };
-            rows.push(RegionRow {
-                tag: Some(name.clone()),
-                misses: tally.misses,
-                extras: tally.extras,
-                address: address.into(),
-                offset: part.start.filter(|_| is_file).into(),
-                size: part.size.into(),
-                ..rest.clone()
-            });
-        }
-        (rest.misses, rest.extras) = (untagged_misses, region.extras.clone());
-        rows.push(rest);
-        rows
+        rows.push(RegionRow {
+            tag: Some(name.clone()),
+            misses: counts.misses,
+            extras: counts.extras,
+            address: address.into(),
+            offset: in_file(part.start),
+            size: part.size.into(),
+            ..rest.clone()
+        });
     }
+    (rest.misses, rest.extras) = (untagged_misses, region.extras.clone());
+    rows.push(rest);
+    rows
+}
 
-    fn memory_rows(
-        &mut self,
-        view: &View,
-        closing: &Closing,
-        resident: Option<&Vec<u64>>,
-    ) -> Vec<RegionRow> {
-        let path = self.regions.path_of(view.region);
-        let division = self.divide_memory(view, closing);
-        let mut rows = self.bare_rows(
-            view,
-            &division,
-            RegionRow { kind: RegionKind::Anon, path, ..RegionRow::default() },
-        );
-        self.add_tag_touches(view, &division, &mut rows);
-        if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
-            let rest = whole.saturating_sub(parts.iter().sum());
-            rows.iter_mut()
-                .zip(parts.iter().chain([&rest]))
-                .for_each(|(row, bytes)| row.resident = (*bytes).into());
+pub(super) fn divide_memory(
+    regions: &Regions,
+    shape: &RegionShape,
+    tags: Vec<Claim<Text>>,
+) -> Division {
+    let tagged = regions[shape.region].tagged.as_deref();
+    Division::new(&shape.offsets, tags, tagged, None, regions.page_size())
+}
+
+/// `resident` has the bytes of the whole, and then of each part in order.
+pub(super) fn memory_rows(
+    mappings: &mut Mappings,
+    shape: &RegionShape,
+    tags: Vec<Claim<Text>>,
+    resident: Option<&Vec<u64>>,
+) -> Vec<RegionRow> {
+    let path = mappings.regions.path_of(shape.region);
+    let template = RegionRow { kind: RegionKind::Anon, path, ..RegionRow::default() };
+    let division = divide_memory(&mappings.regions, shape, tags);
+    let mut rows = bare_rows(mappings, shape, &division, template);
+    touch_rows::add_to_tags(&mappings.regions, shape, &division, &mut rows);
+    if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
+        let rest = whole.saturating_sub(parts.iter().sum());
+        for (row, bytes) in rows.iter_mut().zip(parts.iter().chain([&rest])) {
+            row.resident = (*bytes).into();
         }
-        rows
     }
+    rows
 }

@@ -45,9 +45,9 @@ impl Segment {
 
 /// Segments that do not overlap, by their start.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Space(BTreeMap<u64, Segment>);
+pub(super) struct SegmentMap(BTreeMap<u64, Segment>);
 
-impl Space {
+impl SegmentMap {
     pub fn at(&self, address: u64) -> Option<&Segment> {
         self.0.range(..=address).next_back().map(|(_, s)| s).filter(|s| address < s.end)
     }

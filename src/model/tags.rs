@@ -7,14 +7,14 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::claims::{Claim, Rank};
-use super::space::{Segment, Space};
+use super::space::{Segment, SegmentMap};
 use crate::types::{Nanos, Spans, Text};
 
 /// A program that forgets its tags must not fill the recorder's memory.
 pub(crate) const MAX_TAGS: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub(super) struct Tag {
+pub(super) struct AddressTag {
     pub name: Text,
     pub rank: Rank,
     since: Nanos,
@@ -24,7 +24,7 @@ pub(super) struct Tag {
     rest: Option<Spans>,
 }
 
-impl Tag {
+impl AddressTag {
     fn within(&self, range: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<'_> {
         let range = super::claims::intersection(&self.hull, range);
         let whole = (self.rest.is_none() && !range.is_empty()).then(|| range.clone());
@@ -47,7 +47,7 @@ impl Tag {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tags {
-    by_id: FxHashMap<u64, Tag>,
+    by_id: FxHashMap<u64, AddressTag>,
     /// Each tag's end by its start and id, in classes by the logarithm of its length. Within a class,
     /// only tags that start shortly before an address can hold it.
     classes: BTreeMap<u32, BTreeMap<(u64, u64), u64>>,
@@ -72,12 +72,12 @@ impl Tags {
         let has_room = self.by_id.len() < MAX_TAGS;
         if has_room && !addresses.is_empty() {
             let rank = Rank { length: addresses.end - addresses.start, newness: Reverse(id) };
-            self.insert(id, Tag { name, rank, since: time, hull: addresses, rest: None });
+            self.insert(id, AddressTag { name, rank, since: time, hull: addresses, rest: None });
         }
         has_room
     }
 
-    fn insert(&mut self, id: u64, tag: Tag) {
+    fn insert(&mut self, id: u64, tag: AddressTag) {
         self.classes
             .entry(tag.rank.length.ilog2())
             .or_default()
@@ -85,20 +85,20 @@ impl Tags {
         self.by_id.insert(id, tag);
     }
 
-    pub fn remove(&mut self, id: u64) -> Option<Tag> {
+    pub fn remove(&mut self, id: u64) -> Option<AddressTag> {
         let tag = self.by_id.remove(&id)?;
         self.classes.get_mut(&tag.rank.length.ilog2())?.remove(&(tag.hull.start, id));
         Some(tag)
     }
 
     /// Takes from a new tag the addresses at which nothing is mapped.
-    pub fn keep_mapped(&mut self, id: u64, space: &Space) {
+    pub fn keep_mapped(&mut self, id: u64, space: &SegmentMap) {
         let Some(tag) = self.by_id.get_mut(&id) else { return };
         let mapped: Spans = space.within(&tag.hull).iter().map(Segment::addresses).collect();
-        match mapped.total() {
-            0 => drop(self.remove(id)),
-            bytes if bytes < tag.rank.length => tag.rest = Some(mapped),
-            _ => {}
+        if mapped.total() == 0 {
+            self.remove(id);
+        } else if mapped.total() < tag.rank.length {
+            tag.rest = Some(mapped);
         }
     }
 
@@ -119,7 +119,7 @@ impl Tags {
     }
 
     /// The tag that wins at an address.
-    pub fn at(&self, address: u64) -> Option<&Tag> {
+    pub fn at(&self, address: u64) -> Option<&AddressTag> {
         let byte = address..address.saturating_add(1);
         self.classes.iter().find_map(|(class, starts)| {
             let tags = Self::ids_near(*class, starts, byte.clone()).map(|id| &self.by_id[&id]);
@@ -156,14 +156,14 @@ impl Tags {
             to_address + (range.start - from.start)..to_address + (range.end - from.start)
         };
         for id in self.ids_in(from.clone()).collect::<Vec<_>>() {
-            let is_inside = |tag: &Tag| {
+            let is_inside = |tag: &AddressTag| {
                 from.start <= tag.hull.start && tag.hull.end <= from.end && tag.since <= time
             };
             if is_inside(&self.by_id[&id])
                 && let Some(tag) = self.remove(id)
             {
                 let rest = tag.rest.map(|rest| rest.iter().map(shifted).collect());
-                self.insert(id, Tag { hull: shifted(tag.hull), rest, ..tag });
+                self.insert(id, AddressTag { hull: shifted(tag.hull), rest, ..tag });
             }
         }
     }

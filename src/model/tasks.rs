@@ -9,14 +9,14 @@ use rustc_hash::FxHashMap;
 use crate::types::{Event, EventKind, Nanos, Pid, TaskReading};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Totals {
-    pub misses: u64,
-    pub read_bytes: u64,
+struct TaskTotals {
+    misses: u64,
+    read_bytes: u64,
 }
 
-impl std::ops::AddAssign for Totals {
+impl std::ops::AddAssign for TaskTotals {
     fn add_assign(&mut self, other: Self) {
-        // A report comes through memory that the program can scribble on.
+        // A report comes through memory that the program can overwrite.
         self.misses = self.misses.saturating_add(other.misses);
         self.read_bytes = self.read_bytes.saturating_add(other.read_bytes);
     }
@@ -30,27 +30,27 @@ struct Task {
     has_ended: bool,
     /// False while only `/proc` has shown it, since the record of its birth may be on its way.
     is_announced: bool,
-    dead_children: Totals,
+    dead_children: TaskTotals,
     /// Its own misses by perf's samples, and with those from before the recording.
     sampled: u64,
     /// The least that `reading.reaped_misses` is, once it has waited for all its dead children.
     due_from_children: u64,
-    buried_children: u64,
+    removed_children: u64,
     /// When it called `exec`, if the new program has mapped nothing yet.
     execing_since: Option<Nanos>,
     /// perf has let go of it, or of the ancestor that started it.
     is_unfollowed: bool,
     /// A child died without a last reading, so only waiting for it made the total whole.
-    owes_a_wait: bool,
+    has_unread_child: bool,
     reaped_minor_faults_before: u64,
     /// `reading.misses` when the interval began.
     misses_before: u64,
 }
 
 impl Task {
-    fn totals(&self) -> Totals {
+    fn totals(&self) -> TaskTotals {
         let reaped = self.reading.reaped_misses.max(self.dead_children.misses);
-        Totals {
+        TaskTotals {
             misses: self.reading.misses.saturating_add(reaped),
             read_bytes: self.reading.read_bytes.unwrap_or(0).max(self.dead_children.read_bytes),
         }
@@ -62,10 +62,19 @@ impl Task {
     /// them: a surplus, of misses that perf cannot see, could be hiding a child that is missing.
     fn has_lost_a_child(&self, has_samples: bool) -> bool {
         let (reaped, due) = (self.reading.reaped_misses, self.due_from_children);
-        let is_proven = self.buried_children == 1 || (has_samples && reaped == due);
+        let is_proven = self.removed_children == 1 || (has_samples && reaped == due);
         let has_waited = self.reading.reaped_minor_faults > self.reaped_minor_faults_before;
-        self.owes_a_wait && !(has_waited && reaped >= due && is_proven)
+        self.has_unread_child && !(has_waited && reaped >= due && is_proven)
     }
+}
+
+/// What task accounting has shown in one interval.
+#[derive(Debug)]
+pub(crate) struct TaskGrowth {
+    /// Each process's own misses. A pid that was used twice comes twice.
+    pub misses: Vec<(Pid, u64)>,
+    /// The processes that died without a last reading, whose last misses only a parent's totals show.
+    pub unread_at_exit: Vec<Pid>,
 }
 
 #[derive(Debug, Default)]
@@ -73,21 +82,21 @@ pub(crate) struct Tasks {
     tasks: FxHashMap<Pid, Task>,
     births: u64,
     /// From before the recording began.
-    before: Totals,
+    before: TaskTotals,
     /// Of processes whose parent was not one of ours.
-    departed: Totals,
+    without_parent: TaskTotals,
     /// Each dead process's own misses in this interval.
     last_growth: Vec<(Pid, u64)>,
     /// Those of them that died without a last reading.
-    cut_short: Vec<Pid>,
+    unread_at_exit: Vec<Pid>,
     is_partial: bool,
     hides_reads: bool,
     /// perf follows the processes.
     has_samples: bool,
     /// The processes that perf has let go of, until they are taken.
-    escaped: Vec<Pid>,
-    has_buried_unfollowed: bool,
-    blind_until: Nanos,
+    newly_unfollowed: Vec<Pid>,
+    has_removed_unfollowed: bool,
+    records_lost_until: Nanos,
 }
 
 impl Tasks {
@@ -133,9 +142,13 @@ impl Tasks {
             EventKind::ThreadEnded { tid, parent } => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
                     // For a setuid or unreadable program, perf reports an exit in the middle of `exec`.
-                    if task.execing_since.take().is_some_and(|since| since > self.blind_until) {
+                    if task
+                        .execing_since
+                        .take()
+                        .is_some_and(|since| since > self.records_lost_until)
+                    {
                         task.is_unfollowed = true;
-                        self.escaped.push(pid);
+                        self.newly_unfollowed.push(pid);
                         // Nothing will tell of the processes that it starts and leaves behind.
                         self.is_partial = true;
                         return;
@@ -160,8 +173,28 @@ impl Tasks {
                 }
             }
             // The records of a new program's mappings may be among those lost.
-            EventKind::RecordsLost { until } => self.blind_until = self.blind_until.max(until),
-            _ => {}
+            EventKind::RecordsLost { until } => {
+                self.records_lost_until = self.records_lost_until.max(until)
+            }
+            EventKind::Entered { .. }
+            | EventKind::Slept(_)
+            | EventKind::Unpaired
+            | EventKind::Stack(_)
+            | EventKind::ThreadNamed { .. }
+            | EventKind::NameTaken { .. }
+            | EventKind::Mapped(_)
+            | EventKind::Unmapped(_)
+            | EventKind::MovedFrom { .. }
+            | EventKind::MovedTo { .. }
+            | EventKind::Advised { .. }
+            | EventKind::Baseline(_)
+            | EventKind::Tagged(_)
+            | EventKind::Untagged(_)
+            | EventKind::Touched(_)
+            | EventKind::Scanned(_)
+            | EventKind::Named(_)
+            | EventKind::ThreadStarted(_)
+            | EventKind::Gone => {}
         }
     }
 
@@ -176,9 +209,9 @@ impl Tasks {
     }
 
     /// The processes that perf has let go of since the last call, and whether any ran unfollowed.
-    pub fn take_escapes(&mut self) -> (Vec<Pid>, bool) {
-        let any = std::mem::take(&mut self.has_buried_unfollowed) || self.has_unfollowed();
-        (std::mem::take(&mut self.escaped), any)
+    pub fn take_unfollowed(&mut self) -> (Vec<Pid>, bool) {
+        let any = std::mem::take(&mut self.has_removed_unfollowed) || self.has_unfollowed();
+        (std::mem::take(&mut self.newly_unfollowed), any)
     }
 
     /// How many processes there have been.
@@ -224,22 +257,24 @@ impl Tasks {
         let is_final = task.reading.is_final;
         self.is_partial |= match is_final {
             true => task.has_lost_a_child(self.has_samples),
-            false => !self.has_samples && task.buried_children > 0,
+            false => !self.has_samples && task.removed_children > 0,
         };
-        self.has_buried_unfollowed |= task.is_unfollowed;
+        self.has_removed_unfollowed |= task.is_unfollowed;
         let least = (task.reading.misses.max(task.sampled))
             .saturating_add(task.reading.reaped_misses.max(task.due_from_children));
-        self.cut_short.extend((!is_final).then_some(pid));
+        if !is_final {
+            self.unread_at_exit.push(pid);
+        }
         match self.tasks.get_mut(&task.reading.parent) {
             Some(parent) => {
                 parent.dead_children += task.totals();
                 parent.due_from_children = parent.due_from_children.saturating_add(least);
-                parent.buried_children += 1;
-                parent.owes_a_wait |= !is_final;
+                parent.removed_children += 1;
+                parent.has_unread_child |= !is_final;
                 self.is_partial |= !is_final && parent.reading.ignores_children;
             }
             None => {
-                self.departed += task.totals();
+                self.without_parent += task.totals();
                 self.is_partial |= !is_final;
             }
         }
@@ -247,8 +282,10 @@ impl Tasks {
 
     /// Major faults since the recording began, and bytes read unless the kernel hides them.
     pub fn totals(&self) -> (u64, Option<u64>) {
-        let mut sum = self.departed;
-        self.tasks.values().for_each(|task| sum += task.totals());
+        let mut sum = self.without_parent;
+        for task in self.tasks.values() {
+            sum += task.totals();
+        }
         let read_bytes = sum.read_bytes.saturating_sub(self.before.read_bytes);
         (sum.misses.saturating_sub(self.before.misses), (!self.hides_reads).then_some(read_bytes))
     }
@@ -258,19 +295,14 @@ impl Tasks {
         !self.is_partial && !self.tasks.values().any(|task| task.has_lost_a_child(self.has_samples))
     }
 
-    /// The processes that have died since the last call, whose last misses only a parent's totals show.
-    pub fn take_cut_short(&mut self) -> Vec<Pid> {
-        std::mem::take(&mut self.cut_short)
-    }
-
-    /// Each process's own misses since the last call.
-    pub fn take_growth(&mut self) -> Vec<(Pid, u64)> {
+    /// Since the last call.
+    pub fn take_growth(&mut self) -> TaskGrowth {
         let mut growth = std::mem::take(&mut self.last_growth);
         for (&pid, task) in &mut self.tasks {
             let before = std::mem::replace(&mut task.misses_before, task.reading.misses);
             growth.push((pid, task.reading.misses - before));
         }
         growth.retain(|(_, misses)| *misses > 0);
-        growth
+        TaskGrowth { misses: growth, unread_at_exit: std::mem::take(&mut self.unread_at_exit) }
     }
 }

@@ -6,18 +6,21 @@ use std::os::fd::BorrowedFd;
 
 use nix::errno::Errno;
 
-use super::perf_record::{self, Record};
-use super::perf_stream::{Sizing, Stream};
+use super::perf_record::{self, PerfRecord};
+use super::perf_stream::{PerfStream, RingSizing};
 use super::procfs;
 use crate::sys::clock;
 use crate::sys::perf::{PerfEvent, abi, software};
 use crate::types::{Detail, Event, EventKind, Pid};
 
-const MISS_RINGS: Sizing =
-    Sizing { total: 4 << 20, each: (128 << 10, 512 << 10), longest_record: perf_record::LONGEST };
-const MINOR_RINGS: Sizing =
-    Sizing { total: 16 << 20, each: (256 << 10, 2 << 20), longest_record: 128 };
-const STACK_RINGS: Sizing = Sizing {
+const MISS_RINGS: RingSizing = RingSizing {
+    total: 4 << 20,
+    each: (128 << 10, 512 << 10),
+    longest_record: perf_record::LONGEST,
+};
+const MINOR_RINGS: RingSizing =
+    RingSizing { total: 16 << 20, each: (256 << 10, 2 << 20), longest_record: 128 };
+const STACK_RINGS: RingSizing = RingSizing {
     total: 32 << 20,
     each: (256 << 10, 4 << 20),
     longest_record: perf_record::STACK_BYTES as usize + 256,
@@ -32,12 +35,11 @@ pub(crate) enum Reach {
 }
 
 pub(crate) struct Perf {
-    misses: Stream,
+    misses: PerfStream,
     /// Minor faults, and what it takes to time faults.
-    minors: Option<Stream>,
-    stacks: Option<Stream>,
-    /// What is recorded. It lacks what there was no locked memory for.
-    pub detail: Detail,
+    minors: Option<PerfStream>,
+    stacks: Option<PerfStream>,
+    detail: Detail,
     reach: Reach,
     clock_offset: i64,
 }
@@ -69,7 +71,7 @@ impl Perf {
         misses.set_comm(1);
         misses.set_comm_exec(1);
         misses.set_task(1);
-        let misses = Stream::new(vec![misses], MISS_RINGS)?;
+        let misses = PerfStream::new(vec![misses], MISS_RINGS)?;
 
         let mut minors = vec![minor];
         if detail.stalls {
@@ -78,7 +80,7 @@ impl Perf {
             minors.push(entry);
         }
         let minors = (detail.minor_faults || detail.stalls || detail.touches)
-            .then(|| Stream::new(minors, MINOR_RINGS).ok())
+            .then(|| PerfStream::new(minors, MINOR_RINGS).ok())
             .flatten();
         detail.minor_faults &= minors.is_some();
         detail.stalls &= minors.is_some();
@@ -93,13 +95,13 @@ impl Perf {
             ..attr
         });
         let stacks =
-            detail.stacks.then(|| Stream::new(stacks.collect(), STACK_RINGS).ok()).flatten();
+            detail.stacks.then(|| PerfStream::new(stacks.collect(), STACK_RINGS).ok()).flatten();
         detail.stacks = stacks.is_some();
         Ok(Self { misses, minors, stacks, detail, reach, clock_offset: procfs::monotonic_offset() })
     }
 
     /// In the order that they are opened in. The kernel serves the newest event first.
-    fn streams(&mut self) -> impl Iterator<Item = &mut Stream> {
+    fn streams(&mut self) -> impl Iterator<Item = &mut PerfStream> {
         self.stacks.iter_mut().chain(&mut self.minors).chain([&mut self.misses])
     }
 
@@ -119,7 +121,9 @@ impl Perf {
                 stream.events.push(event);
             }
             if stream.attrs[0].enable_on_exec() == 0 {
-                stream.events[first..].iter().for_each(|event| event.set_enabled(true));
+                for event in &stream.events[first..] {
+                    event.set_enabled(true);
+                }
             }
         }
         Ok(())
@@ -141,8 +145,15 @@ impl Perf {
                     }
                     result => return result.map(drop),
                 };
-            self.streams().flat_map(|stream| &mut stream.attrs).for_each(give_up);
+            for attr in self.streams().flat_map(|stream| &mut stream.attrs) {
+                give_up(attr);
+            }
         }
+    }
+
+    /// What is recorded. It lacks what there was no locked memory for.
+    pub fn detail(&self) -> Detail {
+        self.detail
     }
 
     pub fn is_following(&self) -> bool {
@@ -160,11 +171,13 @@ impl Perf {
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.stacks.iter().chain(&self.minors).chain([&self.misses]).flat_map(Stream::fds)
+        self.stacks.iter().chain(&self.minors).chain([&self.misses]).flat_map(PerfStream::fds)
     }
 
     pub fn stop(&mut self) {
-        self.streams().flat_map(|stream| &stream.events).for_each(|event| event.set_enabled(false));
+        for event in self.streams().flat_map(|stream| &stream.events) {
+            event.set_enabled(false);
+        }
     }
 
     /// The counter. Drain the rings before passing it to [`Self::without_repeats`].
@@ -185,24 +198,33 @@ impl Perf {
     /// Lost stacks are not among these: the trace counts the faults that lack one.
     pub fn lost(&self) -> u64 {
         // For touches alone, minor faults only back up the page tables.
-        let minors =
-            self.minors.as_ref().filter(|_| self.detail.minor_faults || self.detail.stalls);
-        self.misses.lost() + minors.map_or(0, Stream::lost)
+        match &self.minors {
+            Some(minors) if self.detail.minor_faults || self.detail.stalls => {
+                self.misses.lost() + minors.lost()
+            }
+            _ => self.misses.lost(),
+        }
     }
 
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) {
         let (offset, names) = (self.clock_offset, self.detail.thread_names);
         if let Some(stacks) = &mut self.stacks {
-            stacks.drain(offset, |record, time| record.stack(time).into_iter().for_each(&mut emit));
+            stacks.drain(offset, |record, time| {
+                if let Some(event) = record.stack(time) {
+                    emit(event);
+                }
+            });
         }
         if let Some(minors) = &mut self.minors
             && let Some(time) = minors.drain(offset, |record, time| {
-                record.minor_event(time).into_iter().for_each(&mut emit)
+                if let Some(event) = record.minor_event(time) {
+                    emit(event);
+                }
             })
         {
             emit(Event { time, pid: 0, kind: EventKind::Unpaired });
         }
-        let take = |record: Record, time| record.events(time, names, &mut emit);
+        let take = |record: PerfRecord, time| record.events(time, names, &mut emit);
         if let Some(time) = self.misses.drain(offset, take) {
             emit(Event { time, pid: 0, kind: EventKind::RecordsLost { until: clock::now() } });
         }

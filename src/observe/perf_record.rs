@@ -30,9 +30,9 @@ pub(super) const LONGEST: usize = 72 + libc::PATH_MAX as usize + TRAILER;
 
 /// A record, with its header. Reading past its end gives 0.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a>(pub &'a [u8]);
+pub(super) struct PerfRecord<'a>(pub &'a [u8]);
 
-impl<'a> Record<'a> {
+impl<'a> PerfRecord<'a> {
     fn bytes<const N: usize>(self, at: usize) -> [u8; N] {
         self.0.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or([0; N])
     }

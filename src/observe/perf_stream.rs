@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::errno::Errno;
 
-use super::perf_record::Record;
+use super::perf_record::PerfRecord;
 use crate::sys::clock;
 use crate::sys::memory::page_size;
 use crate::sys::perf::{PerfEvent, Ring, abi, cpu_count};
@@ -12,20 +12,20 @@ use crate::types::Nanos;
 
 /// How large a stream's rings are to be.
 #[derive(Clone, Copy)]
-pub(super) struct Sizing {
+pub(super) struct RingSizing {
     /// All rings together, unless that leaves one CPU too little or too much.
     pub total: usize,
     pub each: (usize, usize),
     pub longest_record: usize,
 }
 
-impl Sizing {
+impl RingSizing {
     pub fn wanted(&self, cpus: u32) -> usize {
         (self.total / cpus.next_power_of_two() as usize).clamp(self.each.0, self.each.1)
     }
 }
 
-pub(super) struct Cpu {
+pub(super) struct CpuRing {
     pub number: u32,
     pub ring: Ring,
     /// No record was dropped before this moment, since the last drain.
@@ -34,10 +34,10 @@ pub(super) struct Cpu {
     last: ([u64; 3], u64),
 }
 
-pub(super) struct Stream {
+pub(super) struct PerfStream {
     /// What is opened for each thread and CPU.
     pub attrs: Vec<abi::perf_event_attr>,
-    pub cpus: Vec<Cpu>,
+    pub cpus: Vec<CpuRing>,
     pub events: Vec<PerfEvent>,
     longest_record: usize,
     /// A thread that inherits events while it is being attached to has two, which both count.
@@ -46,8 +46,8 @@ pub(super) struct Stream {
     lost_by_counters: u64,
 }
 
-impl Stream {
-    pub fn new(attrs: Vec<abi::perf_event_attr>, sizing: Sizing) -> nix::Result<Self> {
+impl PerfStream {
+    pub fn new(attrs: Vec<abi::perf_event_attr>, sizing: RingSizing) -> nix::Result<Self> {
         Ok(Self {
             attrs,
             cpus: open_rings(sizing)?,
@@ -71,14 +71,14 @@ impl Stream {
     pub fn drain(
         &mut self,
         clock_offset: i64,
-        mut take: impl FnMut(Record, Nanos),
+        mut take: impl FnMut(PerfRecord, Nanos),
     ) -> Option<Nanos> {
         let mut full_since: Option<Nanos> = None;
-        for Cpu { ring, whole_until, last, .. } in &mut self.cpus {
+        for CpuRing { ring, whole_until, last, .. } in &mut self.cpus {
             let mut free = ring.size();
             let room = ring.drain(|record| {
                 free = free.saturating_sub(record.len());
-                let record = Record(record);
+                let record = PerfRecord(record);
                 self.lost_by_records += record.lost();
                 // Two events write of one happening back to back.
                 if record.subject() == last.0 && record.id() != last.1 {
@@ -99,23 +99,23 @@ impl Stream {
         }
         // The kernel tells of a loss only with the ring's next record. By then another CPU's misses
         // could have gone to a mapping whose replacement was lost.
-        full_since.filter(|_| {
-            let lost = self.events.iter().map(|event| event.read().1).sum();
-            self.attrs[0].read_format == 0
-                || lost > std::mem::replace(&mut self.lost_by_counters, lost)
-        })
+        let since = full_since?;
+        let lost = self.events.iter().map(|event| event.read().1).sum();
+        let may_have_lost = self.attrs[0].read_format == 0
+            || lost > std::mem::replace(&mut self.lost_by_counters, lost);
+        may_have_lost.then_some(since)
     }
 }
 
 /// A user's rings share one allowance of locked memory, so they shrink until they fit.
-fn open_rings(sizing: Sizing) -> nix::Result<Vec<Cpu>> {
+fn open_rings(sizing: RingSizing) -> nix::Result<Vec<CpuRing>> {
     let count = cpu_count();
     let mut size = sizing.wanted(count);
     let smallest = (page_size() as usize).max(4 * sizing.longest_record);
     loop {
         let open = |number| match Ring::new(number, size) {
             Err(Errno::ENODEV) => None,
-            ring => Some(ring.map(|ring| Cpu {
+            ring => Some(ring.map(|ring| CpuRing {
                 number,
                 ring,
                 whole_until: clock::now(),

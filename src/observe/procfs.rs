@@ -12,7 +12,7 @@ use crate::types::{Pid, TaskReading, Text};
 
 /// `/proc/PID/stat` and `/proc/PID/io`.
 #[derive(Clone, Debug)]
-pub(crate) struct Stat {
+pub(crate) struct ProcessStat {
     pub name: Text,
     pub reading: TaskReading,
     /// Tells a process from a later one with its pid.
@@ -69,7 +69,7 @@ impl Procfs {
     }
 
     /// `None` once the process has been reaped.
-    pub fn stat(self, pid: Pid) -> Option<Stat> {
+    pub fn stat(self, pid: Pid) -> Option<ProcessStat> {
         let mut stat = parse_stat(&self.read(pid, "stat").ok()?)?;
         stat.reading.parent = self.inner(stat.reading.parent).unwrap_or(0);
         let io = self.read(pid, "io").unwrap_or_default();
@@ -148,7 +148,7 @@ fn numbers<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
     line.split_ascii_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
-fn parse_stat(text: &[u8]) -> Option<Stat> {
+fn parse_stat(text: &[u8]) -> Option<ProcessStat> {
     // The name may hold spaces and brackets of its own.
     let (open, close) =
         (text.iter().position(|b| *b == b'(')?, text.iter().rposition(|b| *b == b')')?);
@@ -162,7 +162,7 @@ fn parse_stat(text: &[u8]) -> Option<Stat> {
         return None;
     }
     let is_final = fields[0] == "Z" && threads == 1;
-    Some(Stat {
+    Some(ProcessStat {
         name: text.get(open + 1..close)?.into(),
         reading: TaskReading {
             parent: field(4)? as Pid,
@@ -177,6 +177,6 @@ fn parse_stat(text: &[u8]) -> Option<Stat> {
         mapped_bytes: field(23)?,
         threads,
         has_lost_main_thread: fields[0] == "Z",
-        wait_status: field(52).filter(|_| is_final).map(|status| status as i32),
+        wait_status: if is_final { field(52).map(|status| status as i32) } else { None },
     })
 }

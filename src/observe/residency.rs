@@ -25,23 +25,23 @@ const SLICE: Nanos = MILLISECOND;
 const MAX_MEMORY_PAGES: u64 = 1 << 21;
 
 /// A pass over a file that is under way.
-struct Pass {
+struct FilePass {
     pages: Spans,
     next_page: u64,
     resident: Pages,
 }
 
-pub(super) struct Files {
+pub(super) struct FileSampler {
     procfs: Procfs,
     survivable: Survivable,
     /// Held so that a file can still be sampled after it is deleted or renamed.
     open: FxHashMap<FileKey, File>,
     max_open: usize,
-    passes: FxHashMap<FileKey, Pass>,
+    passes: FxHashMap<FileKey, FilePass>,
     readahead: Readahead,
 }
 
-impl Files {
+impl FileSampler {
     pub fn new(procfs: Procfs, survivable: Survivable) -> Self {
         let max_open = (descriptors::limit() / 4).min(16_384) as usize;
         Self {
@@ -74,7 +74,7 @@ impl Files {
             .remove(&target.key)
             .map_or_else(|| locate::open(self.procfs, &target.into()), Ok)?;
         let pass = self.passes.remove(&target.key);
-        let mut pass = pass.unwrap_or_else(|| Pass {
+        let mut pass = pass.unwrap_or_else(|| FilePass {
             pages: target.pages.clone(),
             next_page: 0,
             resident: Pages::new(),
@@ -106,7 +106,7 @@ impl Files {
         &self,
         file: &File,
         size: u64,
-        pass: &mut Pass,
+        pass: &mut FilePass,
         deadline: Nanos,
     ) -> Result<Option<bool>, Unseen> {
         let mut probe = Probe::new(file.as_fd(), size, self.survivable.cachestat)?;

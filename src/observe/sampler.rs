@@ -1,4 +1,4 @@
-//! The thread for every look that may wait for a disk or a lock, and its budget of CPU time.
+//! The thread for every reading that may wait for a disk or a lock, and its budget of CPU time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use super::{maps, residency};
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, EventKind, FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pid, Residency, Scan,
-    Unseen,
+    Event, EventKind, FileKey, FileTarget, MILLISECOND, MemorySample, MemoryTarget, Nanos, Pid,
+    Residency, Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -22,25 +22,25 @@ const MAX_CREDIT: Nanos = 40 * MILLISECOND;
 /// The last round has no later one to leave work to.
 pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 
-pub(crate) enum Job {
+pub(crate) enum SamplerJob {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
     Round { files: Vec<FileTarget>, memory: Vec<MemoryTarget>, is_last: bool },
     Release(Vec<FileKey>),
 }
 
-pub(crate) enum Reply {
+pub(crate) enum SamplerReply {
     File(FileKey, Result<Residency, Unseen>),
-    Memory { index: usize, resident_bytes: Vec<u64> },
+    Memory(MemorySample),
     Scanned(Event),
     ScansDone { cost: Nanos },
     RoundDone,
 }
 
 pub(crate) struct Sampler {
-    jobs: Sender<Job>,
-    pub replies: Receiver<Reply>,
-    pub tid: Pid,
+    jobs: Sender<SamplerJob>,
+    replies: Receiver<SamplerReply>,
+    tid: Pid,
 }
 
 impl Sampler {
@@ -53,10 +53,10 @@ impl Sampler {
         let (jobs, inbox) = crossbeam_channel::bounded(256);
         let (outbox, replies) = crossbeam_channel::unbounded();
         let tid = thread::spawn("faultmap-sample", move || {
-            let mut worker = Worker {
+            let mut worker = SamplerThread {
                 procfs,
-                files: residency::Files::new(procfs, survivable),
-                budget: Budget::new(),
+                files: residency::FileSampler::new(procfs, survivable),
+                budget: CpuBudget::new(),
                 outbox,
             };
             for job in inbox {
@@ -67,24 +67,28 @@ impl Sampler {
         Ok(Self { jobs, replies, tid })
     }
 
+    pub fn tid(&self) -> Pid {
+        self.tid
+    }
+
+    /// The answers that have come. Never waits.
+    pub fn replies(&self) -> impl Iterator<Item = SamplerReply> {
+        self.replies.try_iter()
+    }
+
     /// Never waits. Hands the job back if the thread is stuck.
-    pub fn ask(&self, job: Job) -> Result<(), Job> {
+    pub fn ask(&self, job: SamplerJob) -> Result<(), SamplerJob> {
         self.jobs.try_send(job).map_err(|error| error.into_inner())
     }
 }
 
-/// For the start of a recording, before there is a ring to drain.
-pub(crate) fn scan_now(procfs: Procfs, pid: Pid) -> std::io::Result<Scan> {
-    maps::scan(procfs, pid)
-}
-
-struct Budget {
+struct CpuBudget {
     /// The thread may work until its CPU clock shows this.
     until_cpu_time: Nanos,
     earned_at: Nanos,
 }
 
-impl Budget {
+impl CpuBudget {
     fn new() -> Self {
         Self { until_cpu_time: clock::thread_cpu_time() + MAX_CREDIT, earned_at: clock::now() }
     }
@@ -101,37 +105,37 @@ impl Budget {
     }
 }
 
-struct Worker {
+struct SamplerThread {
     procfs: Procfs,
-    files: residency::Files,
-    budget: Budget,
-    outbox: Sender<Reply>,
+    files: residency::FileSampler,
+    budget: CpuBudget,
+    outbox: Sender<SamplerReply>,
 }
 
-impl Worker {
-    fn reply(&self, reply: Reply) {
+impl SamplerThread {
+    fn reply(&self, reply: SamplerReply) {
         let _ = self.outbox.send(reply);
     }
 
-    fn work(&mut self, job: Job) {
+    fn work(&mut self, job: SamplerJob) {
         self.budget.earn();
         match job {
             // A flood of new files must leave something for the interval's end.
-            Job::Watch(targets) => self.sample(targets, MAX_CREDIT / 2),
-            Job::Scan(pids) => {
+            SamplerJob::Watch(targets) => self.sample(targets, MAX_CREDIT / 2),
+            SamplerJob::Scan(pids) => {
                 let before = clock::thread_cpu_time();
                 for pid in pids {
                     if let Ok(scan) = maps::scan(self.procfs, pid) {
-                        self.reply(Reply::Scanned(Event {
+                        self.reply(SamplerReply::Scanned(Event {
                             time: clock::now(),
                             pid,
                             kind: EventKind::Scanned(scan.into()),
                         }));
                     }
                 }
-                self.reply(Reply::ScansDone { cost: clock::thread_cpu_time() - before });
+                self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
             }
-            Job::Round { files, memory, is_last } => {
+            SamplerJob::Round { files, memory, is_last } => {
                 if is_last {
                     self.budget.until_cpu_time = clock::thread_cpu_time() + LAST_ROUND_CREDIT;
                 }
@@ -140,13 +144,20 @@ impl Worker {
                         && let Some(resident_bytes) =
                             residency::memory_resident(self.procfs, &target)
                     {
-                        self.reply(Reply::Memory { index: target.index, resident_bytes });
+                        self.reply(SamplerReply::Memory(MemorySample {
+                            index: target.index,
+                            resident_bytes,
+                        }));
                     }
                 }
                 self.sample(files, 0);
-                self.reply(Reply::RoundDone);
+                self.reply(SamplerReply::RoundDone);
             }
-            Job::Release(keys) => keys.into_iter().for_each(|key| self.files.release(key)),
+            SamplerJob::Release(keys) => {
+                for key in keys {
+                    self.files.release(key);
+                }
+            }
         }
     }
 
@@ -157,7 +168,7 @@ impl Worker {
             && let Some(target) = targets.pop_front()
         {
             match self.files.sample(&target) {
-                Some(outcome) => self.reply(Reply::File(target.key, outcome)),
+                Some(outcome) => self.reply(SamplerReply::File(target.key, outcome)),
                 None => targets.push_back(target),
             }
         }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::types::{Event, EventKind, Nanos, Pid};
 
-struct Entry {
+struct OpenFault {
     pid: Pid,
     time: Nanos,
     address: u64,
@@ -13,9 +13,9 @@ struct Entry {
 
 /// The fault that each thread is in.
 #[derive(Default)]
-pub(crate) struct Stalls(FxHashMap<Pid, Entry>);
+pub(crate) struct FaultTimer(FxHashMap<Pid, OpenFault>);
 
-impl Stalls {
+impl FaultTimer {
     /// Takes all events in time order, and fills in each fault's time. Returns false for an event
     /// that is of no further use.
     pub fn pair(&mut self, Event { time, pid, kind }: &mut Event) -> bool {
@@ -26,11 +26,13 @@ impl Stalls {
             EventKind::Entered { tid, address } => {
                 self.0.insert(
                     *tid,
-                    Entry { pid: *pid, time: *time, address: *address, has_slept: false },
+                    OpenFault { pid: *pid, time: *time, address: *address, has_slept: false },
                 );
             }
             EventKind::Slept(tid) => {
-                self.0.get_mut(tid).into_iter().for_each(|entry| entry.has_slept = true)
+                if let Some(entry) = self.0.get_mut(tid) {
+                    entry.has_slept = true;
+                }
             }
             EventKind::Unpaired => self.0.clear(),
             EventKind::Fault(fault) => {
@@ -71,12 +73,12 @@ mod tests {
             is_minor: true,
             ..PageFault::default()
         });
-        let mut stalls = Stalls::default();
+        let mut timer = FaultTimer::default();
         let mut events: Vec<_> = (0..)
             .zip(before.into_iter().chain([minor]))
             .map(|(time, kind)| Event { time, pid: 1, kind })
             .collect();
-        events.retain_mut(|event| stalls.pair(event));
+        events.retain_mut(|event| timer.pair(event));
         let Some(EventKind::Fault(fault)) = events.pop().map(|event| event.kind) else {
             panic!("the fault was dropped")
         };

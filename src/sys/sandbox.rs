@@ -175,11 +175,8 @@ pub(crate) fn exit_now(code: libc::c_int) -> ! {
 }
 
 /// How many filters the calling thread is under. Before Linux 5.9, any number counts as 1.
-///
-/// A thread asks only while it sets a recording up, so its first answer is kept.
 pub(crate) fn filter_count() -> Option<u64> {
-    thread_local!(static COUNT: Option<u64> = filter_count_in(c"/proc/thread-self/status"));
-    COUNT.with(|count| *count)
+    filter_count_in(c"/proc/thread-self/status")
 }
 
 /// The same, from any `status` file. It makes only calls that the dynamic loader has made before, and

@@ -38,7 +38,7 @@ pub(crate) enum EventKind {
     /// The kernel's report of an area. It may be a new mapping, one merged with its neighbours, or
     /// an old one after `mprotect`.
     Area(Box<Mapping>),
-    /// The shim's report of one successful `mmap`, made only where perf gives no [`EventKind::Area`].
+    /// A hook's report of one successful `mmap`, made only where perf gives no [`EventKind::Area`].
     Mapped(Box<Mapping>),
     /// Stamped before the call: afterwards another thread may already have reused the addresses.
     Unmapped(Range<u64>),

@@ -31,7 +31,7 @@ pub(crate) struct PageFault {
 impl PageFault {
     /// How long it took, if it was a miss or slept.
     pub fn stall(&self) -> Option<Nanos> {
-        self.took.get().filter(|_| !self.is_minor || self.has_slept)
+        if !self.is_minor || self.has_slept { self.took.get() } else { None }
     }
 
     #[cfg(test)]

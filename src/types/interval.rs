@@ -83,7 +83,7 @@ impl RegionRow {
     pub fn has_faults(&self) -> bool {
         self.misses > 0
             || self.extras.is_some()
-            || self.touches.as_ref().is_some_and(|cells| cells.is_news())
+            || self.touches.as_ref().is_some_and(|cells| cells.is_any())
     }
 }
 

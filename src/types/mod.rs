@@ -15,12 +15,16 @@ mod touch;
 pub(crate) use advice::Advice;
 pub use error::Error;
 pub(crate) use error::failed_to;
-pub(crate) use event::{Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, Scan};
+pub(crate) use event::{
+    Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, NewTag, Scan,
+};
 pub(crate) use fault::{Code, Detail, PageFault, Place, StackCopy, TraceEvent, TraceEventKind};
 pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, RegionKind, RegionRow};
 pub(crate) use labels::{LabelRange, Labels, MAX_NAME, Matcher};
 pub(crate) use note::{Note, NoteKey, WarningCause};
-pub(crate) use sample::{FileKey, FileTarget, MemoryTarget, Residency, TaskReading, Unseen};
+pub(crate) use sample::{
+    FileKey, FileTarget, MemorySample, MemoryTarget, Residency, TaskReading, Unseen,
+};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, PartCounts};
 pub(crate) use touch::{ScanReason, TouchCells, TouchScan};

@@ -30,6 +30,14 @@ pub(crate) struct MemoryTarget {
     pub parts: Vec<Spans>,
 }
 
+/// The answer for a [`MemoryTarget`].
+#[derive(Clone, Debug)]
+pub(crate) struct MemorySample {
+    pub index: usize,
+    /// Of the whole, and then of each part in order.
+    pub resident_bytes: Vec<u64>,
+}
+
 /// One complete pass over the wanted pages of a file.
 #[derive(Clone, Debug)]
 pub(crate) struct Residency {

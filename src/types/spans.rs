@@ -85,7 +85,9 @@ impl Spans {
 
 impl Extend<Range<u64>> for Spans {
     fn extend<I: IntoIterator<Item = Range<u64>>>(&mut self, ranges: I) {
-        ranges.into_iter().for_each(|range| self.insert(range));
+        for range in ranges {
+            self.insert(range);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Measure;
 
-/// One look at the page tables of a range of addresses.
+/// One reading of the page tables of a range of addresses.
 #[derive(Clone, Debug)]
 pub(crate) struct TouchScan {
     pub range: Range<u64>,
@@ -13,7 +13,7 @@ pub(crate) struct TouchScan {
     pub touched: Vec<Range<u64>>,
     /// Pages that are mapped, perhaps only along with a neighbour or in advance.
     pub doubtful: Vec<Range<u64>>,
-    /// Since the look before.
+    /// Since the scan before.
     pub written: Vec<Range<u64>>,
 }
 
@@ -44,7 +44,8 @@ pub(crate) struct TouchCells {
 }
 
 impl TouchCells {
-    pub fn is_news(&self) -> bool {
+    /// Whether any page was touched or written.
+    pub fn is_any(&self) -> bool {
         [self.touched, self.written, self.loaded_touched].iter().any(|cell| cell.get() > Some(0))
     }
 }

@@ -108,3 +108,18 @@ fn what_cannot_be_attached_to_is_refused_with_the_cause_and_without_a_log() {
         assert!(!lab.path(Path::new("refused.csv")).exists());
     }
 }
+
+#[test]
+fn it_says_so_and_is_not_killed_when_a_filter_kills_for_a_call_that_it_needs() {
+    every_user(|lab| {
+        let file = lab.cold_file("data", PAGES * page());
+        let mut server = lab.spawn(lab.command(lab.program("turnover")).arg(&file));
+        let pid = server.wait_for("ready").to_string();
+        for call in ["madvise", "eventfd2", "futex", "statx"] {
+            let mut command = lab.command(lab.program("hazards/kill_for"));
+            command.arg(call).arg(lab.faultmap_path()).args(["attach", "--duration=1s", &pid]);
+            let out = lab.spawn(&mut command).wait().code(1);
+            assert!(out.stderr.contains("seccomp"), "{call}: {}", out.stderr);
+        }
+    });
+}

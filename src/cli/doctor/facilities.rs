@@ -8,16 +8,16 @@ use super::ProbeStatus::{Broken, Limited, Skipped, Works};
 use super::test_file::{PAGES, TestFile};
 use super::{ProbeContext, ProbeResult};
 use crate::observe::denial::Denial;
+use crate::observe::maps;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::procfs::Procfs;
-use crate::observe::sampler::scan_now;
 use crate::sys::memory::page_size;
 use crate::sys::residency::{Probe, Run};
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{exercise, sandbox, thread};
 
 pub(super) fn procfs(_: &ProbeContext) -> ProbeResult {
-    match Procfs::new().and_then(|procfs| scan_now(procfs, std::process::id())) {
+    match Procfs::new().and_then(|procfs| maps::scan(procfs, std::process::id())) {
         Ok(scan) => ProbeResult::new(Works, format!("read {} mappings", scan.mappings.len())),
         Err(error) => ProbeResult::new(Broken, format!("cannot be read: {error}"))
             .losing("all recording", &["mount -t proc proc /proc", "systemd: MountAPIVFS=yes"]),

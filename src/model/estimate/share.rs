@@ -10,7 +10,7 @@ const MISSES_WITH_WINDOWS: u64 = 100;
 
 /// A region's claim on its process's misses, and on its file's.
 #[derive(Debug)]
-pub(super) struct Claim {
+pub(super) struct RegionClaim {
     pub process: usize,
     pub file: usize,
     pub bounds: Bounds,
@@ -18,7 +18,7 @@ pub(super) struct Claim {
 }
 
 #[derive(Debug)]
-pub(super) struct Debtor {
+pub(super) struct ProcessMisses {
     /// The process's misses that no region has got yet.
     pub unplaced: u64,
     /// It maps a file that cannot be sampled, which explains them as well as a remote bound does.
@@ -27,10 +27,14 @@ pub(super) struct Debtor {
 
 /// No process gives more than it has, and no claim or file gets more than its bound. Returns what
 /// each file got.
-pub(super) fn share(claims: &mut [Claim], processes: &mut [Debtor], files: &[Bounds]) -> Vec<u64> {
+pub(super) fn share(
+    claims: &mut [RegionClaim],
+    processes: &mut [ProcessMisses],
+    files: &[Bounds],
+) -> Vec<u64> {
     let mut placed = vec![0; files.len()];
     for level in 0..LEVELS {
-        let offer = |process: &Debtor| {
+        let offer = |process: &ProcessMisses| {
             let is_barred = (level >= REMOTE && process.has_unseen_file)
                 || (level == LEVELS - 1 && process.unplaced < MISSES_WITH_WINDOWS);
             if is_barred { 0 } else { process.unplaced }
@@ -38,7 +42,8 @@ pub(super) fn share(claims: &mut [Claim], processes: &mut [Debtor], files: &[Bou
         for _ in 0..PASSES {
             let rooms: Vec<u64> =
                 files.iter().zip(&placed).map(|(bounds, placed)| bounds[level] - placed).collect();
-            let room = |claim: &Claim| (claim.bounds[level] - claim.misses).min(rooms[claim.file]);
+            let room =
+                |claim: &RegionClaim| (claim.bounds[level] - claim.misses).min(rooms[claim.file]);
             let mut amounts: Vec<u64> = claims.iter().map(room).collect();
             let offers: Vec<u64> = processes.iter().map(offer).collect();
             fit(&mut amounts, |index| claims[index].process, &offers);
@@ -97,14 +102,14 @@ mod tests {
             files in vec(bounds(), 3),
             claims in vec((0..3usize, 0..3usize, bounds()), 0..12),
         ) {
-            let claim = |(process, file, bounds)| Claim { process, file, bounds, misses: 0 };
+            let claim = |(process, file, bounds)| RegionClaim { process, file, bounds, misses: 0 };
             let mut claims: Vec<_> = claims.into_iter().map(claim).collect();
-            let debtor = |&unplaced| Debtor { unplaced, has_unseen_file: false };
-            let mut processes: Vec<_> = totals.iter().map(debtor).collect();
+            let process = |&unplaced| ProcessMisses { unplaced, has_unseen_file: false };
+            let mut processes: Vec<_> = totals.iter().map(process).collect();
             share(&mut claims, &mut processes, &files);
             prop_assert!(claims.iter().all(|claim| claim.misses <= claim.bounds[LEVELS - 1]));
             for index in 0..3 {
-                let sum = |of: fn(&Claim) -> usize| -> u64 {
+                let sum = |of: fn(&RegionClaim) -> usize| -> u64 {
                     claims.iter().filter(|claim| of(claim) == index).map(|claim| claim.misses).sum()
                 };
                 prop_assert_eq!(sum(|c| c.process) + processes[index].unplaced, totals[index]);

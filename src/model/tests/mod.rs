@@ -8,10 +8,10 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Model, Tasks};
+use super::{Model, ModelOptions, Tasks};
 use crate::types::{
-    Backing, Event, EventKind, FileId, Mapping, PageFault, Pages, Pid, RegionRow, Residency, Scan,
-    Spans, TaskReading,
+    Backing, Event, EventKind, FileId, Labels, Mapping, PageFault, Pages, Pid, RegionRow,
+    Residency, Scan, Spans, TaskReading,
 };
 
 const PAGE: u64 = 4096;
@@ -42,14 +42,19 @@ fn path(file: u64) -> String {
 }
 
 /// A model with a clock that ticks for each event.
-pub(super) struct Bench {
+pub(super) struct ClockedModel {
     pub model: Model,
     pub time: u64,
 }
 
-impl Bench {
+impl ClockedModel {
     pub fn new() -> Self {
-        Self { model: Model::new(PAGE, false), time: 0 }
+        Self::with_labels(None)
+    }
+
+    pub fn with_labels(labels: Option<Labels>) -> Self {
+        let options = ModelOptions { page_size: PAGE, labels, ..ModelOptions::default() };
+        Self { model: Model::new(options), time: 0 }
     }
 
     pub fn send(&mut self, pid: Pid, kind: EventKind) {
@@ -63,8 +68,8 @@ impl Bench {
 
     /// Ends the interval with these pages of every file in memory.
     pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
-        let closing = self.model.begin_close();
-        for target in self.model.file_targets(&closing) {
+        let mut ended = self.model.end_interval();
+        for target in ended.file_targets() {
             let resident =
                 crate::model::file::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
@@ -76,9 +81,9 @@ impl Bench {
                 readahead_bytes: 0,
                 is_deleted: false,
             };
-            self.model.sampled(target.key, Ok(sample));
+            ended.take_file_sample(target.key, Ok(sample));
         }
-        self.model.finish_close(closing, self.time).0
+        ended.into_rows(self.time, self.time).0.regions
     }
 }
 
@@ -92,7 +97,7 @@ fn misses_by_path(rows: &[RegionRow]) -> BTreeMap<(Pid, String), u64> {
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+enum TestStep {
     Map { pages: Range<u64>, file: u64, first_page: u64 },
     Unmap(Range<u64>),
     Move { from: u64, to: u64, length: u64 },
@@ -103,17 +108,17 @@ enum Step {
     Close,
 }
 
-fn steps() -> impl Strategy<Value = Vec<(Pid, Step)>> {
+fn steps() -> impl Strategy<Value = Vec<(Pid, TestStep)>> {
     let pages = || (0..PAGES, 1..8u64).prop_map(|(start, length)| start..start + length);
     let step = prop_oneof![
-        6 => (pages(), 0..4u64, 0..4u64).prop_map(|(pages, file, first_page)| Step::Map { pages, file, first_page }),
-        3 => pages().prop_map(Step::Unmap),
-        3 => (0..PAGES, 0..PAGES, 1..4u64).prop_map(|(from, to, length)| Step::Move { from, to, length }),
-        12 => (0..PAGES).prop_map(Step::Miss),
-        1 => Just(Step::Scan),
-        1 => Just(Step::Fork),
-        1 => Just(Step::Exec),
-        1 => Just(Step::Close),
+        6 => (pages(), 0..4u64, 0..4u64).prop_map(|(pages, file, first_page)| TestStep::Map { pages, file, first_page }),
+        3 => pages().prop_map(TestStep::Unmap),
+        3 => (0..PAGES, 0..PAGES, 1..4u64).prop_map(|(from, to, length)| TestStep::Move { from, to, length }),
+        12 => (0..PAGES).prop_map(TestStep::Miss),
+        1 => Just(TestStep::Scan),
+        1 => Just(TestStep::Fork),
+        1 => Just(TestStep::Exec),
+        1 => Just(TestStep::Close),
     ];
     prop::collection::vec((1..3u32, step), 0..120)
 }
@@ -123,50 +128,50 @@ proptest! {
 
     #[test]
     fn each_miss_goes_to_the_file_that_held_its_page_then(steps in steps()) {
-        let mut bench = Bench::new();
+        let mut clocked = ClockedModel::new();
         // For each process and page: the file, and the page of the file.
         let mut tables: BTreeMap<Pid, BTreeMap<u64, (u64, u64)>> = BTreeMap::new();
         let mut expected: BTreeMap<(Pid, String), u64> = BTreeMap::new();
-        for (pid, step) in steps.into_iter().chain([(1, Step::Close)]) {
+        for (pid, step) in steps.into_iter().chain([(1, TestStep::Close)]) {
             let table = tables.entry(pid).or_default();
             match step {
-                Step::Map { pages, file, first_page } => {
-                    bench.send(pid, EventKind::Area(mapping(&pages, file, first_page).into()));
+                TestStep::Map { pages, file, first_page } => {
+                    clocked.send(pid, EventKind::Area(mapping(&pages, file, first_page).into()));
                     table.extend(pages.zip((first_page..).map(|page| (file, page))));
                 }
-                Step::Unmap(pages) => {
-                    bench.send(pid, EventKind::Unmapped(bytes(&pages)));
+                TestStep::Unmap(pages) => {
+                    clocked.send(pid, EventKind::Unmapped(bytes(&pages)));
                     table.retain(|page, _| !pages.contains(page));
                 }
-                Step::Move { from, to, length } if (from..from + length).all(|page| table.contains_key(&page)) => {
-                    bench.send(pid, EventKind::MovedFrom { range: bytes(&(from..from + length)), stays: false });
-                    bench.send(pid, EventKind::MovedTo { range: bytes(&(to..to + length)), from_address: from * PAGE });
+                TestStep::Move { from, to, length } if (from..from + length).all(|page| table.contains_key(&page)) => {
+                    clocked.send(pid, EventKind::MovedFrom { range: bytes(&(from..from + length)), stays: false });
+                    clocked.send(pid, EventKind::MovedTo { range: bytes(&(to..to + length)), from_address: from * PAGE });
                     let moved: Vec<_> = (from..from + length).filter_map(|page| table.remove(&page)).collect();
                     table.extend((to..).zip(moved));
                 }
-                Step::Miss(page) if table.contains_key(&page) => {
-                    bench.miss(pid, page);
+                TestStep::Miss(page) if table.contains_key(&page) => {
+                    clocked.miss(pid, page);
                     *expected.entry((pid, path(table[&page].0))).or_default() += 1;
                 }
-                Step::Scan => {
+                TestStep::Scan => {
                     let mappings = table.iter().map(|(page, (file, at))| mapping(&(*page..page + 1), *file, *at)).collect();
-                    bench.send(pid, EventKind::Scanned(Scan { began: bench.time + 1, mappings }.into()));
+                    clocked.send(pid, EventKind::Scanned(Scan { began: clocked.time + 1, mappings }.into()));
                 }
-                Step::Fork => {
-                    bench.send(3 - pid, EventKind::Forked { parent: pid });
+                TestStep::Fork => {
+                    clocked.send(3 - pid, EventKind::Forked { parent: pid });
                     let copy = table.clone();
                     tables.insert(3 - pid, copy);
                 }
-                Step::Exec => {
-                    bench.send(pid, EventKind::Execed);
+                TestStep::Exec => {
+                    clocked.send(pid, EventKind::Execed);
                     table.clear();
                 }
-                Step::Close => {
-                    prop_assert_eq!(misses_by_path(&bench.close(&[])), std::mem::take(&mut expected));
-                    let mapped: u64 = bench.model.regions.iter().map(|(_, region)| region.mapped_bytes).sum();
+                TestStep::Close => {
+                    prop_assert_eq!(misses_by_path(&clocked.close(&[])), std::mem::take(&mut expected));
+                    let mapped = clocked.model.mapped_bytes();
                     prop_assert_eq!(mapped, tables.values().map(|table| table.len() as u64 * PAGE).sum::<u64>());
                 }
-                Step::Move { .. } | Step::Miss(_) => {}
+                TestStep::Move { .. } | TestStep::Miss(_) => {}
             }
         }
     }
@@ -183,12 +188,12 @@ proptest! {
 
 #[test]
 fn merged_areas_and_mprotect_make_no_new_region() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
     // The neighbour that continues the file is reported together with the first.
-    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
-    bench.send(1, EventKind::Area(Mapping { protection: 3, ..mapping(&(1..2), 1, 1) }.into()));
-    let rows = bench.close(&[]);
+    clocked.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
+    clocked.send(1, EventKind::Area(Mapping { protection: 3, ..mapping(&(1..2), 1, 1) }.into()));
+    let rows = clocked.close(&[]);
     let shapes: Vec<_> =
         rows.iter().map(|row| (row.offset.get(), row.size.get(), row.ended)).collect();
     assert_eq!(shapes, [(Some(0), Some(4 * PAGE), false), (Some(4 * PAGE), Some(4 * PAGE), false)]);
@@ -196,39 +201,43 @@ fn merged_areas_and_mprotect_make_no_new_region() {
 
 #[test]
 fn a_late_munmap_spares_the_mapping_that_took_its_place() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
-    let called_at = bench.time + 1;
-    bench.send(1, EventKind::Area(mapping(&(0..4), 2, 0).into()));
-    bench.model.apply(Event { time: called_at, pid: 1, kind: EventKind::Unmapped(bytes(&(0..4))) });
-    bench.miss(1, 0);
-    assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
+    let called_at = clocked.time + 1;
+    clocked.send(1, EventKind::Area(mapping(&(0..4), 2, 0).into()));
+    clocked.model.apply(Event {
+        time: called_at,
+        pid: 1,
+        kind: EventKind::Unmapped(bytes(&(0..4))),
+    });
+    clocked.miss(1, 0);
+    assert_eq!(misses_by_path(&clocked.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
 }
 
 #[test]
 fn after_lost_records_no_miss_is_placed_until_a_scan_confirms_its_mapping() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
-    bench.send(0, EventKind::RecordsLost { until: bench.time + 15 });
-    bench.miss(1, 0);
-    assert_eq!(bench.model.take_wanted_scans(), [1]);
-    bench.send(
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
+    clocked.send(0, EventKind::RecordsLost { until: clocked.time + 15 });
+    clocked.miss(1, 0);
+    assert_eq!(clocked.model.take_wanted_scans(), [1]);
+    clocked.send(
         1,
         EventKind::Scanned(
-            Scan { began: bench.time, mappings: vec![mapping(&(0..4), 2, 0)] }.into(),
+            Scan { began: clocked.time, mappings: vec![mapping(&(0..4), 2, 0)] }.into(),
         ),
     );
-    bench.miss(1, 0);
-    assert_eq!(misses_by_path(&bench.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
+    clocked.miss(1, 0);
+    assert_eq!(misses_by_path(&clocked.close(&[])), BTreeMap::from([((1, path(2)), 1)]));
 }
 
 #[test]
 fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
-    bench.send(2, EventKind::Forked { parent: 1 });
-    bench.close(&[0, 1]);
-    let rows = bench.close(&[1, 2, 3, 4]);
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
+    clocked.send(2, EventKind::Forked { parent: 1 });
+    clocked.close(&[0, 1]);
+    let rows = clocked.close(&[1, 2, 3, 4]);
     let sum = |cell: fn(&RegionRow) -> Option<u64>| rows.iter().map(cell).sum::<Option<u64>>();
     assert_eq!(
         (sum(|row| row.loaded.get()), sum(|row| row.evicted.get())),
@@ -239,9 +248,9 @@ fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
 
 #[test]
 fn pages_found_resident_without_a_baseline_are_not_called_loaded() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
-    let rows = bench.close(&[0, 1]);
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
+    let rows = clocked.close(&[0, 1]);
     assert_eq!((rows[0].loaded.get(), rows[0].resident.get()), (None, Some(2 * PAGE)));
 }
 
@@ -297,31 +306,29 @@ fn a_scan_does_not_bring_back_what_was_unmapped_or_moved_while_it_was_read() {
         (vec![moved_from()], Some(moved_to())),
     ];
     for (during, after) in cases {
-        let mut bench = Bench::new();
-        bench.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
-        bench.close(&[]);
-        let scan = Scan { began: bench.time + 1, mappings: vec![mapping(&(0..4), 1, 0)] };
-        during
-            .into_iter()
-            .chain([EventKind::Scanned(scan.into())])
-            .chain(after)
-            .for_each(|kind| bench.send(1, kind));
-        assert_eq!(bench.close(&[]).len(), 1);
+        let mut clocked = ClockedModel::new();
+        clocked.send(1, EventKind::Area(mapping(&(0..4), 1, 0).into()));
+        clocked.close(&[]);
+        let scan = Scan { began: clocked.time + 1, mappings: vec![mapping(&(0..4), 1, 0)] };
+        for kind in during.into_iter().chain([EventKind::Scanned(scan.into())]).chain(after) {
+            clocked.send(1, kind);
+        }
+        assert_eq!(clocked.close(&[]).len(), 1);
     }
 }
 
 #[test]
 fn code_has_no_row_even_if_an_interval_ends_before_it_is_known_as_code() {
-    let mut bench = Bench::new();
-    bench.send(1, EventKind::Execed);
+    let mut clocked = ClockedModel::new();
+    clocked.send(1, EventKind::Execed);
     for (inode, path) in (1..).zip(["/bin/db", "/lib/libm.so.6", "/data/so", "/data/a.sock"]) {
         let backing = Backing::named(path.as_bytes(), FileId { device: 1, inode, generation: 0 });
-        bench.send(
+        clocked.send(
             1,
             EventKind::Area(Mapping { backing, ..mapping(&(inode..inode + 1), inode, 0) }.into()),
         );
     }
-    let rows = bench.close(&[]);
+    let rows = clocked.close(&[]);
     assert_eq!(
         rows.iter().map(|row| &*row.path).collect::<Vec<_>>(),
         [b"/data/so".as_slice(), b"/data/a.sock"]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 
-use super::{Bench, PAGE, bytes, mapping, seeded};
+use super::{ClockedModel, PAGE, bytes, mapping, seeded};
 use crate::types::{EventKind, LabelRange, Labels, Matcher, PageFault, RegionRow, Text};
 
 /// Ranges begin and end at multiples of this, so some cover a page's first byte and some do not.
@@ -61,21 +61,20 @@ proptest! {
         misses in prop::collection::vec(OFFSETS, 0..30),
         resident in prop::collection::btree_set(2..14u32, 0..12),
     ) {
-        let mut bench = Bench::new();
         let mut groups = vec![Vec::new(), Vec::new()];
         for ((offsets, name), line) in labels.iter().cloned().zip(0..) {
             groups[line as usize % 2].push(LabelRange { offsets, name, line });
         }
-        bench.model.use_labels(Labels { names: (0..4).map(name).collect(), groups, matcher: Box::new(EveryFile) });
-        bench.send(1, EventKind::Area(mapping(&(100..112), 1, 2).into()));
+        let mut clocked = ClockedModel::with_labels(Some(Labels { names: (0..4).map(name).collect(), groups, matcher: Box::new(EveryFile) }));
+        clocked.send(1, EventKind::Area(mapping(&(100..112), 1, 2).into()));
         for ((offsets, number), id) in tags.iter().zip(1..) {
-            bench.send(1, EventKind::tagged(id, address(offsets.start)..address(offsets.end), name(*number)));
+            clocked.send(1, EventKind::tagged(id, address(offsets.start)..address(offsets.end), name(*number)));
         }
-        bench.close(&[]);
+        clocked.close(&[]);
         for offset in &misses {
-            bench.send(1, EventKind::Fault(PageFault::miss(address(*offset))));
+            clocked.send(1, EventKind::Fault(PageFault::miss(address(*offset))));
         }
-        let rows = bench.close(&Vec::from_iter(resident.iter().copied()));
+        let rows = clocked.close(&Vec::from_iter(resident.iter().copied()));
 
         let expected = |offsets: Vec<u64>, weight: u64| {
             let mut sums = BTreeMap::new();
@@ -97,26 +96,27 @@ proptest! {
     }
 }
 
-fn tagged_misses(bench: &mut Bench) -> Vec<(Option<Text>, u64)> {
-    let rows = bench.close(&[]).into_iter().filter(|row| row.misses > 0);
+fn tagged_misses(clocked: &mut ClockedModel) -> Vec<(Option<Text>, u64)> {
+    let rows = clocked.close(&[]).into_iter().filter(|row| row.misses > 0);
     rows.map(|row| (row.tag, row.misses)).collect()
 }
 
 #[test]
 fn a_tag_moves_with_its_memory_and_ends_with_it() {
     for file in [0, 1] {
-        let mut bench = Bench::new();
-        bench.send(1, EventKind::Area(mapping(&(0..4), file, 0).into()));
-        bench.send(1, EventKind::tagged(1, bytes(&(1..3)), name(0)));
-        bench.send(1, EventKind::MovedFrom { range: bytes(&(0..4)), stays: false });
-        bench.send(1, EventKind::MovedTo { range: bytes(&(10..14)), from_address: 0 });
-        bench.miss(1, 11);
-        assert_eq!(tagged_misses(&mut bench), [(Some(name(0)), 1)]);
+        let mut clocked = ClockedModel::new();
+        clocked.send(1, EventKind::Area(mapping(&(0..4), file, 0).into()));
+        clocked.send(1, EventKind::tagged(1, bytes(&(1..3)), name(0)));
+        clocked.send(1, EventKind::MovedFrom { range: bytes(&(0..4)), stays: false });
+        clocked.send(1, EventKind::MovedTo { range: bytes(&(10..14)), from_address: 0 });
+        clocked.miss(1, 11);
+        assert_eq!(tagged_misses(&mut clocked), [(Some(name(0)), 1)]);
 
-        bench.send(1, EventKind::Unmapped(bytes(&(11..12))));
-        bench.send(1, EventKind::Area(mapping(&(11..12), file, 1).into()));
-        (11..13).for_each(|page| bench.miss(1, page));
-        let mut misses = tagged_misses(&mut bench);
+        clocked.send(1, EventKind::Unmapped(bytes(&(11..12))));
+        clocked.send(1, EventKind::Area(mapping(&(11..12), file, 1).into()));
+        clocked.miss(1, 11);
+        clocked.miss(1, 12);
+        let mut misses = tagged_misses(&mut clocked);
         misses.sort();
         assert_eq!(misses, [(None, 1), (Some(name(0)), 1)]);
     }

@@ -15,7 +15,7 @@ use crate::types::{Nanos, Pid};
 /// A page's number has to fit in half a word, and each page reserves 16 bytes of address space.
 pub(crate) const MAX_PAGES: u64 = 1 << 28;
 
-pub(crate) struct Entry {
+pub(crate) struct JournalEntry {
     pub time: Nanos,
     pub page: Range<u64>,
     pub thread: Pid,
@@ -63,11 +63,11 @@ impl Journal {
     }
 
     /// The entries that there are now, but for the first `skipped`.
-    pub fn after(&self, skipped: usize) -> impl ExactSizeIterator<Item = Entry> {
+    pub fn after(&self, skipped: usize) -> impl ExactSizeIterator<Item = JournalEntry> {
         (skipped..self.count()).map(|index| {
             let word = self.entries[2 * index + 1].load(Relaxed);
             let start = self.addresses.start + (word >> 32) * page_size();
-            Entry {
+            JournalEntry {
                 time: self.entries[2 * index].load(Relaxed),
                 page: start..start + page_size(),
                 thread: word as u32 >> 1,

@@ -23,23 +23,23 @@ const WAKE_AT: usize = 2048;
 #[cfg(test)]
 pub(crate) static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-struct Queue {
+struct RecorderQueue {
     number: u64,
     events: Vec<(Nanos, EventKind)>,
     dropped: u64,
     /// The live ones among the dropped tags. They are sent late.
     unsent: FxHashSet<u64>,
-    bell: Sender<()>,
+    wake: Sender<()>,
     #[cfg(feature = "trap")]
-    traps: Vec<traps::Feed>,
+    traps: Vec<traps::TrapProgress>,
 }
 
 struct Registry {
     last_id: u64,
     live: FxHashMap<u64, (Range<u64>, Text)>,
-    queues: Vec<Queue>,
+    queues: Vec<RecorderQueue>,
     #[cfg(feature = "trap")]
-    traps: Vec<traps::Feed>,
+    traps: Vec<traps::TrapProgress>,
 }
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
@@ -73,11 +73,11 @@ fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Queue {
+impl RecorderQueue {
     fn post(&mut self, kind: EventKind) {
         self.events.push((clock::now(), kind));
         if self.events.len() == WAKE_AT {
-            let _ = self.bell.try_send(());
+            let _ = self.wake.try_send(());
         }
     }
 }
@@ -112,16 +112,15 @@ pub(crate) fn untag(id: u64) {
 }
 
 /// One recorder's subscription. It begins with the tags that are alive.
-pub(crate) struct Mailbox {
+pub(crate) struct TagSubscription {
     number: u64,
     pid: Pid,
-    pub lost: u64,
-    /// The recorder has been sent every tag up to this one.
-    pub newest_id: u64,
+    lost: u64,
+    newest_id: u64,
 }
 
-impl Mailbox {
-    pub fn open(bell: Sender<()>) -> Self {
+impl TagSubscription {
+    pub fn open(wake: Sender<()>) -> Self {
         let mut registry = registry();
         registry.last_id += 1;
         let number = registry.last_id;
@@ -134,12 +133,12 @@ impl Mailbox {
             })
             .collect();
         #[cfg_attr(not(feature = "trap"), expect(unused_mut))]
-        let mut queue = Queue {
+        let mut queue = RecorderQueue {
             number,
             events,
             dropped: 0,
             unsent: <_>::default(),
-            bell,
+            wake,
             #[cfg(feature = "trap")]
             traps: Vec::new(),
         };
@@ -147,6 +146,16 @@ impl Mailbox {
         queue.follow_from_now(&registry.traps);
         registry.queues.push(queue);
         Self { number, pid: std::process::id(), lost: 0, newest_id: 0 }
+    }
+
+    /// How many events have been dropped, as of the latest drain.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// The recorder has been sent every tag up to this one.
+    pub fn newest_id(&self) -> u64 {
+        self.newest_id
     }
 
     /// Returns how many events there were.
@@ -168,12 +177,14 @@ impl Mailbox {
         let events = std::mem::take(&mut queue.events);
         drop(registry);
         let count = events.len();
-        events.into_iter().for_each(|(time, kind)| emit(Event { time, pid: self.pid, kind }));
+        for (time, kind) in events {
+            emit(Event { time, pid: self.pid, kind });
+        }
         count
     }
 }
 
-impl Drop for Mailbox {
+impl Drop for TagSubscription {
     fn drop(&mut self) {
         registry().queues.retain(|queue| queue.number != self.number);
     }
@@ -192,20 +203,22 @@ mod tests {
     #[test]
     fn after_an_overflow_the_recorder_knows_exactly_the_live_tags() {
         let _alone = ONE_TEST_AT_A_TIME.lock();
-        let mut mailbox = Mailbox::open(crossbeam_channel::bounded(1).0);
+        let mut subscription = TagSubscription::open(crossbeam_channel::bounded(1).0);
         let new_tag = || tag(0..1, b"t".as_slice().into());
         let early = new_tag();
-        (0..CAPACITY).for_each(|_| untag(new_tag()));
+        for _ in 0..CAPACITY {
+            untag(new_tag());
+        }
         untag(early);
         let late = new_tag();
 
         let mut known = FxHashSet::default();
-        let count = mailbox.drain(|event| match event.kind {
+        let count = subscription.drain(|event| match event.kind {
             EventKind::Tagged(tag) => assert!(known.insert(tag.id)),
             EventKind::Untagged(id) => assert!(known.remove(&id)),
             other => panic!("{other:?}"),
         });
         assert_eq!(Vec::from_iter(known), [late]);
-        assert_eq!((count, mailbox.lost), (CAPACITY + 3, CAPACITY as u64 / 2 + 1));
+        assert_eq!((count, subscription.lost), (CAPACITY + 3, CAPACITY as u64 / 2 + 1));
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{CAPACITY, Queue, registry};
+use super::{CAPACITY, RecorderQueue, registry};
 use crate::observe::maps;
 use crate::observe::procfs::Procfs;
 use crate::observe::registry::journal::Journal;
@@ -13,7 +13,7 @@ use crate::types::{EventKind, Nanos, ScanReason, TouchScan};
 
 /// A trap, and how much of it one recorder has been told.
 #[derive(Clone)]
-pub(super) struct Feed {
+pub(super) struct TrapProgress {
     journal: Arc<Journal>,
     /// Pages that cannot fault.
     unseen: Arc<[Range<u64>]>,
@@ -21,7 +21,7 @@ pub(super) struct Feed {
     sent: usize,
 }
 
-impl Feed {
+impl TrapProgress {
     fn event(&self, reason: ScanReason, doubtful: &[Range<u64>]) -> EventKind {
         let scan = TouchScan::new(self.journal.addresses.clone(), reason);
         EventKind::Touched(TouchScan { doubtful: doubtful.into(), ..scan }.into())
@@ -44,22 +44,22 @@ impl Feed {
     }
 }
 
-impl Queue {
-    /// The recorder gets the entries from `feed.sent` on.
-    fn follow(&mut self, feed: Feed) {
-        self.events.push((feed.since, feed.event(ScanReason::Armed, &feed.unseen)));
-        self.traps.push(feed);
+impl RecorderQueue {
+    /// The recorder gets the entries from `trap.sent` on.
+    fn follow(&mut self, trap: TrapProgress) {
+        self.events.push((trap.since, trap.event(ScanReason::Armed, &trap.unseen)));
+        self.traps.push(trap);
     }
 
     /// For a new recorder, which does not count the touches from before its start.
-    pub(super) fn follow_from_now(&mut self, traps: &[Feed]) {
-        for feed in traps {
-            self.follow(Feed { sent: feed.journal.count(), ..feed.clone() });
+    pub(super) fn follow_from_now(&mut self, traps: &[TrapProgress]) {
+        for trap in traps {
+            self.follow(TrapProgress { sent: trap.journal.count(), ..trap.clone() });
         }
     }
 
     pub(super) fn read_traps(&mut self) {
-        self.traps.retain_mut(|feed| feed.pass_on(&mut self.events));
+        self.traps.retain_mut(|trap| trap.pass_on(&mut self.events));
     }
 }
 
@@ -74,33 +74,33 @@ impl Announcement {
             std::process::id(),
         );
         let scan = Box::new(scan.map_err(failed_to("read /proc"))?);
-        let feed = Feed { journal: journal.clone(), unseen, since: 0, sent: 0 };
+        let trap = TrapProgress { journal: journal.clone(), unseen, since: 0, sent: 0 };
         let mut registry = registry();
         for queue in &mut registry.queues {
             if queue.events.len() < CAPACITY {
                 queue.post(EventKind::Scanned(scan.clone()));
-                queue.follow(Feed { since: clock::now(), ..feed.clone() });
+                queue.follow(TrapProgress { since: clock::now(), ..trap.clone() });
                 // A scan is large, so few should wait.
-                let _ = queue.bell.try_send(());
+                let _ = queue.wake.try_send(());
             } else {
                 queue.dropped += 1;
             }
         }
-        registry.traps.push(feed);
+        registry.traps.push(trap);
         Ok(Self(journal))
     }
 }
 
 impl Drop for Announcement {
     fn drop(&mut self) {
-        let is_ours = |feed: &Feed| Arc::ptr_eq(&feed.journal, &self.0);
+        let is_ours = |trap: &TrapProgress| Arc::ptr_eq(&trap.journal, &self.0);
         let mut registry = registry();
-        registry.traps.retain(|feed| !is_ours(feed));
+        registry.traps.retain(|trap| !is_ours(trap));
         for queue in &mut registry.queues {
             if let Some(index) = queue.traps.iter().position(is_ours) {
-                let mut feed = queue.traps.swap_remove(index);
-                if feed.pass_on(&mut queue.events) {
-                    queue.post(feed.event(ScanReason::Disarmed, &[]));
+                let mut trap = queue.traps.swap_remove(index);
+                if trap.pass_on(&mut queue.events) {
+                    queue.post(trap.event(ScanReason::Disarmed, &[]));
                 }
             }
         }

@@ -223,3 +223,20 @@ fn labels_name_parts_of_a_file_that_was_mapped_before_its_start() {
         assert_summary(&recorder.finish().unwrap(), &file, &[("head", 20), ("", 7)]);
     });
 }
+
+#[test]
+fn it_refuses_to_start_when_a_filter_would_kill_the_program_for_it() {
+    const FILTERED: &str = "FAULTMAP_TEST_FILTERED";
+    alone(|lab| {
+        if std::env::var_os(FILTERED).is_some() {
+            let error = Recorder::builder().start().unwrap_err();
+            return assert!(error.to_string().contains("seccomp"), "{error}");
+        }
+        let (program, args) = super::this_test(lab);
+        for call in ["eventfd2", "close_range"] {
+            let mut command = std::process::Command::new(lab.program("hazards/kill_for"));
+            command.arg(call).arg(&program).args(&args).env(FILTERED, "1");
+            assert!(lab.spawn(&mut command).wait().success().stdout.contains(" 1 passed"));
+        }
+    });
+}

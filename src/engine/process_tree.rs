@@ -2,18 +2,18 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::Tasks;
-use crate::observe::procfs::{Procfs, Stat};
+use crate::model::{TaskGrowth, Tasks};
+use crate::observe::procfs::{ProcessStat, Procfs};
 use crate::types::{Event, EventKind, Pid};
 
-pub(crate) struct Census {
-    pub procfs: Procfs,
-    pub tasks: Tasks,
-    pub first: Pid,
+pub(super) struct ProcessTree {
+    procfs: Procfs,
+    tasks: Tasks,
+    first: Pid,
     /// How the first process ended, as `wait` would say.
-    pub wait_status: Option<i32>,
+    wait_status: Option<i32>,
     /// The first process is in its exit handler.
-    pub first_is_leaving: bool,
+    first_is_exiting: bool,
     /// Set when only our own process is recorded: the folders of our threads, which do not count.
     own_threads: Option<Vec<Pid>>,
     namespace: u32,
@@ -24,14 +24,19 @@ pub(crate) struct Census {
     first_started: u64,
 }
 
-impl Census {
-    pub fn new(procfs: Procfs, first: Pid, own_threads: Option<Vec<Pid>>) -> Self {
+impl ProcessTree {
+    /// `own_threads` are the recorder's, if it runs inside `first`. No other process is recorded then.
+    pub fn new(procfs: Procfs, first: Pid, own_threads: Option<&[Pid]>) -> Self {
+        let own_threads = own_threads.map(|tids| {
+            let threads = procfs.threads(first).into_iter();
+            threads.filter(|(tid, _)| tids.contains(tid)).map(|(_, folder)| folder).collect()
+        });
         Self {
             procfs,
             tasks: Tasks::default(),
             first,
             wait_status: None,
-            first_is_leaving: false,
+            first_is_exiting: false,
             own_threads,
             namespace: procfs
                 .own_identity(std::process::id())
@@ -47,7 +52,53 @@ impl Census {
         self.namespace
     }
 
-    pub fn stat(&mut self, pid: Pid) -> Option<Stat> {
+    pub fn first(&self) -> Pid {
+        self.first
+    }
+
+    pub fn first_is_exiting(&self) -> bool {
+        self.first_is_exiting
+    }
+
+    pub fn wait_status(&self) -> Option<i32> {
+        self.wait_status
+    }
+
+    pub fn set_wait_status(&mut self, status: i32) {
+        self.wait_status = Some(status);
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    pub fn expect_samples(&mut self) {
+        self.tasks.expect_samples();
+    }
+
+    pub fn take_growth(&mut self) -> TaskGrowth {
+        self.tasks.take_growth()
+    }
+
+    pub fn take_unfollowed(&mut self) -> (Vec<Pid>, bool) {
+        self.tasks.take_unfollowed()
+    }
+
+    /// The threads of every process, the oldest process's first.
+    pub fn threads(&self) -> Vec<Pid> {
+        let pids = self.tasks.oldest_first().into_iter();
+        pids.flat_map(|pid| self.procfs.threads(pid)).map(|(tid, _)| tid).collect()
+    }
+
+    /// `/proc` hides a zombie's `read_bytes` from all but root, so its parent has to supply them.
+    pub fn read_ended_first(&mut self, read_bytes: u64) {
+        if let Some(mut stat) = self.stat(self.first) {
+            stat.reading.read_bytes = Some(read_bytes);
+            self.tasks.update(self.first, stat.reading);
+        }
+    }
+
+    pub fn stat(&mut self, pid: Pid) -> Option<ProcessStat> {
         let mut stat = self.procfs.stat(pid)?;
         if let Some(threads) = &self.own_threads {
             let ours: u64 =
@@ -76,7 +127,7 @@ impl Census {
 
     /// Takes note of an event. Returns false for one that is not about a recorded process.
     ///
-    /// `namespace` is that of a shim's record, or `None` for the kernel's.
+    /// `namespace` is that of a hook's record, or `None` for the kernel's.
     pub fn admit(&mut self, event: &mut Event, namespace: Option<u32>) -> bool {
         if matches!(event.kind, EventKind::RecordsLost { .. }) {
             self.tasks.observe(event);
@@ -93,34 +144,34 @@ impl Census {
             return false;
         }
         let is_birth = matches!(event.kind, EventKind::Forked { .. } | EventKind::Found { .. });
-        if is_birth && namespace.is_some() && !self.tasks.contains(pid) && self.is_stranger(pid) {
+        if is_birth && namespace.is_some() && !self.tasks.contains(pid) && self.is_outsider(pid) {
             return false;
         }
-        match &mut event.kind {
-            EventKind::Forked { .. } => drop(self.start_times.remove(&pid)),
-            EventKind::Found { .. } => {}
-            EventKind::Exiting(report) if pid == self.first => {
-                self.first_is_leaving = true;
-                self.wait_status = Some(i32::from(report.exit_code) << 8);
-                // Those would count our own threads and the program's children.
-                report.totals = report.totals.filter(|_| self.own_threads.is_none());
+        if matches!(event.kind, EventKind::Forked { .. }) {
+            self.start_times.remove(&pid);
+        } else if let EventKind::Exiting(report) = &mut event.kind
+            && pid == self.first
+        {
+            self.first_is_exiting = true;
+            self.wait_status = Some(i32::from(report.exit_code) << 8);
+            if self.own_threads.is_some() {
+                // They would count our own threads and the program's children.
+                report.totals = None;
             }
-            _ if self.tasks.contains(pid) => {}
-            EventKind::Scanned(_) => return false,
-            _ if namespace.is_some() => return false,
+        } else if !is_birth && !self.tasks.contains(pid) {
+            if namespace.is_some() || matches!(event.kind, EventKind::Scanned(_)) {
+                return false;
+            }
             // The record of its birth was lost.
-            _ => self.tasks.observe(&Event {
-                time: event.time,
-                pid,
-                kind: EventKind::Found { parent: 0 },
-            }),
+            let kind = EventKind::Found { parent: 0 };
+            self.tasks.observe(&Event { time: event.time, pid, kind });
         }
         self.tasks.observe(event);
         true
     }
 
     /// Garbage can name any process. One that is older than the first is no descendant of it.
-    fn is_stranger(&self, pid: Pid) -> bool {
+    fn is_outsider(&self, pid: Pid) -> bool {
         pid == 0 || self.procfs.stat(pid).is_some_and(|stat| stat.start_time < self.first_started)
     }
 
@@ -172,7 +223,7 @@ impl Census {
     }
 
     /// Reads every process. Returns those that are there, and those that have been reaped.
-    pub fn read(&mut self) -> (Vec<(Pid, Stat)>, Vec<Pid>) {
+    pub fn read(&mut self) -> (Vec<(Pid, ProcessStat)>, Vec<Pid>) {
         let (mut present, mut reaped) = (Vec::new(), Vec::new());
         for pid in self.tasks.oldest_first() {
             let Some(stat) = self.stat(pid) else {
@@ -189,7 +240,7 @@ impl Census {
     }
 
     /// For the processes that [`Self::read`] found reaped, once their last records have been admitted.
-    pub fn bury(&mut self, reaped: &[Pid]) {
+    pub fn remove_reaped(&mut self, reaped: &[Pid]) {
         for pid in reaped.iter().rev() {
             self.tasks.remove(*pid);
             self.start_times.remove(pid);

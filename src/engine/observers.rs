@@ -1,0 +1,311 @@
+//! Merging the observers' rings into one stream of events in time order, and reading the counters
+//! beside it.
+//!
+//! Rings are read one after another, so a fault may be read before its mapping. But the mapping's
+//! record was complete before the fault began. So once every ring has been drained, all that an event
+//! from before the round depends on has been read, and it can be released. Newer events wait a round.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::eventfd::EventFd;
+
+use super::counting::{Counting, CountingRules, MissSource};
+use super::process_tree::ProcessTree;
+use super::sweeps::TouchSweeps;
+use crate::model::{Counters, Model};
+use crate::observe::hook_reader::HookReader;
+use crate::observe::hook_server::HookServer;
+use crate::observe::registry::TagSubscription;
+use crate::observe::stalls::FaultTimer;
+use crate::sys::clock;
+use crate::sys::memory::page_size;
+use crate::types::{Event, EventKind, Nanos, Pid, SECOND, Text};
+
+/// An event, and the pid namespace of the hook that sent it. The kernel's events have none.
+pub(super) type PendingEvent = (Event, Option<u32>);
+
+/// With more events than this in one drain, the program is busy and its ring is drained often.
+const BUSY_EVENTS: usize = 256;
+
+/// The observers that only some recordings have.
+pub(super) struct OptionalObservers {
+    pub hooks: Option<HookServer>,
+    pub tags: Option<TagSubscription>,
+    pub sweeps: Option<TouchSweeps>,
+}
+
+pub(super) struct Observers {
+    misses: Box<dyn MissSource>,
+    rules: CountingRules,
+    hooks: Option<(HookServer, HookReader)>,
+    tags: Option<TagSubscription>,
+    sweeps: Option<TouchSweeps>,
+    fault_timer: Option<FaultTimer>,
+    tree: ProcessTree,
+    /// The first process's name, as of the events that the model has taken.
+    first_name: Text,
+    wake: Arc<EventFd>,
+    unsorted: Vec<PendingEvent>,
+    released: VecDeque<Event>,
+    /// Misses that have been read and that the model has not taken.
+    samples_waiting: u64,
+    complete_until: Nanos,
+    is_busy: bool,
+    last_event_at: Nanos,
+    tidied_at: Nanos,
+    /// So there may be processes that we know nothing of.
+    has_lost_records: bool,
+}
+
+impl Observers {
+    /// The recorder's other threads raise `wake` when they have something.
+    pub fn new(
+        Counting { source, rules, detail, .. }: Counting,
+        OptionalObservers { hooks, tags, sweeps }: OptionalObservers,
+        mut tree: ProcessTree,
+        first_name: Text,
+        wake: Arc<EventFd>,
+    ) -> Self {
+        if rules.reports_misses {
+            tree.expect_samples();
+        }
+        let now = clock::now();
+        let reader = || HookReader::new(page_size(), rules.reports_processes, now);
+        Self {
+            misses: source,
+            rules,
+            hooks: hooks.map(|server| (server, reader())),
+            tags,
+            sweeps,
+            fault_timer: detail.stalls.then(FaultTimer::default),
+            tree,
+            first_name,
+            wake,
+            unsorted: Vec::new(),
+            released: VecDeque::new(),
+            samples_waiting: 0,
+            complete_until: 0,
+            is_busy: false,
+            last_event_at: now,
+            tidied_at: now,
+            has_lost_records: false,
+        }
+    }
+
+    pub fn rules(&self) -> CountingRules {
+        self.rules
+    }
+
+    pub fn hook_server(&self) -> Option<&HookServer> {
+        self.hooks.as_ref().map(|(server, _)| server)
+    }
+
+    pub fn tree(&self) -> &ProcessTree {
+        &self.tree
+    }
+
+    pub fn tree_mut(&mut self) -> &mut ProcessTree {
+        &mut self.tree
+    }
+
+    pub fn sweeps(&mut self) -> Option<&mut TouchSweeps> {
+        self.sweeps.as_mut()
+    }
+
+    pub fn first_name(&self) -> &Text {
+        &self.first_name
+    }
+
+    /// Every tag of this process up to this one has been read.
+    pub fn newest_tag(&self) -> u64 {
+        self.tags.as_ref().map_or(0, TagSubscription::newest_id)
+    }
+
+    /// Everything from before this moment has been released.
+    pub fn complete_until(&self) -> Nanos {
+        self.complete_until
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub fn is_quiet(&self, now: Nanos) -> bool {
+        now.saturating_sub(self.last_event_at) > self.rules.quiet_after
+    }
+
+    /// How many records the rings have dropped so far.
+    pub fn lost(&self) -> u64 {
+        self.misses.lost()
+            + self.tags.as_ref().map_or(0, TagSubscription::lost)
+            + self.hooks.as_ref().map_or(0, |(_, reader)| reader.lost)
+    }
+
+    pub fn stop_counting(&mut self) {
+        self.misses.stop();
+    }
+
+    /// Sleeps until there is something to read, here or on one of `others`.
+    pub fn wait(&self, timeout: Nanos, others: &[BorrowedFd]) {
+        let socket = self.hook_server().and_then(HookServer::fd);
+        let mut fds: Vec<_> = [self.wake.as_fd()]
+            .into_iter()
+            .chain(socket)
+            .chain(self.misses.fds())
+            .chain(others.iter().copied())
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        let _ = ppoll(&mut fds, Some(std::time::Duration::from_nanos(timeout).into()), None);
+        if fds[0].any() == Some(true) {
+            let _ = self.wake.read();
+        }
+        if let Some(server) = self.hook_server()
+            && socket.is_some()
+            && fds[1].any() == Some(true)
+        {
+            server.serve();
+        }
+    }
+
+    /// Adds an event of the recorder's own making.
+    pub fn push(&mut self, event: Event) {
+        self.unsorted.push((event, None));
+    }
+
+    /// One round: reads every ring, and releases the events from before the round began.
+    pub fn drain(&mut self) {
+        let now = clock::now();
+        let began = self.untold_fork(now).map_or(now, |since| since.max(self.complete_until));
+        self.read_rings();
+        if !self.unsorted.is_empty() {
+            self.last_event_at = now;
+        }
+        self.release_before(began);
+    }
+
+    /// Since when a child has been due to tell of its fork, which it can do only once it runs.
+    fn untold_fork(&self, now: Nanos) -> Option<Nanos> {
+        if self.rules.reports_processes {
+            return None;
+        }
+        self.hook_server()?.header().open_fork(now)
+    }
+
+    fn read_rings(&mut self) {
+        self.samples_waiting += self.misses.drain(&mut self.unsorted);
+        if let Some((server, reader)) = &mut self.hooks {
+            let emit = |event, namespace| self.unsorted.push((event, Some(namespace)));
+            let count =
+                reader.drain(&server.header().cursor, server.shared.slots(), clock::now, emit);
+            self.is_busy = count > BUSY_EVENTS;
+        }
+        if let Some(tags) = &mut self.tags {
+            self.is_busy = tags.drain(|event| self.unsorted.push((event, None))) > BUSY_EVENTS;
+        }
+        if let Some(sweeps) = &mut self.sweeps {
+            // Its pids are in our own namespace, but it may know of processes that are not recorded.
+            sweeps.drain(|event| self.unsorted.push((event, Some(0))));
+        }
+    }
+
+    fn release_before(&mut self, time: Nanos) {
+        // Stable, and quick on the sorted runs that the rings give.
+        self.unsorted.sort_by_key(|(event, _)| event.time);
+        let count = self.unsorted.partition_point(|(event, _)| event.time < time);
+        self.tree.begin_round();
+        for (mut event, namespace) in self.unsorted.drain(..count) {
+            let is_of_use = match &mut self.fault_timer {
+                Some(timer) => timer.pair(&mut event),
+                None => !matches!(event.kind, EventKind::Unpaired),
+            };
+            if !is_of_use {
+                continue;
+            }
+            self.has_lost_records |= matches!(event.kind, EventKind::RecordsLost { .. });
+            if self.tree.admit(&mut event, namespace) {
+                self.released.push_back(event);
+            } else {
+                self.samples_waiting -= u64::from(event.kind.is_miss());
+            }
+        }
+        self.complete_until = time;
+    }
+
+    /// Gives the model the released events from before `time`.
+    pub fn apply_before(&mut self, time: Nanos, model: &mut Model) {
+        while let Some(event) = self.released.pop_front_if(|event| event.time < time) {
+            self.samples_waiting -= u64::from(event.kind.is_miss());
+            if let EventKind::Named(name) = &event.kind
+                && event.pid == self.tree.first()
+            {
+                self.first_name = name.clone();
+            }
+            model.apply(event);
+        }
+        model.set_applied_until(time.min(self.complete_until));
+    }
+
+    /// Looks for descendants, where records may not have told of all.
+    pub fn discover(&mut self) {
+        let has_lost_records = std::mem::take(&mut self.has_lost_records);
+        if !self.rules.reports_processes || has_lost_records || self.tree.tasks().has_unfollowed() {
+            self.tree.discover();
+        }
+    }
+
+    /// Reads the counters, and then drains the rings. So the counters less the samples is never more
+    /// than what went unplaced. The model learns the name and size of each process that runs.
+    pub fn read_counters(&mut self, model: &mut Model) -> Counters {
+        self.discover();
+        let count = self.misses.count();
+        let (present, reaped) = self.tree.read();
+        self.drain();
+        self.tree.remove_reaped(&reaped);
+        for (pid, stat) in present {
+            if stat.reading.is_final {
+                self.release_end(pid);
+                continue;
+            }
+            model.note_process(pid, &stat.name, stat.mapped_bytes);
+            if pid == self.tree.first() && !self.rules.reports_processes {
+                self.first_name = stat.name;
+            }
+        }
+        for pid in reaped {
+            self.release_end(pid);
+        }
+        let counter_misses = self.misses.without_repeats(count);
+        let (task_misses, read_bytes) = self.tree.tasks().totals();
+        Counters {
+            counter_misses,
+            task_misses,
+            read_bytes,
+            misses: task_misses.max(counter_misses.unwrap_or(0)),
+            samples_ahead: self.samples_waiting,
+        }
+    }
+
+    fn release_end(&mut self, pid: Pid) {
+        self.released.push_back(Event { time: self.complete_until, pid, kind: EventKind::Gone });
+    }
+
+    /// About once a second, gives back the memory of a burst, and has the hooks take baselines anew.
+    pub fn tidy(&mut self) {
+        let now = clock::now();
+        if now < self.tidied_at + SECOND * 9 / 10 {
+            return;
+        }
+        self.tidied_at = now;
+        self.unsorted.shrink_to(4096);
+        self.released.shrink_to(4096);
+        if let Some(server) = self.hook_server() {
+            for hash in &server.header().probed {
+                hash.store(0, Relaxed);
+            }
+        }
+    }
+}

@@ -1,0 +1,386 @@
+//! The model as the engine sees it. Each event goes to the part that it concerns.
+
+use rustc_hash::FxHashSet;
+
+use super::closing::EndedInterval;
+use super::estimate::Estimator;
+use super::faults::FaultPlacer;
+use super::files::MappedFiles;
+use super::labels::LabelTable;
+use super::process::{EVERYTHING, LearnedFrom, Mappings, Process};
+use super::regions::{RegionKey, Regions};
+use super::sampling::SampleRequests;
+use super::selection::RowSelector;
+use super::snapshot;
+use super::touches::{self, TouchTracking};
+use crate::types::{
+    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, Labels, Mapping, Nanos, NewTag, Pid,
+    RegionRow, Residency, Scan, Spans, Text, TraceEvent, TraceEventKind, Unseen,
+};
+
+#[derive(Default)]
+pub(crate) struct ModelOptions {
+    pub page_size: u64,
+    pub changes_only: bool,
+    /// No event tells of a miss, so each process's total is shared among its regions.
+    pub is_estimating: bool,
+    pub follows_touches: bool,
+    pub has_trace: bool,
+    /// What perf reports.
+    pub detail: Detail,
+    pub labels: Option<Labels>,
+}
+
+/// Every process's mappings, and the misses that they have had in this interval.
+#[derive(Debug)]
+pub(crate) struct Model {
+    mappings: Mappings,
+    faults: FaultPlacer,
+    requests: SampleRequests,
+    selector: RowSelector,
+    estimator: Option<Estimator>,
+    refused_tags: u64,
+}
+
+impl Model {
+    pub fn new(options: ModelOptions) -> Self {
+        let faults = FaultPlacer::new(&options);
+        let touch_tracking = match (options.follows_touches, options.detail.touches) {
+            (false, _) => TouchTracking::Off,
+            (true, false) => TouchTracking::PageTables,
+            (true, true) => TouchTracking::PageTablesAndFaults,
+        };
+        let labels = options.labels.map(|labels| LabelTable::new(labels, options.page_size));
+        let regions = Regions::new(MappedFiles::new(labels), options.page_size, touch_tracking);
+        Self {
+            mappings: Mappings { processes: <_>::default(), regions },
+            faults,
+            requests: SampleRequests::default(),
+            selector: RowSelector::new(options.changes_only),
+            estimator: options.is_estimating.then(Estimator::default),
+            refused_tags: 0,
+        }
+    }
+
+    /// Adds a process that was running before the recording began.
+    pub fn adopt(&mut self, pid: Pid, name: Text, threads: &[Pid], scan: &Scan) {
+        let Mappings { processes, regions } = &mut self.mappings;
+        let mut process = Process::new(pid, name);
+        process.threads.extend(threads);
+        for region in process.reconcile(scan, regions) {
+            if let Some(key) = regions[region].source.file() {
+                let file = &mut regions.files[key];
+                file.is_preexisting = !file.is_background;
+            }
+        }
+        processes.insert(pid, process);
+        for mapping in &scan.mappings {
+            self.requests.watch(regions, pid, mapping);
+        }
+    }
+
+    /// Events must come in time order, except that a late unmapping does no harm.
+    pub fn apply(&mut self, Event { time, pid, kind }: Event) {
+        match kind {
+            EventKind::Fault(fault) => {
+                if !self.faults.place(&mut self.mappings, pid, time, fault) {
+                    self.running(pid);
+                    self.requests.want_scan(pid);
+                }
+            }
+            EventKind::Touched(scan) => {
+                if let Some(process) = self.mappings.processes.get(&pid) {
+                    touches::apply_scan(&mut self.mappings.regions, process, &scan);
+                }
+            }
+
+            EventKind::Area(area) => {
+                let (process, regions) = self.running(pid);
+                if process.is_mapped_anew(&area, regions) {
+                    process.unmap(&area.addresses, time, regions);
+                }
+                self.map(pid, &area, time);
+            }
+            EventKind::Mapped(mapping) => {
+                let (process, regions) = self.running(pid);
+                process.unmap(&mapping.addresses, Nanos::MAX, regions);
+                self.map(pid, &mapping, time);
+            }
+            EventKind::Unmapped(range) => {
+                let (process, regions) = self.running(pid);
+                process.unmap(&range, time, regions);
+                self.faults.give_up_in(&mut self.mappings, pid, &range);
+            }
+            EventKind::MovedFrom { range, stays } => {
+                let (process, regions) = self.running(pid);
+                process.begin_move(&range, stays, time, regions);
+            }
+            EventKind::MovedTo { range, from_address } => {
+                let trusted_from = self.faults.trusted_from();
+                let (process, regions) = self.running(pid);
+                if !process.finish_move(from_address, &range, time, trusted_from, regions) {
+                    self.requests.want_scan(pid);
+                }
+                self.faults.give_up_in(&mut self.mappings, pid, &range);
+            }
+            EventKind::Advised { range, set, clear } => {
+                let (process, regions) = self.running(pid);
+                process.advise(&range, set, clear, regions);
+            }
+            EventKind::Baseline(baseline) => {
+                let (_, regions) = self.running(pid);
+                regions.files.expect_mapping(pid, time, *baseline);
+            }
+            EventKind::Scanned(scan) => self.reconcile(pid, &scan),
+            EventKind::Tagged(tag) => self.tag(pid, *tag, time),
+            EventKind::Untagged(id) => {
+                let (process, regions) = self.running(pid);
+                process.untag(id, regions);
+            }
+
+            EventKind::Forked { parent } => self.fork(pid, parent, time),
+            EventKind::Execed => self.exec(pid, time),
+            EventKind::Named(name) => self.running(pid).0.name = name,
+            EventKind::ThreadStarted(tid) => drop(self.running(pid).0.threads.insert(tid)),
+            EventKind::ThreadEnded { tid, .. } => self.end_thread(pid, tid, time),
+            EventKind::Exiting(report) => self.note_exit(pid, &report),
+            EventKind::Gone => self.end_process(pid, time),
+            EventKind::RecordsLost { until } => self.distrust(until),
+            // All that these say here is that the process runs.
+            EventKind::Found { .. }
+            | EventKind::Entered { .. }
+            | EventKind::Slept(_)
+            | EventKind::Unpaired => {
+                self.running(pid);
+            }
+
+            EventKind::Stack(stack) => self.trace(pid, time, TraceEventKind::Stack(stack)),
+            EventKind::ThreadNamed { tid, name } => {
+                self.trace(pid, time, TraceEventKind::Named { tid, name })
+            }
+            EventKind::NameTaken { tid, from } => {
+                self.trace(pid, time, TraceEventKind::Born { tid, from })
+            }
+        }
+    }
+
+    /// A process that an event shows to run. One that is new to us needs a scan.
+    fn running(&mut self, pid: Pid) -> (&mut Process, &mut Regions) {
+        let process = self.mappings.processes.entry(pid).or_insert_with(|| {
+            self.requests.want_scan(pid);
+            Process::new(pid, Text::default())
+        });
+        (process, &mut self.mappings.regions)
+    }
+
+    fn map(&mut self, pid: Pid, mapping: &Mapping, time: Nanos) {
+        self.faults.give_up_in(&mut self.mappings, pid, &mapping.addresses);
+        let Mappings { processes, regions } = &mut self.mappings;
+        let Some(process) = processes.get_mut(&pid) else { return };
+        let Some(region) = process.learn(mapping, time, LearnedFrom::Record, regions) else {
+            return;
+        };
+        if let Some(file) = regions[region].source.file()
+            && std::mem::take(&mut process.is_execing)
+        {
+            regions.files[file].is_background = true;
+        }
+        process.size_when_scanned = None;
+        self.requests.watch(regions, pid, mapping);
+    }
+
+    fn reconcile(&mut self, pid: Pid, scan: &Scan) {
+        let Some(process) = self.mappings.processes.get_mut(&pid) else { return };
+        let added: FxHashSet<RegionKey> =
+            process.reconcile(scan, &mut self.mappings.regions).into_iter().collect();
+        self.faults
+            .place_waiting(&mut self.mappings, pid, |segment| added.contains(&segment.region));
+        if !added.is_empty() {
+            for mapping in &scan.mappings {
+                self.requests.watch(&mut self.mappings.regions, pid, mapping);
+            }
+        }
+    }
+
+    fn tag(&mut self, pid: Pid, tag: NewTag, time: Nanos) {
+        let (process, _) = self.running(pid);
+        let is_mapped = process.space.at(tag.addresses.start).is_some();
+        let is_added = process.tags.add(tag.id, tag.addresses, tag.name, time);
+        // One from before the recording may have outlived its mapping.
+        if time == 0 {
+            process.tags.keep_mapped(tag.id, &process.space);
+        }
+        self.refused_tags += u64::from(!is_added);
+        if !is_mapped {
+            self.requests.want_scan(pid);
+        }
+    }
+
+    fn fork(&mut self, pid: Pid, parent: Pid, time: Nanos) {
+        self.end_process(pid, time);
+        let Mappings { processes, regions } = &mut self.mappings;
+        let Some(child) = processes.get(&parent).map(|parent| parent.fork(pid, time, regions))
+        else {
+            return;
+        };
+        processes.insert(pid, child);
+        if self.requests.wants_scan_of(parent) {
+            self.requests.want_scan(pid);
+        }
+    }
+
+    fn exec(&mut self, pid: Pid, time: Nanos) {
+        // The hooks tell of an `exec` only once the executable has been mapped.
+        let is_told_at_once = self.estimator.is_none();
+        let (process, regions) = self.running(pid);
+        process.clear(time, regions);
+        process.is_execing = is_told_at_once;
+        self.faults.give_up_in(&mut self.mappings, pid, &EVERYTHING);
+    }
+
+    fn end_thread(&mut self, pid: Pid, tid: Pid, time: Nanos) {
+        self.trace(pid, time, TraceEventKind::Ended { tid });
+        let Some(process) = self.mappings.processes.get_mut(&pid) else { return };
+        if process.threads.remove(&tid) && process.threads.is_empty() {
+            self.end_process(pid, time);
+        }
+    }
+
+    /// Keeps the inherited regions of a process that has missed, so that an estimate can go to them.
+    fn note_exit(&mut self, pid: Pid, report: &ExitReport) {
+        if self.estimator.is_some()
+            && report.totals.is_some_and(|totals| totals.misses > 0)
+            && let Some(process) = self.mappings.processes.get(&pid)
+        {
+            for segment in process.space.iter() {
+                self.mappings.regions[segment.region].is_inherited = false;
+            }
+        }
+    }
+
+    fn end_process(&mut self, pid: Pid, time: Nanos) {
+        self.faults.give_up_in(&mut self.mappings, pid, &EVERYTHING);
+        if let Some(mut process) = self.mappings.processes.remove(&pid) {
+            process.clear(time, &mut self.mappings.regions);
+        }
+        self.requests.cancel_scan(pid);
+    }
+
+    fn distrust(&mut self, until: Nanos) {
+        self.faults.distrust(&mut self.mappings, until);
+        for (pid, process) in &mut self.mappings.processes {
+            process.is_execing = false;
+            self.requests.want_scan(*pid);
+        }
+    }
+
+    /// Takes what `/proc` says of a process that runs. Nothing reports `munmap` from a program that
+    /// bypasses libc, so one whose address space has changed at all is scanned.
+    pub fn note_process(&mut self, pid: Pid, name: &Text, mapped_bytes: u64) {
+        let process =
+            self.mappings.processes.entry(pid).or_insert_with(|| Process::new(pid, name.clone()));
+        if process.name.is_empty() {
+            process.name = name.clone();
+        }
+        if process.size_when_scanned.replace(mapped_bytes) != Some(mapped_bytes) {
+            self.requests.want_scan(pid);
+        }
+    }
+
+    /// Says that all events before `time` have been applied.
+    pub fn set_applied_until(&mut self, time: Nanos) {
+        self.requests.set_applied_until(time);
+    }
+
+    pub fn end_interval(&mut self) -> EndedInterval<'_> {
+        let Self { mappings, faults, requests, selector, estimator, .. } = self;
+        EndedInterval::new(mappings, faults, requests, selector, estimator.as_mut())
+    }
+
+    pub fn want_scan(&mut self, pid: Pid) {
+        self.requests.want_scan(pid);
+    }
+
+    pub fn wants_scans(&self) -> bool {
+        self.requests.wants_scans()
+    }
+
+    /// Processes whose mappings are unknown or in doubt.
+    pub fn take_wanted_scans(&mut self) -> Vec<Pid> {
+        self.requests.take_scans()
+    }
+
+    /// For estimates, files are sampled often while they are loaded. Returns when that is next due.
+    pub fn want_loading_files(&mut self, now: Nanos) -> Option<Nanos> {
+        self.estimator.as_mut()?.resample(&mut self.mappings.regions, &mut self.requests, now)
+    }
+
+    /// Files that should be sampled without waiting for the interval's end.
+    pub fn take_wanted_files(&mut self) -> Vec<FileTarget> {
+        self.requests.take_files(&mut self.mappings.regions)
+    }
+
+    /// Returns the file's path if the log should say why it has no residency.
+    pub fn take_file_sample(
+        &mut self,
+        key: FileKey,
+        sample: Result<Residency, Unseen>,
+    ) -> Option<Text> {
+        self.requests.take_answer(&mut self.mappings.regions, self.estimator.as_mut(), key, sample)
+    }
+
+    /// The addresses of each process whose page tables are to be read.
+    pub fn touch_targets(&self) -> Vec<(Pid, Spans)> {
+        touches::targets(&self.mappings)
+    }
+
+    /// Adds an event to the trace, if there is one.
+    pub fn trace(&mut self, pid: Pid, time: Nanos, kind: TraceEventKind) {
+        if let Some(trace) = self.faults.trace() {
+            trace.push(&mut self.mappings, pid, time, kind);
+        }
+    }
+
+    /// `None` without a trace.
+    pub fn take_traced(&mut self) -> Option<Vec<TraceEvent>> {
+        Some(self.faults.trace()?.take())
+    }
+
+    /// Whether faults at unknown addresses wait for a scan.
+    pub fn has_waiting_faults(&self) -> bool {
+        self.faults.has_waiting()
+    }
+
+    /// Whether some miss of the interval under way may be missing from its region.
+    pub fn is_in_doubt_so_far(&self) -> bool {
+        self.faults.is_in_doubt() || self.faults.has_waiting()
+    }
+
+    /// The misses of the interval under way, on rows that hold nothing else.
+    pub fn rows_so_far(&self) -> Vec<RegionRow> {
+        snapshot::rows(&self.mappings)
+    }
+
+    pub fn name_of(&self, pid: Pid) -> Option<&Text> {
+        self.mappings.processes.get(&pid).map(|process| &process.name)
+    }
+
+    pub fn has_tag(&self, pid: Pid, id: u64) -> bool {
+        self.mappings.processes.get(&pid).is_some_and(|process| process.tags.contains(id))
+    }
+
+    /// How many tags were refused for being too many.
+    pub fn refused_tags(&self) -> u64 {
+        self.refused_tags
+    }
+
+    /// The labels that have named no part of any mapping in the intervals so far.
+    pub fn unmatched_labels(&self) -> Vec<Text> {
+        self.mappings.regions.files.labels.iter().flat_map(LabelTable::unmatched).collect()
+    }
+
+    #[cfg(test)]
+    pub(super) fn mapped_bytes(&self) -> u64 {
+        self.mappings.regions.iter().map(|(_, region)| region.mapped_bytes).sum()
+    }
+}
