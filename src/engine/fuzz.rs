@@ -26,7 +26,7 @@ fn word(rng: &mut TestRng) -> u64 {
     }
 }
 
-fn scribble(rng: &mut TestRng, cursor: &Cursor, slots: &[Slot]) {
+fn write_garbage(rng: &mut TestRng, cursor: &Cursor, slots: &[Slot]) {
     for _ in 0..60 {
         let mut words = std::array::from_fn(|_| word(rng));
         if !rng.next_u32().is_multiple_of(8) {
@@ -68,7 +68,7 @@ fn record_garbage(seed: u64) -> (usize, usize) {
     let (mut admitted, mut rows) = (0, 0);
     for round in 1..=8 {
         let now = round * SECOND;
-        scribble(rng, &cursor, &slots);
+        write_garbage(rng, &cursor, &slots);
         let mut events = Vec::new();
         reader.drain(&cursor, &slots, || now, |event, space| events.push((event, Some(space))));
         events.extend(true_events(rng).map(|kind| (Event { time: now - 1, pid, kind }, None)));

@@ -113,7 +113,8 @@ impl MappedFile {
         }
     }
 
-    /// Returns whether the log should warn of a failed sample. All events before `applied` have been taken.
+    /// Returns whether the log should warn of a failed sample. All events before `applied` have
+    /// been taken.
     pub fn take_sample(&mut self, sample: Result<Residency, Unseen>, applied: Nanos) -> bool {
         self.intervals_unsampled = 0;
         let sample = match sample {

@@ -5,7 +5,7 @@ use super::file::{MappedFile, PageChanges, count};
 use super::parts::{Division, Labelling, NamedPart};
 use super::process::Mappings;
 use super::regions::Regions;
-use super::rows::bare_rows;
+use super::rows::rows_without_residency;
 use super::shapes::{RegionShape, pages_used_by_all};
 use super::touch_rows::{self, FileTouches, UnseenTouches};
 use crate::types::{FileKey, Pages, RegionRow, Spans, Text, page_range};
@@ -57,7 +57,7 @@ impl FileRows {
             file_resident: self.is_sampled.then(|| file.resident.len() * self.page_size).into(),
             ..RegionRow::default()
         };
-        let mut rows = bare_rows(mappings, shape, &division, template);
+        let mut rows = rows_without_residency(mappings, shape, &division, template);
 
         let (regions, page_size) = (&mappings.regions, self.page_size);
         let (region, file) = (&regions[shape.region], &regions.files[self.key]);

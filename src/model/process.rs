@@ -49,7 +49,7 @@ pub(super) struct Process {
     pub size_when_scanned: Option<u64>,
     /// When it last got a new address space. A scan that began earlier shows the old one.
     image_since: Nanos,
-    /// What an `mremap` has taken from its old address and not yet put at the new one, by the old one. It still counts as mapped.
+    /// What is between the two halves of an `mremap`, by its old address. It still counts as mapped.
     moving: FxHashMap<u64, (Nanos, Vec<Segment>)>,
     /// The latest pieces of files to have gone, which a scan must not bring back.
     recently_gone: VecDeque<(Nanos, Segment, RegionSource)>,

@@ -8,8 +8,8 @@ use super::shapes::RegionShape;
 use super::touch_rows;
 use crate::types::{Measure, RegionKind, RegionRow, Text};
 
-/// A row for each of the division's parts, and last the one for the rest. They lack residency.
-pub(super) fn bare_rows(
+/// A row for each of the division's parts, and last the one for the rest.
+pub(super) fn rows_without_residency(
     Mappings { processes, regions }: &mut Mappings,
     shape: &RegionShape,
     division: &Division,
@@ -83,7 +83,7 @@ pub(super) fn memory_rows(
     let path = mappings.regions.path_of(shape.region);
     let template = RegionRow { kind: RegionKind::Anon, path, ..RegionRow::default() };
     let division = divide_memory(&mappings.regions, shape, tags);
-    let mut rows = bare_rows(mappings, shape, &division, template);
+    let mut rows = rows_without_residency(mappings, shape, &division, template);
     touch_rows::add_to_tags(&mappings.regions, shape, &division, &mut rows);
     if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {
         let rest = whole.saturating_sub(parts.iter().sum());

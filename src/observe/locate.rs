@@ -45,24 +45,25 @@ pub(crate) fn open(procfs: Procfs, target: &Mapped) -> Result<File, Unseen> {
         fds.map(|fd| PathBuf::from(format!("{folder}fd/{fd}"))).find_map(|link| {
             // Sockets and pipes, which servers have thousands of, are ruled out cheaply.
             std::fs::read_link(&link).ok().filter(|name| name.is_absolute())?;
-            pin(link, target)
+            open_path_only(link, target)
         })
     };
-    let pinned = by_name.into_iter().find_map(|path| pin(path, target)).or_else(by_descriptor);
-    let pinned = pinned.ok_or(Unseen::NotOpened)?;
-    if !pinned.metadata().is_ok_and(|found| found.is_file()) {
+    let found_file =
+        by_name.into_iter().find_map(|path| open_path_only(path, target)).or_else(by_descriptor);
+    let found_file = found_file.ok_or(Unseen::NotOpened)?;
+    if !found_file.metadata().is_ok_and(|found| found.is_file()) {
         return Err(Unseen::NotRegular);
     }
     // Non-blocking, so as not to wait for a lease.
     let options =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).clone();
     options
-        .open(format!("/proc/thread-self/fd/{}", pinned.as_raw_fd()))
+        .open(format!("/proc/thread-self/fd/{}", found_file.as_raw_fd()))
         .map_err(|_| Unseen::NotOpened)
 }
 
-/// Takes hold of a path without opening what it names, which for a device could have effects.
-fn pin(path: PathBuf, target: &Mapped) -> Option<File> {
+/// Uses `O_PATH`, since opening a device could have effects. `None` unless it is the mapped file.
+fn open_path_only(path: PathBuf, target: &Mapped) -> Option<File> {
     let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
     let found = file.metadata().ok().filter(|found| found.ino() == target.id.inode)?;
     // These give `stat` a device number of their own.

@@ -1,4 +1,4 @@
-//! The observers. Each looks through one kernel interface, and yields events or samples.
+//! The observers. Each reads one kernel interface, and yields events or samples.
 
 pub(crate) mod denial;
 pub(crate) mod headroom;

@@ -114,7 +114,9 @@ impl Evidence {
         let mut bounds = bounds.map(|bound| bound.min(all));
         if self.is_churning {
             let unseen = UNSEEN_TURNS * bounds[LIKELY];
-            bounds[REMOTE..].iter_mut().for_each(|bound| *bound += unseen);
+            for bound in &mut bounds[REMOTE..] {
+                *bound += unseen;
+            }
         }
         bounds
     }

@@ -35,9 +35,9 @@ pub(super) fn share(
     let mut placed = vec![0; files.len()];
     for level in 0..LEVELS {
         let offer = |process: &ProcessMisses| {
-            let is_barred = (level >= REMOTE && process.has_unseen_file)
+            let is_excluded = (level >= REMOTE && process.has_unseen_file)
                 || (level == LEVELS - 1 && process.unplaced < MISSES_WITH_WINDOWS);
-            if is_barred { 0 } else { process.unplaced }
+            if is_excluded { 0 } else { process.unplaced }
         };
         for _ in 0..PASSES {
             let rooms: Vec<u64> =

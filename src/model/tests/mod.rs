@@ -70,8 +70,7 @@ impl ClockedModel {
     pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
         let mut ended = self.model.end_interval();
         for target in ended.file_targets() {
-            let resident =
-                crate::model::file::restricted(&Pages::from_iter(resident), &target.pages);
+            let resident = super::file::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
                 time: self.time,
                 pages: target.pages,
