@@ -64,7 +64,9 @@ fn main() {
 fn record(job: &Job, labels: Option<&Path>, log: &Path) -> [f64; 2] {
     let mut command = Command::new(env!("CARGO_BIN_EXE_faultmap"));
     command.args(["run", "--quiet", "-o"]).arg(log);
-    command.args(labels.iter().flat_map(|labels| [Path::new("--labels"), labels]));
+    if let Some(labels) = labels {
+        command.arg("--labels").arg(labels);
+    }
     job.evict();
     let start = Instant::now();
     let output = command.arg("--").args(&job.words).output().expect("start faultmap");

@@ -26,13 +26,14 @@ const TURNS: usize = 1000;
 const WORKLOADS: [(&str, usize); 4] =
     [("misses", 131_072), ("warm", 65_536), ("malloc", 1), ("mmap", 16)];
 
-struct Player {
+/// The copy of the program that runs in one mode.
+struct Instance {
     child: Child,
     answers: BufReader<ChildStdout>,
     nanos: Vec<f64>,
 }
 
-impl Player {
+impl Instance {
     fn take_turn(&mut self) {
         self.child.stdin.as_mut().expect("a pipe").write_all(b".").expect("start a turn");
         let mut line = String::new();
@@ -76,30 +77,32 @@ fn compare(name: &str, pages: usize, modes: &[Mode]) -> Vec<String> {
             .stderr(Stdio::null())
             .spawn()
             .expect("start a copy");
-        Player {
+        Instance {
             answers: BufReader::new(child.stdout.take().expect("a pipe")),
             child,
             nanos: Vec::new(),
         }
     };
-    let mut players: Vec<_> = modes.iter().enumerate().map(start).collect();
-    let mut order: Vec<_> = (0..players.len()).collect();
+    let mut instances: Vec<_> = modes.iter().enumerate().map(start).collect();
+    let mut order: Vec<_> = (0..instances.len()).collect();
     for turn in 0..TURNS {
         // So that no copy always follows the same one, whose recorder may still be at work.
         order.sort_by_key(|index| {
             BuildHasherDefault::<DefaultHasher>::default().hash_one((turn, *index))
         });
-        order.iter().for_each(|index| players[*index].take_turn());
+        for &index in &order {
+            instances[index].take_turn();
+        }
     }
-    for player in &mut players {
-        assert!(player.child.wait().expect("wait for a copy").success());
+    for instance in &mut instances {
+        assert!(instance.child.wait().expect("wait for a copy").success());
     }
-    let cell = |player: &Player| {
+    let cell = |instance: &Instance| {
         let mut ratios: Vec<_> =
-            player.nanos.iter().zip(&players[0].nanos).map(|(own, bare)| own / bare).collect();
+            instance.nanos.iter().zip(&instances[0].nanos).map(|(own, bare)| own / bare).collect();
         ratios.sort_by(f64::total_cmp);
         let [low, median, high] = [1, 2, 3].map(|quarter| ratios[TURNS * quarter / 4]);
         format!("{median:.3} ({low:.2}-{high:.2})")
     };
-    players.iter().map(cell).collect()
+    instances.iter().map(cell).collect()
 }

@@ -9,7 +9,10 @@ use faultmap::trap::{SystemCalls, Trap};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut builder = Recorder::builder();
-    if let Some(log) = std::env::args_os().nth(1).filter(|_| !cfg!(test)) {
+    // Under `cargo test`, the arguments are the test runner's.
+    if !cfg!(test)
+        && let Some(log) = std::env::args_os().nth(1)
+    {
         builder = builder.log(log);
     }
     let recorder = builder.start()?;

@@ -75,7 +75,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("{lookup:7}  {index:12}  {heap:11}");
         }
     }
-    recorder.finish()?.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+    for warning in recorder.finish()?.warnings {
+        eprintln!("{warning}");
+    }
     Ok(())
 }
 

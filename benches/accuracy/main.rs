@@ -84,7 +84,9 @@ fn measure(job: &Job, scratch: &Scratch, args: &Args) -> Score {
     let mut command = Command::new(FAULTMAP);
     command.args(["run", "-q", "--no-preload", "-o"]).arg(&exact_log);
     command.args(["--", FAULTMAP, "run", "-q", "--no-perf", "-o"]).arg(&estimated_log);
-    command.args(args.no_preload.then_some("--no-preload"));
+    if args.no_preload {
+        command.arg("--no-preload");
+    }
     assert!(command.arg("--").args(&job.words).status().expect("run faultmap").success());
 
     let exact = misses_by_file(&exact_log, Method::Exact);

@@ -73,7 +73,12 @@ impl Scratch {
 
     /// Compiles `benches/programs/NAME.c`.
     pub fn compile(&self, name: &str) -> PathBuf {
-        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/programs");
+        self.compile_from("benches/programs", name)
+    }
+
+    /// Compiles `NAME.c` in another folder of the project.
+    pub fn compile_from(&self, folder: &str, name: &str) -> PathBuf {
+        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
         let status = Command::new("cc")
             .args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"])
             .arg(self.path(name))

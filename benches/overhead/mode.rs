@@ -53,7 +53,7 @@ impl Mode {
         match self {
             Self::Bare => None,
             Self::Perf | Self::PerfWithoutBpf => Some("perf"),
-            _ => Some("faultmap"),
+            Self::Preloaded | Self::Run | Self::With(_) => Some("faultmap"),
         }
     }
 
@@ -65,11 +65,13 @@ impl Mode {
         };
         match self {
             Self::Bare => &mut command,
-            Self::Perf | Self::PerfWithoutBpf => command
-                .args(["record", "-e", "major-faults", "-c1", "-d", "--no-buildid-cache", "-o"])
-                .arg(log)
-                .args((self == Self::PerfWithoutBpf).then_some("--no-bpf-event"))
-                .arg("--"),
+            Self::Perf | Self::PerfWithoutBpf => {
+                command.args(["record", "-e", "major-faults", "-c1", "-d", "--no-buildid-cache"]);
+                if self == Self::PerfWithoutBpf {
+                    command.arg("--no-bpf-event");
+                }
+                command.arg("-o").arg(log).arg("--")
+            }
             Self::Preloaded => {
                 command.env("LD_PRELOAD", OsStr::from_bytes(LIBRARY.trim_ascii_end()));
                 command.env("FAULTMAP_LOG", log)

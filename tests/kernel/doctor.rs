@@ -12,8 +12,10 @@ fn doctor_without(lab: &Lab, call: &str, how: &str) -> Outcome {
 fn finding<'a>(out: &'a Outcome, name: &str) -> (&'a str, &'a str) {
     let found = out.stdout.lines().find_map(|line| {
         let (verdict, rest) = line.split_once(' ')?;
+        if verdict.is_empty() {
+            return None;
+        }
         Some((verdict, rest.trim_start().strip_prefix(name)?.trim_start()))
-            .filter(|_| !verdict.is_empty())
     });
     found.unwrap_or_else(|| panic!("nothing on {name} in {}", out.stdout))
 }

@@ -17,7 +17,9 @@ const FLAMEGRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
 type Row = HashMap<String, String>;
 
 fn one_way(test: impl Fn(&Lab)) {
-    Lab::new(Launcher::Run, User::Unprivileged).iter().for_each(test);
+    if let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) {
+        test(&lab);
+    }
 }
 
 fn build(lab: &Lab) -> PathBuf {
@@ -25,25 +27,16 @@ fn build(lab: &Lab) -> PathBuf {
 }
 
 /// Records every fault of `program` on the file `data`, with stalls and stacks. Returns the log.
-/// A busy machine may lose stacks, and then it tries again.
 fn record(lab: &Lab, program: &Path) -> PathBuf {
     record_on(lab, program, "data")
 }
 
 /// Like [`record`], on a file of another name.
 pub fn record_on(lab: &Lab, program: &Path, name: &str) -> PathBuf {
-    let is_whole = (0..10).any(|_| {
-        crate::support::evict(program);
-        let data = lab.cold_file(name, 700 * page());
-        let launch = lab.record_command(program).arg(data).log_to("log.csv");
-        launch.option("trace", TRACE).option("faults", "all").flag("stalls").flag("stacks").run();
-        let folded = export(lab, "--format folded");
-        let is_lost = |line: &str| line.contains("[no stack]");
-        let is_judged =
-            |line: &str| [";miss_", ";compare ", ";first_touch "].iter().any(|f| line.contains(f));
-        !folded.lines().any(|line| is_lost(line) && is_judged(line))
-    });
-    assert!(is_whole, "every recording lost stacks");
+    crate::support::evict(program);
+    let data = lab.cold_file(name, 700 * page());
+    let launch = lab.record_command(program).arg(data).log_to("log.csv").option("faults", "all");
+    crate::trace::record_every_stack(launch.flag("stalls"), &lab.path(TRACE));
     lab.path("log.csv")
 }
 

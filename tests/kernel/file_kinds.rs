@@ -7,7 +7,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 
 use crate::support::{Lab, Launcher, MIB, Recorder, Recording, User};
-use crate::support::{every_way, evict, is_root, page, unsupported, wait_until};
+use crate::support::{as_root, every_way, evict, is_root, page, unsupported, wait_until};
 
 fn act(lab: &Lab, steps: &str) -> Recording {
     lab.record("act").option("interval", "20ms").args(steps.split(' ')).spawn()
@@ -86,13 +86,6 @@ fn on_mount(lab: &Lab, mount: &str, steps: &str) -> Recording {
     let script = format!("{mount} && exec \"$@\"");
     let launch = lab.record("act").under(["unshare", "--mount", "dash", "-c", &script, "dash"]);
     launch.option("interval", "20ms").args(steps.split(' ')).spawn()
-}
-
-fn as_root(test: impl Fn(&Lab)) {
-    [Launcher::Preload, Launcher::Run]
-        .into_iter()
-        .filter_map(|launcher| Lab::new(launcher, User::Root))
-        .for_each(|lab| test(&lab));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::support::{Lab, MIB, every_user, evict, page, unsupported};
 /// Records `stride FILE HOW…` with these flags.
 fn record(lab: &Lab, name: &str, file: &Path, how: &str, flags: &[&str]) -> PathBuf {
     let launch = lab.record("stride").log_to(name).arg(file).args(how.split(' '));
-    let (out, _) = flags.iter().fold(launch, |launch, flag| launch.flag(flag)).run();
+    let (out, _) = launch.flags(flags).run();
     assert!(!out.stderr.contains("  next:"), "the summary is no longer short: {out:#?}");
     lab.path(name)
 }

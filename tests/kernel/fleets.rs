@@ -39,11 +39,10 @@ fn serving(lab: &Lab, name: &str) -> (Recording, String) {
 
 #[test]
 fn a_real_prometheus_has_the_logs_total_and_a_hostile_path_as_text() {
-    let Some(lab) = Lab::new(Launcher::Preload, User::Unprivileged)
-        .filter(|_| has_tool("prometheus", "--version"))
-    else {
+    if !has_tool("prometheus", "--version") {
         return;
-    };
+    }
+    let Some(lab) = Lab::new(Launcher::Preload, User::Unprivileged) else { return };
     let name = "a\"} 1\n# EOF\né";
     let (mut recording, target) = serving(&lab, name);
     let config = format!(
@@ -92,7 +91,9 @@ fn clients_that_stall_hold_up_neither_the_log_nor_another_client() {
         let (mut recording, address) = serving(lab, "cold");
         assert!(address.starts_with("127.0.0.1:"));
         let mut idlers: Vec<_> = (0..40).map(|_| TcpStream::connect(&address).unwrap()).collect();
-        idlers.iter_mut().step_by(2).for_each(|idler| _ = idler.write_all(b"GET /met"));
+        for idler in idlers.iter_mut().step_by(2) {
+            let _ = idler.write_all(b"GET /met");
+        }
         let line = format!(
             "faultmap_misses_total{{path=\"{}\",tag=\"\"}} 300\n",
             lab.path("cold").display()
@@ -129,9 +130,16 @@ fn files(lab: &Lab) -> Vec<PathBuf> {
     files
 }
 
-/// Misses slowly enough to fill several files.
+/// Misses 500 times in each of eight rounds, with a rotation after each.
 fn rotating(lab: &Lab, keep: &str) {
-    let script = "for i in 1 2 3 4 5 6 7 8; do dd if=cold iflag=nocache count=0 2>/dev/null; bin/touch cold; sleep 0.1; done";
+    let script = r#"
+        part() { grep -so ',part=[0-9]*' misses.csv; }
+        for round in 1 2 3 4 5 6 7 8; do
+            dd if=cold iflag=nocache count=0 2>/dev/null
+            bin/touch cold
+            before=$(part)
+            while [ "$(part)" = "$before" ]; do sleep 0.02; done
+        done"#;
     lab.program("touch");
     lab.cold_file("cold", 500 * page());
     let launch = lab
@@ -146,7 +154,7 @@ fn rotating(lab: &Lab, keep: &str) {
 #[test]
 fn each_rotated_file_is_a_whole_log_and_together_they_lack_nothing() {
     every_way(|lab| {
-        rotating(lab, "100");
+        rotating(lab, "1000");
         let files = files(lab);
         let logs: Vec<_> = files.iter().map(|path| Log::read(path)).collect();
         assert!(logs.len() >= 3, "{files:?}");
@@ -192,7 +200,7 @@ fn the_manuals_query_adds_up_the_rotated_logs_of_several_hosts() {
     else {
         return;
     };
-    rotating(&lab, "100");
+    rotating(&lab, "1000");
     let copy = "mkdir -p logs/db1 logs/db2 && cp misses*.csv logs/db1 && sed -i 's/,host=.*,/,host=db2,/' misses*.csv && cp misses*.csv logs/db2";
     lab.spawn(lab.command("sh").args(["-c", copy])).wait().success();
     let manual = include_str!("../../docs/hosts.md");

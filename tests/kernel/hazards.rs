@@ -69,7 +69,7 @@ impl<'a> Hazard<'a> {
         self
     }
 
-    /// The shim does more without perf, and with `--touches`.
+    /// The library does more without perf, and with `--touches`.
     fn in_each_mode(&self) -> [Self; 3] {
         [(true, false), (false, false), (true, true)].map(|(has_perf, has_touches)| Self {
             has_perf,

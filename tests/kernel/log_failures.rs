@@ -1,9 +1,10 @@
 //! A log that cannot be written holds nobody up, and loses no total once it can be again.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::Mode;
@@ -25,7 +26,7 @@ fn pipe(lab: &Lab) -> File {
 }
 
 /// Fills that pipe, so that the first interval is stuck.
-fn clog(lab: &Lab) {
+fn fill_pipe(lab: &Lab) {
     fs::write(lab.path("pipe"), vec![b'\n'; page() as usize]).unwrap();
 }
 
@@ -33,7 +34,7 @@ fn clog(lab: &Lab) {
 fn a_stuck_pipe_costs_bounded_memory_and_leaves_a_gap_with_its_totals() {
     let Some(lab) = Lab::new(Launcher::Preload, User::Unprivileged) else { return };
     let mut reader = pipe(&lab);
-    clog(&lab);
+    fill_pipe(&lab);
     let cold = lab.cold_file("cold", 300 * page());
     let launch = lab.record("act").log_to("pipe").option("interval", "10ms");
     let mut act = launch.args("map cold await mapped read await read".split(' ')).spawn();
@@ -43,6 +44,7 @@ fn a_stuck_pipe_costs_bounded_memory_and_leaves_a_gap_with_its_totals() {
     let memory = recorder.memory();
     act.resume();
     act.wait_for("read");
+    // Another hundred intervals, none of which may be kept.
     std::thread::sleep(Duration::from_millis(1000));
     assert!(recorder.memory() < (memory + MIB).min(16 * MIB));
 
@@ -61,7 +63,7 @@ fn a_pipe_that_stays_stuck_lets_the_program_and_the_recorder_end() {
     for launcher in [Launcher::Preload, Launcher::Run] {
         let Some(lab) = Lab::new(launcher, User::Unprivileged) else { return };
         let _reader = pipe(&lab);
-        clog(&lab);
+        fill_pipe(&lab);
         let out = lab.record("act").log_to("pipe").arg("_exit").outcome().code(5);
         Recorder::numbered(out.value("recorder")).wait_until_gone();
         if launcher == Launcher::Run {
@@ -101,6 +103,18 @@ fn a_limit_on_file_size_ends_the_log_at_a_whole_interval_and_not_the_program() {
     });
 }
 
+/// A write sets the file's time before it adds to the size. So one size can be seen with the times of
+/// two good writes, and a third time means that a write has added nothing.
+fn wait_for_failed_write(path: &str) {
+    let mut times_by_size: BTreeMap<u64, BTreeSet<SystemTime>> = BTreeMap::new();
+    wait_until("a write that fails", || {
+        let status = fs::metadata(path).ok()?;
+        let times = times_by_size.entry(status.len()).or_default();
+        times.insert(status.modified().unwrap());
+        (times.len() > 2).then_some(())
+    });
+}
+
 #[test]
 fn a_disk_that_was_full_leaves_a_gap_with_its_totals() {
     for launcher in ALL {
@@ -115,10 +129,7 @@ fn a_disk_that_was_full_leaves_a_gap_with_its_totals() {
         let disk = format!("/proc/{}/cwd/disk", act.wait_for("pid"));
         let (filler, path) = (format!("{disk}/filler"), format!("{disk}/log.csv"));
         fs::write(&filler, vec![0; MIB as usize]).unwrap_err();
-        wait_until("the log to stop growing", || {
-            let last = Log::so_far(path.as_ref())?.last()?.time();
-            (std::time::UNIX_EPOCH + last + Duration::from_millis(500)).elapsed().ok()
-        });
+        wait_for_failed_write(&path);
         act.resume();
         act.wait_for("read");
         fs::remove_file(filler).unwrap();

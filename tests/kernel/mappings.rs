@@ -11,7 +11,9 @@ fn six_hundred_files_at_one_address_each_get_their_own_misses() {
         // Writing them all before the first flush lets the file system commit them together.
         let files: Vec<_> =
             (0..600).map(|i| lab.warm_file(format!("f{i}"), pages(i) * page())).collect();
-        files.iter().for_each(|file| evict(file));
+        for file in &files {
+            evict(file);
+        }
         let (out, log) = lab.record("reuse").args(&files).run();
 
         let mut misses = HashMap::<_, u64>::new();

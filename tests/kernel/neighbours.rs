@@ -17,7 +17,9 @@ fn two_recordings_at_once_each_get_their_own_misses() {
         for act in &mut both {
             act.wait_for("pid");
         }
-        both.iter_mut().for_each(|act| act.resume());
+        for act in &mut both {
+            act.resume();
+        }
         for (index, act) in both.into_iter().enumerate() {
             let ((own, pages), (other, _)) = (&files[index], &files[1 - index]);
             let (out, log) = act.finish();

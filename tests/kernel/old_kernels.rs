@@ -31,9 +31,10 @@ fn forked_workers_are_followed_to_their_end_without_pidfds() {
         let warm = lab.warm_file("warm", 95 * page());
         let (out, log) = on(lab, "4.3", "workers").args([&cold, &warm]).args(["30", "60"]).run();
         assert_eq!(log.file(&cold).misses(), 95, "{log:#?}");
-        if log.note("total") == Some("exact") {
-            assert_eq!(log.misses() + log.misses_before(), out.value("total"), "{log:#?}");
-        }
+        let misses_of = |pid| log.file(&cold).with("pid", pid).misses();
+        assert_eq!(out.values("worker").into_iter().map(misses_of).collect::<Vec<_>>(), [30, 60]);
+        assert_eq!(log.misses() + log.misses_before(), out.value("total"), "{log:#?}");
+        assert_eq!(log.note("total"), Some("exact"), "{log:#?}");
     });
 }
 

@@ -4,8 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::ExitStatusExt;
 
-use crate::support::{Lab, unsupported};
-use crate::support::{Launcher, Log, Recorder, User, every_way, is_root, page};
+use crate::support::{Launcher, Log, Recorder, as_root, every_way, page};
 
 /// `total=exact` must mean the kernel's count, and `partial` no more than that.
 #[track_caller]
@@ -55,7 +54,7 @@ fn killed_child(fate: &str, flags: &[&str]) {
     every_way(|lab| {
         let cold = lab.cold_file("cold", 40 * page());
         lab.cold_file("other", 200 * page());
-        let launch = flags.iter().fold(lab.record("family"), |launch, flag| launch.flag(flag));
+        let launch = lab.record("family").flags(flags);
         let (out, log) = launch.args([fate, "cold", "other"]).spawn().finish_eventually();
         assert_honest(&log, out.success().values("own").iter().sum());
         if flags.is_empty() {
@@ -68,17 +67,17 @@ fn killed_child(fate: &str, flags: &[&str]) {
 fn a_killed_child_that_is_waited_for_keeps_the_total_exact() {
     every_way(|lab| {
         lab.program("act");
-        let cases = [
-            (None, "bin/act map a read kill; bin/act map b read kill"),
-            (Some("no-perf"), "bin/act map a read kill"),
+        let cases: [(&[&str], _); 2] = [
+            (&[], "bin/act map a read kill; bin/act map b read kill"),
+            (&["no-perf"], "bin/act map a read kill"),
         ];
-        for (flag, script) in cases {
+        for (flags, script) in cases {
             let (a, b) = (lab.cold_file("a", 30 * page()), lab.cold_file("b", 50 * page()));
             let shell = lab.record_command("dash").args(["-c", &format!("{script}; exit 0")]);
-            let (out, log) = flag.into_iter().fold(shell, |shell, flag| shell.flag(flag)).run();
+            let (out, log) = shell.flags(flags).run();
             assert!(log.misses() >= out.values("total").iter().sum(), "{log:#?}");
             assert_eq!(log.note("total"), Some("exact"), "{log:#?}");
-            if flag.is_none() {
+            if flags.is_empty() {
                 assert_eq!([log.file(&a).misses(), log.file(&b).misses()], [30, 50]);
             }
         }
@@ -96,24 +95,18 @@ fn whatever_becomes_of_a_killed_child_no_wrong_total_is_called_exact() {
 
 #[test]
 fn a_program_in_a_pid_namespace_of_its_own_is_counted_once() {
-    if !is_root() {
-        return unsupported("a pid namespace needs root");
-    }
-    every_way(|lab| {
-        if lab.user == User::Root {
-            let cold = lab.cold_file("cold", 60 * page());
-            let unshare = lab.record_command("unshare").args(["--pid", "--fork", "--mount-proc"]);
-            let (out, log) = unshare.arg(lab.program("touch")).arg(&cold).run();
-            assert_eq!((out.value("pid"), log.file(&cold).misses()), (1, 60));
-            assert_eq!(log.note("total"), Some("exact"));
-        }
+    as_root(|lab| {
+        let cold = lab.cold_file("cold", 60 * page());
+        let unshare = lab.record_command("unshare").args(["--pid", "--fork", "--mount-proc"]);
+        let (out, log) = unshare.arg(lab.program("touch")).arg(&cold).run();
+        assert_eq!((out.value("pid"), log.file(&cold).misses()), (1, 60));
+        assert_eq!(log.note("total"), Some("exact"));
     });
 }
 
 #[test]
 fn a_setuid_program_that_perf_may_not_follow_is_named_and_its_misses_are_unplaced() {
-    for launcher in [Launcher::Preload, Launcher::Run] {
-        let Some(lab) = Lab::new(launcher, User::Root) else { return };
+    as_root(|lab| {
         let cold = lab.cold_file("cold", 600 * page());
         let program = lab.build("act", "setuid", &[]);
         chown(&program, Some(65534), None).unwrap();
@@ -129,5 +122,5 @@ fn a_setuid_program_that_perf_may_not_follow_is_named_and_its_misses_are_unplace
         assert!(log.file(&cold).with("method", "exact").is_empty(), "{log:#?}");
         let warning = log.note("warning").unwrap();
         assert!(warning.contains(&format!("process {pid} ")), "{warning}");
-    }
+    });
 }

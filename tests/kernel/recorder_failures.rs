@@ -94,8 +94,8 @@ fn a_full_perf_ring_keeps_the_total_and_blames_no_wrong_file() {
 }
 
 #[test]
-fn a_full_shim_ring_keeps_the_total_and_blames_no_wrong_file() {
-    overflow("shim");
+fn a_full_hook_ring_keeps_the_total_and_blames_no_wrong_file() {
+    overflow("hooks");
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn a_program_that_scribbles_on_the_shared_memory_still_gets_a_whole_log() {
         for (seed, flags) in [("1", &[][..]), ("2", &["no-perf"]), ("3", &["touches"])] {
             let cold = lab.cold_file("cold", 30 * page());
             let launch = lab.record("scribble").option("interval", "20ms").args([seed, "cold"]);
-            let launch = flags.iter().fold(launch, |launch, flag| launch.flag(flag));
+            let launch = launch.flags(flags);
             let (out, log) = launch.spawn().finish_eventually();
             let sum = log.misses() + log.misses_before();
             assert_eq!(sum, out.success().value("total"), "{log:#?}");

@@ -6,6 +6,8 @@ use hdrhistogram::serialization::Deserializer;
 
 use crate::support::{Lab, MIB, Outcome, Rows, every_host, every_way, page};
 
+/// Records `timed.c`, and requires what holds on any machine. How near the log comes to the
+/// program's own time depends on the load, so `benches/stalls.rs` measures that.
 fn timed(lab: &Lab, pattern: &str, bytes: u64) -> (Outcome, Rows) {
     let file = if pattern == "warm" {
         lab.warm_file(pattern, bytes)
@@ -17,6 +19,8 @@ fn timed(lab: &Lab, pattern: &str, bytes: u64) -> (Outcome, Rows) {
     assert_eq!(log.checks().sum("lost"), 0);
     assert_eq!(rows.misses() + rows.sum("minor_faults"), out.value("faults"), "{rows:#?}");
     assert_eq!(histogram(&rows).len(), out.value("stalls"), "the thread's own count of waits");
+    let share = rows.sum("fault_us") as f64 / out.value("fault_us") as f64;
+    assert!(share <= 1.001, "faults took {share} of the time that the program measured");
     (out, rows)
 }
 
@@ -29,45 +33,37 @@ fn histogram(rows: &Rows) -> Histogram<u64> {
     all
 }
 
-/// The program's clock also runs while it is preempted on its way out of a fault, which on a busy
-/// machine has no bound. So the tests ask for the 10% in one of several runs, and for the upper bound in all.
-fn assert_near_own_clock(lab: &Lab, pattern: &str, bytes: u64, check: impl Fn(&Outcome, &Rows)) {
-    let mut shares = Vec::new();
-    let is_near = (0..10).any(|_| {
-        let (out, rows) = timed(lab, pattern, bytes);
-        check(&out, &rows);
-        let share = rows.sum("fault_us") as f64 / out.value("fault_us") as f64;
-        assert!(share <= 1.001, "faults took {share} of the time that the program measured");
-        shares.push(share);
-        share >= 0.9
+#[test]
+fn a_stall_lies_between_clocks_that_are_read_inside_and_around_it() {
+    every_host(|lab| {
+        let (out, log) = lab.record("held").arg("20").flag("stalls").run();
+        let rows = log.with("tag", "held");
+        assert_eq!(histogram(&rows).len(), 20, "{rows:#?}");
+        // Each row rounds to whole microseconds.
+        let rounding = rows.len() as u64;
+        let bounds = out.value("least_us") - rounding..=out.value("most_us") + rounding;
+        assert!(bounds.contains(&rows.sum("stall_us")), "{bounds:?}: {rows:#?}");
     });
-    println!("{pattern}: {shares:.3?}");
-    assert!(is_near, "{shares:?}");
 }
 
 #[test]
-fn random_misses_take_as_long_as_the_program_measures() {
+fn each_random_miss_is_a_stall_within_the_programs_own_time() {
     every_host(|lab| {
-        assert_near_own_clock(lab, "random", 1000 * page(), |out, rows| {
-            let stalls = histogram(rows);
-            assert_eq!((rows.misses(), stalls.len()), (1000, 1000));
-            assert_eq!(rows.sum("stall_us"), rows.sum("fault_us"));
-            let sum_us = stalls.mean() * stalls.len() as f64 / 1000.0;
-            assert!(
-                (sum_us / rows.sum("stall_us") as f64 - 1.0).abs() < 0.02,
-                "{sum_us} {rows:#?}"
-            );
-            assert!(stalls.max() as f64 <= 1.01 * out.value("longest_ns") as f64);
-        });
+        let (out, rows) = timed(lab, "random", 1000 * page());
+        let stalls = histogram(&rows);
+        assert_eq!((rows.misses(), stalls.len()), (1000, 1000));
+        assert_eq!(rows.sum("stall_us"), rows.sum("fault_us"));
+        let sum_us = stalls.mean() * stalls.len() as f64 / 1000.0;
+        assert!((sum_us / rows.sum("stall_us") as f64 - 1.0).abs() < 0.02, "{sum_us} {rows:#?}");
+        assert!(stalls.max() as f64 <= 1.01 * out.value("longest_ns") as f64);
     });
 }
 
 #[test]
 fn a_sequential_reader_stalls_in_minor_faults() {
     every_way(|lab| {
-        assert_near_own_clock(lab, "sequential", 64 * MIB, |_, rows| {
-            assert!(rows.sum("stall_us") <= rows.sum("fault_us"));
-        });
+        let (_, rows) = timed(lab, "sequential", 64 * MIB);
+        assert!((1..=rows.sum("fault_us")).contains(&rows.sum("stall_us")), "{rows:#?}");
     });
 }
 
@@ -108,16 +104,10 @@ fn stalls_without_perf_are_said_to_be_missing() {
 #[test]
 fn pages_that_miss_again_are_repeats() {
     every_host(|lab| {
-        for (wait, interval) in [("0", "1s"), ("150", "10ms")] {
-            let file = lab.cold_file(wait, 500 * page());
-            let rows = lab
-                .record("twice")
-                .arg(&file)
-                .arg(wait)
-                .option("interval", interval)
-                .run()
-                .1
-                .file(&file);
+        let twice = |name| lab.record("twice").arg(lab.cold_file(name, 500 * page()));
+        let (_, at_once) = twice("at_once").run();
+        let (_, sampled) = twice("sampled").option("interval", "10ms").run_with_pauses();
+        for rows in [at_once.file(&lab.path("at_once")), sampled.file(&lab.path("sampled"))] {
             assert_eq!((rows.misses(), rows.sum("repeat_misses")), (1000, 500));
         }
     });
@@ -127,7 +117,7 @@ fn pages_that_miss_again_are_repeats() {
 fn a_miss_on_a_page_that_was_resident_is_a_repeat() {
     every_host(|lab| {
         let file = lab.warm_file("warm", 500 * page());
-        let rows = lab.record("twice").arg(&file).arg("0").run().1.file(&file);
+        let rows = lab.record("twice").arg(&file).run().1.file(&file);
         assert_eq!((rows.misses(), rows.sum("repeat_misses")), (500, 500));
     });
 }

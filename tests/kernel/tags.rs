@@ -59,10 +59,9 @@ fn pages(memory: &[u8], range: std::ops::Range<usize>) -> &[u8] {
 }
 
 pub fn touch(memory: &[u8], range: std::ops::Range<usize>) {
-    pages(memory, range)
-        .iter()
-        .step_by(page() as usize)
-        .for_each(|byte| _ = std::hint::black_box(*byte));
+    for byte in pages(memory, range).iter().step_by(page() as usize) {
+        std::hint::black_box(*byte);
+    }
 }
 
 /// Requires these misses by tag and no others, where "" stands for the untagged rows.

@@ -45,7 +45,7 @@ fn bursts_land_in_intervals_shorter_than_a_second() {
 fn idle_rows(lab: &Lab, size: u64, flags: &[&str]) -> (Log, usize) {
     let warm = lab.warm_file("warm", size);
     let launch = lab.record("scan").option("interval", "20ms").arg(&warm).args(["read", "idle"]);
-    let mut scan = flags.iter().fold(launch, |launch, flag| launch.flag(flag)).spawn();
+    let mut scan = launch.flags(flags).spawn();
 
     scan.wait_for("idle");
     let log = scan.wait_for_log("a sample", |log| log.file(&warm).latest("resident") == Some(size));

@@ -4,6 +4,7 @@ mod logs;
 mod tmux;
 
 use std::fs;
+use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -13,6 +14,17 @@ use tmux::in_tmux;
 
 fn has_ended(pid: i32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).ok().is_none_or(|stat| stat.contains(") Z "))
+}
+
+/// Waits until a thread that polls has made a whole round that began after now.
+fn wait_for_round(thread: &Path) {
+    let sleeps = || {
+        let status = fs::read_to_string(thread.join("status")).unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse::<u64>().unwrap()
+    };
+    let before = sleeps();
+    wait_until("a thread's next round", || (sleeps() > before + 2).then_some(()));
 }
 
 fn logs_in(lab: &Lab) -> Vec<String> {
@@ -75,6 +87,7 @@ fn a_command_keeps_its_output_its_exit_code_and_on_request_its_log() {
 fn every_ending_gives_the_terminal_back_and_reaches_the_command_once() {
     in_tmux(|lab, tmux| {
         let traps = "for s in INT TERM HUP; do trap \"echo $s >>got\" $s; done";
+        // The job outlives the signal a little, so that a second one would be noted too.
         lab.write(
             "job",
             format!("{traps}; dash -c 'echo $$ >child.pid; exec sleep 600'; sleep 0.3; echo bye"),
@@ -109,8 +122,9 @@ fn a_suspended_view_gives_the_terminal_back_and_a_closed_terminal_ends_it() {
         assert_eq!(tmux.back_at_shell(), 128 + Signal::SIGTSTP as u8);
         tmux.enter("bg");
         tmux.sees("[1] ");
-        tmux.enter("sleep 0.5; echo slept$?");
-        tmux.sees("slept0");
+        wait_for_round(&Path::new("/proc").join(tmux.pid_in("top.pid").to_string()));
+        tmux.enter("true; echo typed$?");
+        tmux.sees("typed0");
         tmux.back_at_shell();
         tmux.enter("fg");
         tmux.sees("live");

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Lab, Launch, Rows, every_host, every_user, every_way, page};
+use crate::support::{
+    Lab, Launch, Recorder, Rows, every_host, every_user, every_way, page, wait_until,
+};
 
 const PAGES: u64 = 4096;
 const K: u64 = 100;
@@ -61,7 +63,7 @@ fn scattered_touches_and_writes_of_a_warm_file_are_exact() {
 fn they_are_exact_over_many_intervals_and_without_perf() {
     every_way(|lab| {
         let data = lab.path("data");
-        let (_, log) = launch(lab, "pause", W).option("interval", "20ms").run();
+        let (_, log) = launch(lab, "pause", W).option("interval", "20ms").run_with_pauses();
         let busy = log.file(&data).filter(|row| row.number("touched") > Some(0));
         assert!(busy.len() >= 2, "{log:#?}");
         assert_exact(
@@ -126,7 +128,8 @@ fn without_the_library_or_userfaultfd_it_is_an_upper_bound_and_the_log_says_why(
     every_user(|lab| {
         let data = lab.path("data");
         for how in ["shared", "pause"] {
-            let (_, log) = launch(lab, how, W).flag("no-preload").option("interval", "20ms").run();
+            let (_, log) =
+                launch(lab, how, W).flag("no-preload").option("interval", "20ms").run_with_pauses();
             assert_bounded(&log.file(&data), how);
             assert_eq!(log.file(&data).latest("written"), None);
             assert!(log.notes("warning").iter().any(|text| text.contains("upper bound")));
@@ -201,11 +204,12 @@ fn a_stopped_recorder_does_not_hold_the_program_up() {
     every_user(|lab| {
         let mut recording = launch(lab, "wait", W).spawn();
         let program = recording.wait_for("waiting");
-        recording.signal(nix::sys::signal::SIGSTOP);
+        let mut recorder = Recorder::numbered(recording.pid().into());
+        recorder.stop();
         recording.resume();
         let status = || std::fs::read_to_string(format!("/proc/{program}/stat")).unwrap();
-        crate::support::wait_until("the program's end", || status().contains(") Z ").then_some(()));
-        recording.signal(nix::sys::signal::SIGCONT);
+        wait_until("the program's end", || status().contains(") Z ").then_some(()));
+        recorder.resume();
         let rows = recording.finish().1.file(&lab.path("data"));
         assert_eq!(rows.sum("touched"), K * page());
     });
@@ -221,7 +225,7 @@ fn disturb<'a>(lab: &'a Lab, how: &str) -> Launch<'a> {
 fn they_stay_exact_when_pages_are_dropped_or_the_process_leaves_procfs() {
     every_user(|lab| {
         for how in ["pageout", "punch", "drop", "hide", "orphan"] {
-            let rows = disturb(lab, how).run().1.file(&lab.path("data"));
+            let rows = disturb(lab, how).run_with_pauses().1.file(&lab.path("data"));
             let busy =
                 rows.filter(|row| row.number("touched").max(row.number("written")) > Some(0));
             assert_exact(&busy, K, 20, how);
@@ -248,19 +252,33 @@ fn a_reservation_that_grows_is_still_armed_only_near_its_file() {
     });
 }
 
+/// The clock ticks that a process has spent in the kernel.
+fn kernel_ticks(pid: u64) -> u64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(12).unwrap().parse().unwrap()
+}
+
 #[test]
-fn locked_pages_are_not_exact_and_guard_pages_do_not_hang_even_with_the_recorder_stopped() {
+fn locked_pages_are_not_exact_and_guard_pages_do_not_hang_even_if_the_recorder_is_late() {
     every_user(|lab| {
         let data = lab.path("data");
         for how in ["lock", "guard"] {
             let mut recording = disturb(lab, &format!("wait {how}")).spawn();
-            recording.wait_for("waiting");
-            recording.signal(nix::sys::signal::SIGSTOP);
+            let program = recording.wait_for("waiting");
+            let mut recorder = Recorder::numbered(recording.pid().into());
+            recorder.stop();
+            let ticks = kernel_ticks(program);
             recording.resume();
-            // Longer than a hook waits.
-            std::thread::sleep(std::time::Duration::from_millis(500));
-            recording.signal(nix::sys::signal::SIGCONT);
+            // The hook sleeps, gives up and makes the call. The kernel then retries a guard on an
+            // armed page without a pause, until the recorder has disarmed it.
+            wait_until("the hook to give up", || {
+                let is_retrying = how == "guard" && kernel_ticks(program) > ticks + 5;
+                (is_retrying || recording.printed("changed").is_some()).then_some(())
+            });
+            recorder.resume();
             recording.wait_for("changed");
+            // Until the recorder is back, hooks do not wait, so it would miss the program's exit.
+            recording.wait_for_interval();
             recording.resume();
             assert_bounded(&recording.finish().1.file(&data), how);
             assert_bounded(&disturb(lab, how).run().1.file(&data), how);
@@ -272,11 +290,13 @@ fn locked_pages_are_not_exact_and_guard_pages_do_not_hang_even_with_the_recorder
 fn a_look_in_the_middle_of_map_populate_takes_nothing_for_touched() {
     every_user(|lab| {
         // An interval ends in at least one of these calls, all but surely.
-        let runs = (0..20).map(|_| launch(lab, "populate", W).option("interval", "10ms").run().1);
-        let touched: Vec<_> =
-            runs.map(|log| log.file(&lab.path("data")).sum("touched") / page()).collect();
-        // A recorder that is held up for a whole interval falls back on what is resident.
-        assert!(touched.iter().all(|pages| [K, PAGES].contains(pages)), "{touched:?}");
-        assert!(touched.contains(&K), "{touched:?}");
+        for _ in 0..20 {
+            let (_, log) = launch(lab, "populate", W).option("interval", "10ms").run();
+            let rows = log.file(&lab.path("data"));
+            let touched = rows.sum("touched") / page();
+            // A recorder that is held up for a whole interval gives what is resident, and says so.
+            let expected = if methods(&rows).contains("upper_bound") { PAGES } else { K };
+            assert!([K, expected].contains(&touched), "{rows:#?}");
+        }
     });
 }

@@ -13,7 +13,9 @@ use faultmap::trace::{Fault, Losses, Reader};
 use faultmap::{Faults, Recorder, tag};
 use nix::sys::signal::Signal;
 
-use crate::support::{self, Lab, Log, Perf, every_host, every_user, every_way, page, wait_until};
+use crate::support::{
+    self, Lab, Launch, Log, Outcome, Perf, Row, every_host, every_user, every_way, page, wait_until,
+};
 use crate::tags::{alone, map, touch};
 
 struct Trace {
@@ -59,6 +61,23 @@ impl Trace {
         let found: Vec<_> = self.of(path).iter().map(|f| (f.is_major, f.offset())).collect();
         assert_eq!(found, (0..pages).map(|n| (true, Some(n * page()))).collect::<Vec<_>>());
     }
+}
+
+/// Records a program that calls `pace` and at last says `done`. It loses no stack from its first
+/// pause on, however busy the machine is.
+pub fn record_every_stack(launch: Launch, trace: &Path) -> (Outcome, Log) {
+    let mut recording =
+        launch.option("interval", "10ms").option("trace", trace).flag("stacks").spawn();
+    recording.serve_pauses();
+    // The unwinder has little time once the program exits, so it has to have caught up before.
+    recording.wait_for_interval();
+    let log = Log::so_far(&recording.log).unwrap();
+    let regions = log.filter(Row::is_region);
+    let logged = regions.misses() + regions.sum("minor_faults");
+    wait_until("the log's faults in the trace", || {
+        (Reader::open(trace).ok()?.count() as u64 >= logged).then_some(())
+    });
+    recording.finish()
 }
 
 /// Its pages miss like any others, but need no disk.

@@ -108,6 +108,7 @@ fn the_log_has_exact_touches_under_the_tag_with_and_without_perf() {
             for round in 0..6 {
                 let trap = set(if round < 3 { private(40) } else { shared(&memfd(40)) });
                 touch(&trap, 0..20);
+                // So that some of the short intervals end while a trap is set.
                 std::thread::sleep(Duration::from_millis(4));
                 touch(&trap, 10..30);
             }

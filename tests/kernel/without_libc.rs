@@ -1,4 +1,4 @@
-//! Static and Go programs, which the shim cannot enter, under `run`.
+//! Static and Go programs, which the library cannot enter, under `run`.
 
 use std::path::Path;
 use std::process::Command;

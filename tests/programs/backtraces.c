@@ -1,5 +1,5 @@
 /* backtraces FILE: misses 100 pages under each of four kinds of caller. Says what backtrace() finds. */
-#include "common.h"
+#include "pace.h"
 #include <execinfo.h>
 
 #define FRAME __attribute__((noipa))
@@ -13,7 +13,10 @@ FRAME static void leaf(const char *key) {
     void *frames[32];
     int count = backtrace(frames, 32);
     for (int i = 1; i < count; i++) say(key, (uintptr_t)frames[i]);
-    for (size_t end = next + 100; next < end; next++) (void)*(volatile char *)(map.start + next * PAGE);
+    for (size_t end = next + 100; next < end; next++) {
+        pace();
+        (void)*(volatile char *)(map.start + next * PAGE);
+    }
 }
 
 FRAME static void direct(void) {

@@ -1,5 +1,5 @@
 /* callers FILE: misses and first touches, each from a function of its own. FILE has 700 pages. */
-#include "common.h"
+#include "pace.h"
 
 #define APART __attribute__((noipa))
 /* Keeps the call before it from becoming a jump. */
@@ -12,10 +12,7 @@ const char cold_table[20 * LARGEST_PAGE] ALIGNED = {1};
 char zeroed_table[30 * LARGEST_PAGE] ALIGNED;
 static size_t page_size;
 
-/* Gives the recorder time to empty the ring of stacks. */
-static void pace(size_t step) { if (step % 10 == 0) usleep(5000); }
-
-#define EACH(first, count) for (size_t i = (first); i < (first) + (count); pace(++i))
+#define EACH(first, count) for (size_t i = (first); pace(), i < (first) + (count); i++)
 #define BYTE(start) (*(volatile char *)((start) + i * page_size))
 
 APART void miss_100(const char *map) { EACH(0, 100) (void)BYTE(map); }
@@ -31,6 +28,7 @@ APART void update(char *map) {
 }
 
 APART int compare(const void *a, const void *b) {
+    pace();
     return **(const char *const *)a - **(const char *const *)b;
 }
 APART void sort(const char *map) {
@@ -71,5 +69,6 @@ int main(int argc, char **argv) {
     fill_table();
     small_cache();
     large_cache();
+    await_test("done");
     return 0;
 }

@@ -47,6 +47,12 @@ static inline void await_test(const char *key) {
     while (read(STDIN_FILENO, &byte, 1) < 0) CHECK(errno == EINTR);
 }
 
+static inline uint64_t now_ns(clockid_t clock) {
+    struct timespec now;
+    CHECK(clock_gettime(clock, &now) == 0);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
 /* The kernel's count of major faults for RUSAGE_SELF, RUSAGE_THREAD or RUSAGE_CHILDREN. */
 static inline uint64_t major_faults(int who) {
     struct rusage usage;

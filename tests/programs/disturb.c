@@ -23,14 +23,13 @@ static void use(size_t from) {
 
 static void *finish(void *first_thread) {
     CHECK(pthread_join((pthread_t)first_thread, NULL) == 0);
-    usleep(100000);
+    await_test("paused");
     use(50);
     exit(0);
 }
 
 int main(int argc, char **argv) {
     CHECK(argc == 3);
-    alarm(20);
     how = argv[2], pages = 4096;
     size_t size = pages * PAGE, far = has("far") ? 2ul << 30 : 0, room = has("reserve") ? 1ul << 40 : far + size;
     int fd = open(argv[1], O_RDWR);
@@ -40,10 +39,12 @@ int main(int argc, char **argv) {
     use(0);
 
     if (far) CHECK(ftruncate(fd, room) == 0 && madvise(start += far, size, MADV_RANDOM) == 0);
-    if (has("hide")) CHECK(prctl(PR_SET_DUMPABLE, 0) == 0 && usleep(100000) == 0);
+    if (has("hide")) {
+        CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+        await_test("paused");
+    }
     if (has("pageout")) CHECK(msync(start, size, MS_SYNC) == 0 && madvise(start, size, MADV_PAGEOUT) == 0);
     if (has("punch")) CHECK(madvise(start, size, MADV_REMOVE) == 0);
-    if (has("truncate")) CHECK(usleep(100000) == 0 && ftruncate(fd, 0) == 0 && ftruncate(fd, size) == 0);
     if (has("drop")) CHECK(madvise(start, size, DONTNEED_LOCKED) == 0);
     if (has("wait")) await_test("waiting");
     if (has("lock")) CHECK(mlock2(start, 256 * PAGE, 0) == 0);

@@ -1,5 +1,5 @@
 /* overflow RING OLD NEW HOLES: maps OLD, and waits while the test stops the recorder. Then it
- * overfills the `perf` or the `shim` ring, and replaces OLD with NEW, of which no record survives. */
+ * overfills the `perf` or the `hooks` ring, and replaces OLD with NEW, of which no record survives. */
 #include "common.h"
 #include <sched.h>
 

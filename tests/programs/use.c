@@ -65,7 +65,7 @@ int main(int argc, char **argv) {
         return 0;
     }
     use(start, 0, touched / 2);
-    if (has("pause")) usleep(100000);
+    if (has("pause")) await_test("paused");
     if (has("discard")) CHECK(madvise(start, size, MADV_DONTNEED) == 0);
     if (has("own")) register_own(start, syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY));
     if (has("move")) {
@@ -73,7 +73,7 @@ int main(int argc, char **argv) {
         CHECK((start = mremap(start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, room)) == room);
     }
     use(start, touched / 2, touched);
-    if (has("pause")) usleep(100000);
+    if (has("pause")) await_test("paused");
     for (size_t i = 0; i < written && !has("syscalls"); i++) CHECK(*scattered(start, i) == 1);
     if (has("reserve")) {
         char text[8192] = "";

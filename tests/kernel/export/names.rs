@@ -20,7 +20,9 @@ fn a_rebuilt_binary_is_noticed_and_not_misnamed() {
             assert_eq!(out.stderr.matches("callers: it has changed").count(), 1, "{}", out.stderr);
             let data = with(&rows(&out.stdout), &[("path", lab.path("data").to_str().unwrap())]);
             assert_eq!(with(&data, &[("symbol", ""), ("fault", "major")]).len(), 700);
-            assert!(!out.stdout.contains("_table"));
+            for name in ["cold_table", "zeroed_table", "read_table", "fill_table"] {
+                assert_eq!(out.stdout.lines().find(|line| line.contains(name)), None);
+            }
         });
     }
 }

@@ -50,6 +50,14 @@ pub fn every_user(test: impl Fn(&Lab)) {
     each_of(&[Launcher::Run], test);
 }
 
+/// Runs `test` through `LD_PRELOAD` and `faultmap run`, as root alone.
+pub fn as_root(test: impl Fn(&Lab)) {
+    for launcher in [Launcher::Preload, Launcher::Run] {
+        let Some(lab) = Lab::new(launcher, User::Root) else { return };
+        test(&lab);
+    }
+}
+
 /// Runs `test` through each of `launchers`, as each user.
 pub fn each_of(launchers: &[Launcher], test: impl Fn(&Lab)) {
     let users = [User::Root, User::Unprivileged];

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use super::{Lab, Launcher, Log, Outcome, Process, wait_until};
 
@@ -47,6 +48,14 @@ impl<'a> Launch<'a> {
         self
     }
 
+    /// Sets each of these flags.
+    pub fn flags(mut self, names: &[&str]) -> Self {
+        for name in names {
+            self = self.flag(name);
+        }
+        self
+    }
+
     /// Sets a variable for the launcher and the program. It wins over the harness's own.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.environment.push(variable(name, value));
@@ -79,15 +88,21 @@ impl<'a> Launch<'a> {
         if self.lab.launcher == Launcher::Run {
             words.extend(self.environment.clone());
             words.extend([self.lab.faultmap_path().into(), "run".into()]);
-            words.extend(self.log.iter().flat_map(|log| ["-o".into(), log.into()]));
+            if let Some(log) = &self.log {
+                words.extend(["-o".into(), log.into()]);
+            }
             for (name, value) in &self.options {
                 words.push(format!("--{name}").into());
-                words.extend(value.clone());
+                if let Some(value) = value {
+                    words.push(value.clone());
+                }
             }
             words.push("--".into());
         } else {
             words.push(variable("LD_PRELOAD", self.lab.library()));
-            words.extend(self.log.iter().map(|log| variable("FAULTMAP_LOG", log)));
+            if let Some(log) = &self.log {
+                words.push(variable("FAULTMAP_LOG", log));
+            }
             if self.lab.launcher == Launcher::InProcess {
                 words.push("FAULTMAP_IN_PROCESS=1".into());
             }
@@ -117,6 +132,14 @@ impl<'a> Launch<'a> {
         self.spawn().finish()
     }
 
+    /// Like [`Launch::run`], but each pause of the program lasts for a whole interval.
+    #[track_caller]
+    pub fn run_with_pauses(self) -> (Outcome, Log) {
+        let mut recording = self.spawn();
+        recording.serve_pauses();
+        recording.finish()
+    }
+
     /// Runs the program, and requires nothing.
     #[track_caller]
     pub fn outcome(self) -> Outcome {
@@ -136,6 +159,28 @@ impl Recording {
     #[track_caller]
     pub fn wait_for_log(&self, what: &str, ready: impl Fn(&Log) -> bool) -> Log {
         wait_until(what, || Log::so_far(&self.log).filter(&ready))
+    }
+
+    /// Waits until an interval that begins after now is in the log. By then the recorder has
+    /// emptied its rings and looked at the program.
+    #[track_caller]
+    pub fn wait_for_interval(&self) {
+        let now = UNIX_EPOCH.elapsed().unwrap();
+        self.wait_for_log("a whole interval", |log| {
+            log.checks().last().is_some_and(|check| check.time() > now)
+        });
+    }
+
+    /// Holds the program for a whole interval at each `await_test("paused")`, until it says `done`
+    /// or ends.
+    #[track_caller]
+    pub fn serve_pauses(&mut self) {
+        let mut served = 0;
+        while self.pauses_again(served) {
+            self.wait_for_interval();
+            self.resume();
+            served += 1;
+        }
     }
 
     /// Waits for the program, which must succeed and leave a whole log by the time it has ended.

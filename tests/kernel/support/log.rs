@@ -58,8 +58,12 @@ impl Row {
 
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut filled = self.header.iter().zip(&self.cells).filter(|(_, cell)| !cell.is_empty());
-        filled.try_for_each(|(column, cell)| write!(f, "{column}={} ", cell.escape_debug()))
+        for (column, cell) in self.header.iter().zip(&self.cells) {
+            if !cell.is_empty() {
+                write!(f, "{column}={} ", cell.escape_debug())?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -21,7 +21,7 @@ mod tools;
 
 pub use host::{is_root, page, unsupported};
 pub use installed::{has_tool, python_with};
-pub use lab::{Lab, Launcher, User, each_of, every_host, every_user, every_way, evict};
+pub use lab::{Lab, Launcher, User, as_root, each_of, every_host, every_user, every_way, evict};
 pub use launch::{Launch, Recording};
 pub use log::{Log, Row, Rows};
 pub use perf::Perf;

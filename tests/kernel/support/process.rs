@@ -75,6 +75,17 @@ impl Process {
         values(&read(&self.stdout), key).first().copied()
     }
 
+    /// Waits until `paused=` has been printed more than `count` times, or says that it never will be:
+    /// the program has printed `done=`, or has ended.
+    #[track_caller]
+    pub(super) fn pauses_again(&mut self, count: usize) -> bool {
+        wait_until("the program to pause or end", || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            let is_paused = values(&read(&self.stdout), "paused").len() > count;
+            (is_paused || has_ended || self.printed("done").is_some()).then_some(is_paused)
+        })
+    }
+
     /// Lets a program that called `await_test` go on.
     pub fn resume(&mut self) {
         self.send(b"\n");

@@ -86,9 +86,7 @@ fn a_tag_on_the_heap_outlasts_its_growth() {
         let mut recording = launch.option("interval", "50ms").spawn();
         recording.wait_for("grown");
         let grown = std::time::UNIX_EPOCH.elapsed().unwrap();
-        recording.wait_for_log("a later interval", |log| {
-            log.checks().iter().any(|row| row.time() > grown)
-        });
+        recording.wait_for_interval();
         recording.resume();
         let later = recording.finish().1.with("tag", "block").filter(|row| row.time() > grown);
         assert_eq!(later.numbers("size").first(), Some(&page()));

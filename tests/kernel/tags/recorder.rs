@@ -56,7 +56,8 @@ fn its_own_misses_are_not_the_programs() {
             let ((program, args), copy) = (super::this_test(lab), lab.path("copy"));
             fs::copy(program, &copy).unwrap();
             let mut command = std::process::Command::new(&copy);
-            return drop(lab.spawn(command.args(args).env(COLD, "1")).wait().success());
+            lab.spawn(command.args(args).env(COLD, "1")).wait().success();
+            return;
         }
         let recorder = Recorder::builder().log(lab.path("log.csv")).start().unwrap();
         let before = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_THREAD].map(major_faults);

@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use super::tmux::in_tmux;
+use super::wait_for_round;
 
 fn opening(pid: u32, time: u32) -> String {
     format!(
@@ -76,9 +77,14 @@ fn keys_sort_filter_and_pause_and_the_view_follows_the_terminals_size() {
         tmux.press(&["p"]);
         tmux.sees("PAUSED");
         append(&log, &interval(3, &[("/new", 7)]));
-        std::thread::sleep(std::time::Duration::from_millis(600));
+        for thread in fs::read_dir(format!("/proc/{}/task", tmux.pid_in("top.pid"))).unwrap() {
+            wait_for_round(&thread.unwrap().path());
+        }
+        // The change of order shows that this frame was drawn after the new rows were read.
+        tmux.press(&["r"]);
+        in_order("/old", "/new");
         tmux.sees_line("20", "/new");
-        tmux.press(&["p"]);
+        tmux.press(&["r", "p"]);
         tmux.sees_line("27", "/new");
 
         for (columns, lines, text) in [("30", "8", "/new"), ("2", "2", ""), ("160", "40", "mapped")]

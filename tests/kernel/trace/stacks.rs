@@ -2,10 +2,8 @@
 
 use faultmap::trace::Fault;
 
-use super::{Trace, sparse_file};
-use crate::support::{
-    Lab, Launcher, Perf, Recorder, User, every_host, every_way, page, wait_until,
-};
+use super::{Trace, record_every_stack, sparse_file};
+use crate::support::{Lab, Launcher, Perf, Recorder, User, every_host, every_way, page};
 
 /// A stack's frames as the addresses that they had in the program.
 fn addresses(fault: &Fault) -> Vec<u64> {
@@ -21,21 +19,13 @@ fn stacks_without_frame_pointers_are_those_of_backtrace() {
     every_host(|lab| {
         let file = lab.cold_file("data", 400 * page());
         let program = lab.build("backtraces", "backtraces", &["-O2", "-fomit-frame-pointer"]);
-        let launch = lab.record_command(program).arg(&file).option("trace", "trace");
-        let mut callers = launch.flag("stacks").spawn();
-        wait_until("the misses", || Trace::so_far(lab).filter(|t| t.of(&file).len() == 400));
-        callers.resume();
-        let (out, log) = callers.finish();
+        let launch = lab.record_command(program).arg(&file);
+        let (out, log) = record_every_stack(launch, &lab.path("trace"));
         let trace = Trace::beside(lab, &log);
+        trace.assert_each_page_missed(&file, 400);
         let kinds = [("direct", false), ("library", false), ("deep", true), ("signal", true)];
         for (faults, (key, is_cut_short)) in trace.of(&file).chunks(100).zip(kinds) {
-            // A busy recorder may lose some.
-            let faults: Vec<_> = faults.iter().filter(|fault| fault.stack.is_some()).collect();
-            assert!(100 - faults.len() as u64 <= trace.losses.stacks);
-            let Some(first) = faults.first() else {
-                assert_ne!(key, "direct", "the ring has room for the first stacks");
-                continue;
-            };
+            let first = faults[0];
             assert!(faults.iter().all(|fault| fault.stack == first.stack), "one stack, one id");
             let (found, expected) = (addresses(first), out.values(key));
             assert_eq!(found[0], first.ip);
