@@ -65,9 +65,12 @@ pub mod log;
 mod model;
 mod observe;
 mod output;
-#[doc(hidden)]
-pub mod preload;
+#[cfg(test)]
+#[allow(dead_code, unused_imports, reason = "only `library.rs` calls it")]
+mod preload;
+#[cfg_attr(not(test), allow(dead_code, reason = "some of it serves only `preload`"))]
 mod protocol;
+#[cfg_attr(not(test), allow(dead_code, reason = "some of it serves only `preload`"))]
 mod sys;
 #[doc(hidden)]
 pub mod trace;
@@ -81,5 +84,6 @@ pub use api::trap;
 pub use engine::Faults;
 pub use types::Error;
 
-#[cfg(faultmap_exports)]
-export_preload!();
+// `build.rs` compiles the crate once more in this way, for the preloaded library to carry.
+#[cfg(faultmap_carried)]
+protocol::start::export!(recorder: hosts::detached::main, engine: hosts::in_process::FUNCTIONS);

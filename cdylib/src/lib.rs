@@ -1,4 +1,1 @@
-//! `libfaultmap_preload.so`: the hooks of the package `faultmap`, exported.
-
-#[cfg(not(test))]
-faultmap::export_preload!();
+//! `libfaultmap_preload.so`. Its source is `src/library.rs` in the package `faultmap`: see `build.rs`.

@@ -13,6 +13,8 @@ use nix::unistd::{AccessFlags, eaccess};
 use super::console::say;
 use super::{preload_path, preloadable, recording};
 
+crate::sys::launch::before_main!();
+
 const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;

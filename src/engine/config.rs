@@ -163,11 +163,7 @@ fn parsed<T>(name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result
 }
 
 fn parse_switch(text: &str) -> Result<bool, String> {
-    match &*text.trim().to_ascii_lowercase() {
-        "1" | "on" | "true" | "yes" => Ok(true),
-        "0" | "off" | "false" | "no" => Ok(false),
-        _ => Err("use 1 or on, or 0 or off".into()),
-    }
+    crate::types::switch(text.as_bytes()).ok_or("use 1 or on, or 0 or off".into())
 }
 
 /// Reads a size such as `64K`, `100MB` or `1.5GiB`, in powers of 1024; or `off`.

@@ -183,7 +183,7 @@ impl Engine {
 
     /// Where the rules of `--advise` were not followed, if anywhere.
     pub fn advice_shortfall(&self) -> Option<String> {
-        self.hook_server()?.header().advice.shortfall()
+        self.hook_server()?.advice_shortfall()
     }
 
     /// How long after a fork the child may still be unknown.
@@ -278,8 +278,7 @@ impl Engine {
         interval.notes.extend(unmatched.iter().map(Note::warning));
         let shortfall = self.advice_shortfall();
         if let Some(shortfall) = &shortfall {
-            if self.hook_server().is_some_and(|server| server.header().advice.has_unmatched_rule())
-            {
+            if self.hook_server().is_some_and(|server| server.has_unmatched_rule()) {
                 interval.notes.push(WarningCause::UnmatchedAdvice.note());
             }
             interval.notes.push(Note::warning(shortfall));
@@ -325,7 +324,7 @@ impl Engine {
         // Before the perf events are closed, which takes the kernel a while.
         if let Some(server) = self.observers.hook_server() {
             let failure = outcome.as_ref().err().map(RecordingFailure::text);
-            server.dismiss(failure.or(last.warning.as_deref()));
+            server.allow_exit(failure.or(last.warning.as_deref()));
         }
         outcome
     }

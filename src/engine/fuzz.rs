@@ -9,7 +9,7 @@ use super::process_tree::ProcessTree;
 use crate::model::{Model, ModelOptions};
 use crate::observe::hook_reader::HookReader;
 use crate::observe::procfs::Procfs;
-use crate::protocol::ring::{Cursor, Slot, push};
+use crate::protocol::ring::{RingCursor, RingSlot, push};
 use crate::types::{Backing, Event, EventKind, FileId, Mapping, PageFault, Residency, SECOND};
 
 const PAGE: u64 = 4096;
@@ -26,7 +26,7 @@ fn word(rng: &mut TestRng) -> u64 {
     }
 }
 
-fn write_garbage(rng: &mut TestRng, cursor: &Cursor, slots: &[Slot]) {
+fn write_garbage(rng: &mut TestRng, cursor: &RingCursor, slots: &[RingSlot]) {
     for _ in 0..60 {
         let mut words = std::array::from_fn(|_| word(rng));
         if !rng.next_u32().is_multiple_of(8) {
@@ -59,8 +59,8 @@ fn true_events(rng: &mut TestRng) -> [EventKind; 2] {
 /// Returns how many records were taken for real, and how many rows came out.
 fn record_garbage(seed: u64) -> (usize, usize) {
     let rng = &mut TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
-    let (pid, cursor) = (std::process::id(), Cursor::default());
-    let slots: Vec<_> = std::iter::repeat_with(Slot::default).take(512).collect();
+    let (pid, cursor) = (std::process::id(), RingCursor::default());
+    let slots: Vec<_> = std::iter::repeat_with(RingSlot::default).take(512).collect();
     let mut tree = ProcessTree::new(Procfs::new().unwrap(), pid, None);
     tree.adopt_all().unwrap();
     let mut reader = HookReader::new(PAGE, seed.is_multiple_of(2), 0);

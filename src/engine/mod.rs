@@ -30,5 +30,5 @@ pub(crate) use failure::RecordingFailure;
 pub(crate) use platform::{Placement, Platform};
 pub(crate) use start::{HostOptions, OpenedRecording, StartedRecording};
 
-pub(crate) use crate::protocol::rules::Rules;
+pub(crate) use crate::labels::Rules;
 pub(crate) use crate::types::Error;

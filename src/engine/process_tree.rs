@@ -153,7 +153,7 @@ impl ProcessTree {
             && pid == self.first
         {
             self.first_is_exiting = true;
-            self.wait_status = Some(i32::from(report.exit_code) << 8);
+            self.wait_status = report.exit_code.map(|code| i32::from(code) << 8);
             if self.own_threads.is_some() {
                 // They would count our own threads and the program's children.
                 report.totals = None;

@@ -32,8 +32,8 @@ use crate::observe::registry::TagSubscription;
 use crate::observe::sampler::Sampler;
 use crate::observe::touches::TouchScanner;
 use crate::output::outputs::{OpenedOutputs, OutputOptions, Outputs};
-use crate::protocol::message;
-use crate::protocol::shared::flag;
+use crate::protocol::message::SenderId;
+use crate::protocol::shared::HookFlags;
 use crate::sys::memory::page_size;
 use crate::sys::{sandbox, thread};
 use crate::types::{Labels, Note, NoteKey, Pid, failed_to};
@@ -166,10 +166,10 @@ impl OpenedRecording {
 
         let command = notes::command(procfs, pid, host.command.as_deref());
         let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
-        match (&config.advise, &host.hooks) {
+        match (&config.advise, &mut host.hooks) {
             (Some(advice), Some(hooks)) => {
                 let room = crate::observe::headroom::bytes().unwrap_or(0) / 2;
-                hooks.header().advice.post(advice, room);
+                hooks.post_advice(advice, room);
                 notes.add_all([Note::new(NoteKey::Advise, advice)]);
             }
             (Some(_), None) => {
@@ -185,9 +185,10 @@ impl OpenedRecording {
             name_threads(&mut model, procfs, &tree, schedule.began());
         }
 
-        let touch_flags = sweeps.as_ref().map_or(0, |sweeps| {
-            flags([(sweeps.takes_requests(), flag::TOUCHES), (may_watch, flag::USERFAULT)])
-        });
+        let mut touch_flags = HookFlags::empty();
+        touch_flags
+            .set(HookFlags::TOUCHES, sweeps.as_ref().is_some_and(TouchSweeps::takes_requests));
+        touch_flags.set(HookFlags::USERFAULT, may_watch);
         configure_hooks(platform, &config, &host, rules, touch_flags, tree.namespace());
 
         let first_name = model.name_of(pid).cloned().unwrap_or_default();
@@ -234,7 +235,7 @@ fn start_threads(
     if let Some((_, wakeups)) = host.api_wakeups.take() {
         // The program's threads cannot write the eventfd, which is in our own descriptor table.
         let wake = wake.clone();
-        tids.push(thread::spawn("faultmap-bell", move || {
+        tids.push(thread::spawn("faultmap-wake", move || {
             for () in wakeups {
                 let _ = wake.write(1);
             }
@@ -258,23 +259,17 @@ fn configure_hooks(
     config: &Config,
     host: &HostOptions,
     rules: CountingRules,
-    touch_flags: u32,
+    mut flags: HookFlags,
     namespace: u32,
 ) {
     let Some(header) = host.hooks.as_ref().map(HookServer::header) else { return };
-    let other_flags = flags([
-        (host.reach != Reach::ThreadsOnly, flag::CHILDREN),
-        (config.advise.is_some(), flag::ADVISE),
-        (!rules.reports_processes, flag::NO_PERF),
-        (platform.survivable().mincore, flag::MINCORE),
-        (platform.survivable().cachestat, flag::CACHESTAT),
-    ]);
-    header.flags.store(touch_flags | other_flags, Relaxed);
+    flags.set(HookFlags::CHILDREN, host.reach != Reach::ThreadsOnly);
+    flags.set(HookFlags::ADVISE, config.advise.is_some());
+    flags.set(HookFlags::NO_PERF, !rules.reports_processes);
+    flags.set(HookFlags::MINCORE, platform.survivable().mincore);
+    flags.set(HookFlags::CACHESTAT, platform.survivable().cachestat);
+    header.set_flags(flags);
     if host.is_started_by_library {
-        header.first.store(message::Sender { pid: host.pid, namespace }.bits(), Relaxed);
+        header.first.store(SenderId { pid: host.pid, namespace }.bits(), Relaxed);
     }
-}
-
-fn flags(bits: impl IntoIterator<Item = (bool, u32)>) -> u32 {
-    bits.into_iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum()
 }

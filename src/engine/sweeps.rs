@@ -2,7 +2,7 @@
 
 use super::schedule::Schedule;
 use crate::model::Model;
-use crate::observe::touches::{Reply, TouchScanner};
+use crate::observe::touches::{ScanReply, TouchScanner};
 use crate::sys::clock;
 use crate::types::{Event, MILLISECOND, Nanos, Note, NoteKey};
 
@@ -67,9 +67,9 @@ impl TouchSweeps {
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) {
         for reply in self.scanner.replies.try_iter() {
             match reply {
-                Reply::Scan(event) => emit(event),
-                Reply::Swept => self.is_sweeping = false,
-                Reply::Warning(text) => self.warnings.push(text),
+                ScanReply::Scan(event) => emit(event),
+                ScanReply::Swept => self.is_sweeping = false,
+                ScanReply::Warning(text) => self.warnings.push(text),
             }
         }
     }

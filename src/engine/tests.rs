@@ -1,7 +1,5 @@
 //! A whole engine, recording the test's own process.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::{Config, HostOptions, OpenedRecording, Placement, Platform, RecordingFailure};
 use crate::log::Reader;
 use crate::observe::perf::Reach;
@@ -40,7 +38,6 @@ fn a_panic_is_in_the_log_which_has_no_end_and_the_program_is_released_with_a_lin
     );
 
     let header = shared.header();
-    let complaint = header.complaint.iter().map(|byte| byte.load(Relaxed));
-    assert_eq!(complaint.take_while(|byte| *byte != 0).collect::<Vec<_>>(), line.as_bytes());
-    assert_eq!(header.dismissed.load(Relaxed), 1);
+    assert_eq!(header.warning().as_bytes(), line.as_bytes());
+    assert!(header.may_exit());
 }

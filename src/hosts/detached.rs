@@ -1,6 +1,8 @@
 //! The recorder that the preloaded library starts: a process of its own, for a whole process tree.
 
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -10,35 +12,52 @@ use crate::engine::{Config, Engine, Error, HostOptions, OpenedRecording, Placeme
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::protocol::address::RecorderAddress;
-use crate::sys::clock;
+use crate::protocol::start::{FAILED, MAX_ANSWER, TASK_VARIABLE};
+use crate::sys::own_process::{lift_inherited_limits, use_built_in_name_services};
+use crate::sys::process::exit_now;
+use crate::sys::{clock, descriptors};
 use crate::types::{MILLISECOND, Pid};
 
-/// What the recorder tells the waiting program.
-pub(crate) enum Answer {
-    /// With a warning to print, or nothing.
-    Recording(RecorderAddress, String),
-    Failed(String),
+/// The recorder's `main`.
+pub(crate) fn main(mut inherited: Vec<OwnedFd>) -> ! {
+    let task = std::env::var(TASK_VARIABLE).ok().and_then(|text| {
+        let (pid, fd) = text.split_once(':')?;
+        let at = inherited.iter().position(|open| fd.parse() == Ok(open.as_raw_fd()))?;
+        Some((pid.parse().ok()?, File::from(inherited.swap_remove(at))))
+    });
+    let Some((pid, answer_to)) = task else {
+        eprintln!("faultmap: this library is for LD_PRELOAD, and cannot be run by itself");
+        exit_now(2)
+    };
+    let _ = nix::sys::prctl::set_name(c"faultmap");
+    lift_inherited_limits();
+    use_built_in_name_services();
+    own_process::tune();
+    descriptors::fill_standard_streams();
+    let outcome = std::panic::catch_unwind(|| record(pid, inherited, answer_to));
+    exit_now(outcome.is_err().into())
 }
 
-/// Records `pid` and its descendants until all have ended. `let_go` closes inherited descriptors.
-/// If `answer` is never called, the program records itself.
-pub(crate) fn record(pid: Pid, let_go: impl FnOnce(), answer: impl FnOnce(Answer) -> bool) {
-    let _ = nix::sys::prctl::set_name(c"faultmap");
-    own_process::tune();
+/// Records `pid` and its descendants until all have ended. Without an answer, it records itself.
+fn record(pid: Pid, inherited: Vec<OwnedFd>, answer_to: File) {
     let Ok(platform) = Platform::check(Placement::OwnProcess) else { return };
-    if std::fs::File::open(platform.procfs().path(pid, "maps")).is_err() {
+    if File::open(platform.procfs().path(pid, "maps")).is_err() {
         return;
     }
     outlive_intermediate(platform.procfs(), pid);
-    match start(platform, pid, let_go) {
+    match start(platform, pid, inherited) {
         Ok((engine, address, warning)) => {
-            if answer(Answer::Recording(address, warning)) {
+            if answer(answer_to, format!("{address} {warning}")).is_ok() {
                 // The program prints a failure, as it exits.
                 let _ = engine.run(|engine| follow(engine, platform, pid));
             }
         }
-        Err(error) => drop(answer(Answer::Failed(error.to_string()))),
+        Err(error) => drop(answer(answer_to, format!("{FAILED} {error}"))),
     }
+}
+
+fn answer(mut to: File, text: String) -> io::Result<()> {
+    to.write_all(&text.as_bytes()[..text.floor_char_boundary(MAX_ANSWER)])
 }
 
 /// The process that forked the recorder, and leads its session, must not be taken for one of the
@@ -56,19 +75,22 @@ fn outlive_intermediate(procfs: Procfs, first: Pid) {
 fn start(
     platform: Platform,
     pid: Pid,
-    let_go: impl FnOnce(),
+    inherited: Vec<OwnedFd>,
 ) -> Result<(Engine, RecorderAddress, String), Error> {
     let config = Config::from_environment()?;
     let mut hooks = platform.hook_server()?;
     hooks.listen();
-    let address = hooks.invitation;
+    let address = hooks.address;
     let host = HostOptions {
         hooks: Some(hooks),
         is_started_by_library: true,
         ..HostOptions::new(pid, Reach::Tree)
     };
     let opened = OpenedRecording::open(platform, &config, host)?;
-    let_go();
+    // One of them may have been the only way to name the log, as in `/dev/fd/3`. But a pipe that stays
+    // open here keeps its reader waiting, as in `$(program)`.
+    drop(inherited);
+    descriptors::fill_standard_streams();
     // So that the program's first folder can be unmounted.
     let _ = std::env::set_current_dir("/");
     let started = opened.start()?;
@@ -104,7 +126,7 @@ fn follow(engine: &mut Engine, platform: Platform, pid: Pid) -> &'static str {
         } else {
             alone_since = None;
             if let Some(server) = engine.hook_server() {
-                server.dismiss(None);
+                server.allow_exit(None);
             }
         }
     }

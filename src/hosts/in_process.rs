@@ -12,26 +12,44 @@ use crate::engine::{
 };
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
-use crate::protocol::shared::Shared;
+use crate::protocol::shared::SharedMemory;
+use crate::protocol::start::{EngineFunctions, MAX_ANSWER};
 use crate::sys::thread;
-use crate::types::failed_to;
+use crate::types::{ShortText, failed_to};
 
-pub(crate) const FALLBACK_WARNING: &str = "no recorder process could be started or may look in, so only this process is recorded, on threads inside it";
+const FALLBACK_WARNING: &str = "no recorder process could be started or may look in, so only this process is recorded, on threads inside it";
 
 /// The process that has the recorder's threads, or 0. A forked child has the value but not the threads.
 static HOST: AtomicU32 = AtomicU32::new(0);
 static MUST_END: AtomicBool = AtomicBool::new(false);
 
+pub(crate) const FUNCTIONS: EngineFunctions = EngineFunctions { start, end_for_sandbox };
+
+extern "C" fn start(
+    is_fallback: bool,
+    join: extern "C" fn(SharedMemory),
+    warning: &mut ShortText<MAX_ANSWER>,
+) {
+    let outcome = std::panic::catch_unwind(|| record(is_fallback.then_some(FALLBACK_WARNING)));
+    match outcome.unwrap_or(Err(Error::Stopped)) {
+        Ok((memory, text)) => {
+            warning.push(text.as_bytes());
+            join(memory);
+        }
+        Err(error) => {
+            warning.push(format!("{error}; not recording").as_bytes());
+        }
+    }
+}
+
 /// Records this process until it exits. Returns the memory for the hooks, and a warning or nothing.
-pub(crate) fn start_for_shim(
-    config: Config,
-    fallback: Option<&'static str>,
-) -> Result<(std::sync::Arc<Shared>, String), Error> {
+fn record(fallback: Option<&'static str>) -> Result<(SharedMemory, String), Error> {
+    let config = Config::from_environment()?;
     let platform = Platform::check(Placement::InsideProgram)?;
     let exit_thread = start_exit_thread().map_err(failed_to("start the recorder's threads"))?;
     let start = move || {
         let hooks = platform.hook_server()?;
-        let shared = hooks.shared.clone();
+        let shared = hooks.shared.map_small().map_err(failed_to("map memory for the hooks"))?;
         let host = HostOptions {
             hooks: Some(hooks),
             is_started_by_library: true,
@@ -58,7 +76,7 @@ pub(crate) fn start_for_shim(
 fn start_exit_thread() -> std::io::Result<Sender<()>> {
     let (tell, told) = crossbeam_channel::bounded(1);
     let mask = SigSet::thread_get_mask()?;
-    thread::spawn("faultmap-heir", move || {
+    thread::spawn("faultmap-exit", move || {
         if told.recv().is_ok() {
             let _ = mask.thread_set_mask();
             std::process::exit(0);
@@ -68,7 +86,7 @@ fn start_exit_thread() -> std::io::Result<Sender<()>> {
 }
 
 /// Ends a recording inside this process, if there is one, and waits until its threads have gone.
-pub(crate) fn end_for_sandbox(wake_engine: impl FnOnce()) {
+extern "C" fn end_for_sandbox(wake_engine: extern "C" fn()) {
     let pid = HOST.load(Relaxed);
     if pid == 0 || pid != std::process::id() {
         return;

@@ -71,7 +71,7 @@ pub fn run(
         hooks.listen();
     }
     let environment =
-        environment(program.library, hooks.as_ref().map(|hooks| hooks.invitation.to_string()));
+        environment(program.library, hooks.as_ref().map(|hooks| hooks.address.to_string()));
     let arguments: Vec<_> = program.arguments.iter().map(|argument| c_string(argument)).collect();
     let child = Suspended::new(&c_string(program.path.as_os_str()), &arguments, &environment)
         .map_err(failed_to("fork"))?;
@@ -156,7 +156,7 @@ fn environment(library: Option<&Path>, recorder: Option<String>) -> Vec<CString>
         variables.push((name.into(), value));
     };
     if let Some((library, recorder)) = library.zip(recorder) {
-        // Ours comes last, since it passes no call on to another library's hook.
+        // Ours comes last, so that it sees each call as the other libraries have left it.
         let others = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty());
         set(
             "LD_PRELOAD",

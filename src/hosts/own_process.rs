@@ -7,7 +7,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::engine::{Engine, Error, Platform};
 use crate::observe::procfs::Procfs;
-use crate::sys::memory::keep_heap_small;
+use crate::sys::own_process::keep_heap_small;
 use crate::sys::{descriptors, pidfd};
 use crate::types::{Pid, failed_to};
 

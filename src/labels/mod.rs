@@ -1,9 +1,11 @@
-//! Reads a labels file. `docs/formats.md` describes the format.
+//! Reads what users write about files by their paths: a labels file, whose format is in
+//! `docs/formats.md`, and the rules of `--advise`.
 
 mod columns;
 mod error;
 mod interner;
 mod paths;
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +16,8 @@ use std::path::Path;
 use self::columns::{COLUMNS, LabelColumns, number, text};
 use self::error::{FileProblem, LabelsError, Problem};
 use self::interner::Interner;
-pub(crate) use self::paths::Paths;
+use self::paths::Paths;
+pub(crate) use self::rules::Rules;
 use crate::log::cells::{CsvFile, CsvRows, is_named};
 use crate::types::{LabelRange, Labels, MAX_NAME};
 

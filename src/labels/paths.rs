@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use glob::{MatchOptions, Pattern};
 use rustc_hash::FxHashMap;
 
 use super::error::Problem;
 use crate::log::cells::excerpt;
 use crate::log::format::escape;
+use crate::protocol::glob::names;
 use crate::types::Matcher;
 
 const MAX_PATHS: usize = 100_000;
@@ -16,61 +16,53 @@ const MAX_PATHS: usize = 100_000;
 const MAX_GLOBS: usize = 1_000;
 const MAX_PATH_BYTES: usize = 4096;
 
-const AS_IN_A_SHELL: MatchOptions = MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: false,
-};
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Paths {
     /// Full paths, and ends of paths such as a file's name.
     literal: FxHashMap<String, Vec<usize>>,
-    globs: Vec<(Pattern, usize)>,
+    globs: Vec<(String, usize)>,
 }
 
 impl Paths {
     pub fn add(&mut self, cell: &str, group: usize) -> Result<(), Problem> {
-        let refuse = |why: &str| Problem::Path { found: excerpt(cell.as_bytes()), why: why.into() };
         if group >= MAX_PATHS {
             return Err(Problem::TooMany { limit: MAX_PATHS, what: "different paths" });
         }
-        let path = normalised(cell).map_err(refuse)?;
+        let path = checked(cell)?;
         if path.contains(['*', '?', '[']) {
             if self.globs.len() == MAX_GLOBS {
                 return Err(Problem::TooMany { limit: MAX_GLOBS, what: "different globs" });
             }
-            let pattern = Pattern::new(&path).map_err(|error| {
-                refuse(&format!("{}; a plain [ is [[], and * is [*]", error.msg))
-            })?;
-            self.globs.push((pattern, group));
+            self.globs.push((path.clone(), group));
         }
-        // A glob is also taken as it stands, since a file may be called `part[1]`.
         for path in resolved(&path).into_iter().chain([path]) {
             self.literal.entry(path).or_default().push(group);
         }
         Ok(())
     }
-
-    /// Gives each group that names `path`, some of them twice. It does not allocate.
-    pub fn each_group(&self, path: &str, mut found: impl FnMut(usize)) {
-        let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
-        for tail in tails.chain([path]) {
-            self.literal.get(tail).into_iter().flatten().for_each(|group| found(*group));
-            let globs =
-                self.globs.iter().filter(|(glob, _)| glob.matches_with(tail, AS_IN_A_SHELL));
-            globs.for_each(|(_, group)| found(*group));
-        }
-    }
 }
 
 impl Matcher for Paths {
     fn groups_for(&self, path: &[u8]) -> Vec<usize> {
-        let mut groups = Vec::new();
-        self.each_group(&escape(path), |group| groups.push(group));
+        let (path, mut groups) = (escape(path), Vec::new());
+        for end in path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([&*path]) {
+            groups.extend(self.literal.get(end).into_iter().flatten());
+        }
+        let globs = self.globs.iter().filter(|(glob, _)| names(glob, &path));
+        groups.extend(globs.map(|(_, group)| group));
         groups.sort_unstable();
         groups.dedup();
         groups
+    }
+}
+
+/// A path or a glob in the form in which it is matched.
+pub(super) fn checked(cell: &str) -> Result<String, Problem> {
+    let refuse = |why: &str| Problem::Path { found: excerpt(cell.as_bytes()), why: why.into() };
+    let path = normalised(cell).map_err(refuse)?;
+    match glob::Pattern::new(&path) {
+        Ok(_) => Ok(path),
+        Err(error) => Err(refuse(&format!("{}; a plain [ is [[], and * is [*]", error.msg))),
     }
 }
 
@@ -94,7 +86,7 @@ fn normalised(cell: &str) -> Result<String, &'static str> {
 }
 
 /// The kernel reports a path without its symbolic links. The file itself may not exist yet.
-fn resolved(path: &str) -> Option<String> {
+pub(super) fn resolved(path: &str) -> Option<String> {
     let path = Some(Path::new(path)).filter(|path| path.is_absolute())?;
     let in_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     let real = path.canonicalize().ok().or_else(in_folder)?;

@@ -5,37 +5,17 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use crate::types::{as_plain, escaped};
+
 /// The value of the note `format=`.
 pub(crate) const VERSION: u32 = 1;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, or drops the character.
 const NEEDS_GUARD: [char; 7] = ['=', '+', '-', '@', '\'', '\t', '\r'];
 
-/// Spells any bytes as UTF-8: a backslash, a NUL and each invalid byte become `\xNN`.
+/// Spells any bytes as UTF-8, by the rule of [`escaped`].
 pub(crate) fn escape(bytes: &[u8]) -> Cow<'_, str> {
     as_plain(bytes).map_or_else(|| escaped(bytes).collect(), Cow::from)
-}
-
-const SPECIAL: [char; 2] = ['\\', '\0'];
-
-/// The text, if [`escape`] would leave it as it is.
-pub(crate) fn as_plain(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains(SPECIAL))
-}
-
-/// The characters of [`escape`], without allocating.
-pub(crate) fn escaped(bytes: &[u8]) -> impl Iterator<Item = char> {
-    let digit = |value: u8| char::from_digit(value.into(), 16);
-    let spelled = move |byte: u8| [Some('\\'), Some('x'), digit(byte >> 4), digit(byte & 15)];
-    let valid =
-        move |c| if SPECIAL.contains(&c) { spelled(c as u8) } else { [Some(c), None, None, None] };
-    bytes
-        .utf8_chunks()
-        .flat_map(move |chunk| {
-            chunk.valid().chars().map(valid).chain(chunk.invalid().iter().copied().map(spelled))
-        })
-        .flatten()
-        .flatten()
 }
 
 /// Undoes [`escape`]. A backslash that starts no `\xNN` stands for itself.

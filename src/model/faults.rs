@@ -195,7 +195,7 @@ fn describe(regions: &Regions, segment: &Segment, offset: u64, tag: Option<Text>
         path: regions.path_of(segment.region),
         file: region.source.file().map(|key| (regions.files[key].id, offset)),
         protection: segment.protection,
-        is_random: region.advice.has_any(Advice::RANDOM),
+        is_random: region.advice.intersects(Advice::RANDOM),
         is_armed: region.touches.as_ref().is_some_and(|touches| touches.is_armed()),
         tag,
     }

@@ -263,12 +263,12 @@ impl Process {
         for (key, bytes) in covered {
             let region = &mut regions[key];
             let kept = if bytes == region.mapped_bytes {
-                region.advice.without(clear)
+                region.advice.difference(clear)
             } else {
                 region.advice
             };
-            region.has_changed |= kept.with(set) != region.advice;
-            region.advice = kept.with(set);
+            region.has_changed |= kept.union(set) != region.advice;
+            region.advice = kept.union(set);
         }
     }
 

@@ -124,7 +124,7 @@ impl Regions {
         let key = self.add(pid, source, path.clone());
         let region = &mut self[key];
         // Locks are not inherited.
-        region.advice = advice.without(Advice::LOCKED);
+        region.advice = advice.difference(Advice::LOCKED);
         region.is_inherited = true;
         region.was_writable = was_writable;
         if let Some(touches) = &mut region.touches {
@@ -143,7 +143,7 @@ impl Regions {
                 source,
                 path,
                 number: Measure::NONE,
-                advice: Advice::NONE,
+                advice: Advice::empty(),
                 mapped_bytes: 0,
                 misses: 0,
                 extras: Extras::default(),
@@ -264,7 +264,7 @@ impl Regions {
             if let Some(tagged) = ended.tagged {
                 fold.tagged.get_or_insert_default().absorb(*tagged);
             }
-            fold.advice = fold.advice.with(ended.advice);
+            fold.advice |= ended.advice;
             if source.file().is_some() || fold.tagged.is_some() {
                 fold.unmapped.extend(ended.unmapped.iter());
             }

@@ -1,17 +1,18 @@
-//! The shim's records, as events. The program can write anything there, so nothing is trusted.
+//! The hooks' records, as events. The program can write anything there, so nothing is trusted.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::protocol::message::Message;
-use crate::protocol::ring::{Cursor, Reader, Slot};
+use crate::protocol::message::HookMessage;
+use crate::protocol::ring::{RingCursor, RingSlot};
+use crate::protocol::ring_reader::RingReader;
 use crate::types::{
     Advice, Backing, Baseline, Event, EventKind, ExitReport, FileId, MAX_NAME, Mapping, Nanos, Pid,
     TaskReading,
 };
 
 pub(crate) struct HookReader {
-    reader: Reader,
+    reader: RingReader,
     page_size: u64,
     has_perf: bool,
     drained_at: Nanos,
@@ -22,7 +23,7 @@ pub(crate) struct HookReader {
 impl HookReader {
     pub fn new(page_size: u64, has_perf: bool, now: Nanos) -> Self {
         Self {
-            reader: Reader::default(),
+            reader: RingReader::default(),
             page_size,
             has_perf,
             drained_at: now,
@@ -35,15 +36,15 @@ impl HookReader {
     /// many records there were.
     pub fn drain(
         &mut self,
-        cursor: &Cursor,
-        slots: &[Slot],
+        cursor: &RingCursor,
+        slots: &[RingSlot],
         now: impl Fn() -> Nanos,
         mut emit: impl FnMut(Event, u32),
     ) -> usize {
         let (began, mut count) = (now(), 0);
         let Self { page_size, has_perf, .. } = *self;
         self.reader.drain(cursor, slots, |kind, words, text| {
-            let Some((sender, time, message)) = Message::decode(kind, words) else { return };
+            let Some((sender, time, message)) = HookMessage::decode(kind, words) else { return };
             count += 1;
             // A record from the future would wait in the queue for ever.
             let time = if time > began { time.min(now()) } else { time };
@@ -87,27 +88,33 @@ impl<F: FnMut(Nanos, EventKind)> Translation<F> {
         start - start % self.page_size..(start + length.min(LIMIT)).next_multiple_of(self.page_size)
     }
 
-    fn of(mut self, message: Message, text: &[u8]) {
+    fn of(mut self, message: HookMessage, text: &[u8]) {
         match message {
-            Message::Unmapped { address, length } => {
+            HookMessage::Unmapped { address, length } => {
                 self.now(EventKind::Unmapped(self.pages(address, length)))
             }
-            Message::Remapped { old_address, old_length, address, length, took } => {
+            HookMessage::Remapped { old_address, old_length, address, length, took } => {
                 let (old, new) =
                     (self.pages(old_address, old_length & !1), self.pages(address, length));
                 self.remapped(old, new, old_length & 1 == 1, self.time.saturating_sub(took));
             }
-            Message::Advised { address, length, set, clear } => {
-                let (set, clear) = (Advice::from_bits(set), Advice::from_bits(clear));
+            HookMessage::Advised { address, length, set, clear } => {
+                let [set, clear] = [set, clear].map(|bits| Advice::from_bits_truncate(bits as u8));
                 self.now(EventKind::Advised { range: self.pages(address, length), set, clear });
             }
-            Message::Baseline { inode, first_page, pages, low_bits, high_bits } => {
+            HookMessage::Baseline { inode, first_page, pages, low_bits, high_bits } => {
                 let resident = u128::from(low_bits) | u128::from(high_bits) << 64;
                 let pages = first_page..first_page.saturating_add(pages);
                 self.now(EventKind::Baseline(Baseline { inode, pages, resident }.into()));
             }
-            Message::Leaving { status, misses, reaped_misses, reaped_minor_faults, read_bytes } => {
-                let (parent, read_bytes) = ((status >> 8) as Pid, Some(read_bytes));
+            HookMessage::Exiting {
+                status,
+                misses,
+                reaped_misses,
+                reaped_minor_faults,
+                read_bytes,
+            } => {
+                let (parent, read_bytes) = ((status >> 32) as Pid, Some(read_bytes));
                 let totals = TaskReading {
                     parent,
                     misses,
@@ -119,25 +126,28 @@ impl<F: FnMut(Nanos, EventKind)> Translation<F> {
                 };
                 let is_credible = [misses, reaped_misses].iter().all(|count| *count < 1 << 48);
                 self.now(EventKind::Exiting(
-                    ExitReport { exit_code: status as u8, totals: is_credible.then_some(totals) }
-                        .into(),
+                    ExitReport {
+                        exit_code: u8::try_from(status as u32).ok(),
+                        totals: is_credible.then_some(totals),
+                    }
+                    .into(),
                 ));
                 if !self.has_perf {
                     self.now(EventKind::Gone);
                 }
             }
-            Message::Tagged { id, address, length } if (1..=MAX_NAME).contains(&text.len()) => {
+            HookMessage::Tagged { id, address, length } if (1..=MAX_NAME).contains(&text.len()) => {
                 self.now(EventKind::tagged(
                     id,
                     address..address.saturating_add(length),
                     text.into(),
                 ));
             }
-            Message::Tagged { .. } => {}
-            Message::Untagged { id } => self.now(EventKind::Untagged(id)),
+            HookMessage::Tagged { .. } => {}
+            HookMessage::Untagged { id } => self.now(EventKind::Untagged(id)),
             // The kernel's own records say the rest.
             _ if self.has_perf => {}
-            Message::Mapped { address, length, offset, protection, inode } => {
+            HookMessage::Mapped { address, length, offset, protection, inode } => {
                 let id = FileId { device: protection >> 8, inode, generation: 0 };
                 let (addresses, backing) = (self.pages(address, length), Backing::named(text, id));
                 let mapping = Mapping {
@@ -148,8 +158,8 @@ impl<F: FnMut(Nanos, EventKind)> Translation<F> {
                 };
                 self.now(EventKind::Mapped(mapping.into()));
             }
-            Message::Forked { parent } => self.now(EventKind::Forked { parent: parent as Pid }),
-            Message::Execed { parent } => {
+            HookMessage::Forked { parent } => self.now(EventKind::Forked { parent: parent as Pid }),
+            HookMessage::Execed { parent } => {
                 self.now(EventKind::Found { parent: parent as Pid });
                 self.now(EventKind::Execed);
                 self.now(EventKind::Named(text[..text.len().min(16)].into()));

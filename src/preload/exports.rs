@@ -1,69 +1,11 @@
-//! The symbols that make a shared library into the preloaded one.
+//! What the library's file shows the dynamic loader. Only `library.rs` has this module.
 
-/// Defines the hooks, the constructor and the entry point in the crate that calls it. It is a macro
-/// so that a program that links `faultmap` gets none of them.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! export_preload {
-    () => {
-        mod preload_exports {
-            // Replacing C functions is the library's purpose, and each keeps the C function's contract.
-            #![allow(unsafe_code)]
+use core::arch::global_asm;
+use core::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
 
-            use ::std::ffi::{c_char, c_int, c_long, c_ulong, c_void};
-            use $crate::preload::{hooks, start};
+use crate::preload::{hooks, start};
 
-            // Unwinding comes from the static library, so that the program loads no libgcc_s for us.
-            #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
-            unsafe extern "C" {}
-
-            $crate::export_preload! {
-                mmap => mmap(a: *mut c_void, b: usize, c: c_int, d: c_int, e: c_int, f: i64) -> *mut c_void;
-                mmap64 => mmap(a: *mut c_void, b: usize, c: c_int, d: c_int, e: c_int, f: i64) -> *mut c_void;
-                munmap => munmap(a: *mut c_void, b: usize) -> c_int;
-                mremap => mremap(a: *mut c_void, b: usize, c: usize, d: c_int, e: *mut c_void) -> *mut c_void;
-                madvise => madvise(a: *mut c_void, b: usize, c: c_int) -> c_int;
-                posix_madvise => posix_madvise(a: *mut c_void, b: usize, c: c_int) -> c_int;
-                mlock => mlock(a: *const c_void, b: usize) -> c_int;
-                mlock2 => mlock2(a: *const c_void, b: usize, c: c_int) -> c_int;
-                munlock => munlock(a: *const c_void, b: usize) -> c_int;
-                mlockall => mlockall(a: c_int) -> c_int;
-                syscall => syscall(a: c_long, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong, g: c_ulong) -> c_long;
-                prctl => prctl(a: c_int, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong) -> c_int;
-                ioctl => ioctl(a: c_int, b: c_ulong, c: *mut c_void) -> c_int;
-                faultmap_tag => tag(a: *const c_void, b: usize, c: *const c_char, d: *mut u64) -> c_int;
-                faultmap_untag => untag(a: u64) -> c_int;
-                _exit => exit_at_once(a: c_int) -> !;
-                _Exit => exit_at_once(a: c_int) -> !;
-            }
-
-            /// AddressSanitizer aborts unless its runtime is the first library, or it is told this.
-            #[unsafe(no_mangle)]
-            extern "C" fn __asan_default_options() -> *const c_char {
-                c"verify_asan_link_order=0".as_ptr()
-            }
-
-            $crate::preload::ctor::declarative::ctor! {
-                #[ctor]
-                unsafe fn constructor() {
-                    start::constructor();
-                }
-            }
-
-            // The loader jumps here with the stack aligned as before a call, not as after one.
-            ::std::arch::global_asm!(
-                ".pushsection .text.faultmap_entry,\"ax\"",
-                ".globl faultmap_entry",
-                "faultmap_entry:",
-                #[cfg(target_arch = "x86_64")]
-                "call {main}",
-                #[cfg(target_arch = "aarch64")]
-                "bl {main}",
-                ".popsection",
-                main = sym start::recorder_main,
-            );
-        }
-    };
+macro_rules! export {
     ($($name:ident => $hook:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {$(
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
@@ -74,3 +16,84 @@ macro_rules! export_preload {
         }
     )+};
 }
+
+type Address = *mut c_void;
+
+export! {
+    mmap => mmap(a: Address, b: usize, c: c_int, d: c_int, e: c_int, f: i64) -> Address;
+    mmap64 => mmap64(a: Address, b: usize, c: c_int, d: c_int, e: c_int, f: i64) -> Address;
+    munmap => munmap(a: Address, b: usize) -> c_int;
+    mremap => mremap(a: Address, b: usize, c: usize, d: c_int, e: Address) -> Address;
+    madvise => madvise(a: Address, b: usize, c: c_int) -> c_int;
+    posix_madvise => posix_madvise(a: Address, b: usize, c: c_int) -> c_int;
+    mlock => mlock(a: Address, b: usize) -> c_int;
+    mlock2 => mlock2(a: Address, b: usize, c: c_uint) -> c_int;
+    munlock => munlock(a: Address, b: usize) -> c_int;
+    mlockall => mlockall(a: c_int) -> c_int;
+    syscall => syscall(n: c_long, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong) -> c_long;
+    prctl => prctl(a: c_int, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong) -> c_int;
+    ioctl => ioctl(a: c_int, b: c_ulong, c: Address) -> c_int;
+    _exit => posix_exit(a: c_int) -> !;
+    _Exit => c_exit(a: c_int) -> !;
+    faultmap_tag => tag(a: *const c_void, b: usize, c: *const c_char, d: *mut u64) -> c_int;
+    faultmap_untag => untag(a: u64) -> c_int;
+}
+
+/// AddressSanitizer aborts unless its runtime is the first library, or it is told this.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: unsafe extern "C" fn() = start::constructor;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = hooks::destructor;
+
+// All that the library takes from others. A weak symbol needs no library and has no version, and
+// there may be no C library when the library is run as a program.
+global_asm!(
+    ".weak environ, __errno_location, clock_gettime, getauxval, pthread_self",
+    ".weak _r_debug, _dl_debug_addr",
+);
+
+// Since glibc 2.35 the loader hands a file that needs no library to `execve`, unless it names a loader.
+#[used]
+#[unsafe(link_section = ".interp")]
+#[cfg(target_arch = "x86_64")]
+static LOADER: [u8; 28] = *b"/lib64/ld-linux-x86-64.so.2\0";
+
+#[used]
+#[unsafe(link_section = ".interp")]
+#[cfg(target_arch = "aarch64")]
+static LOADER: [u8; 27] = *b"/lib/ld-linux-aarch64.so.1\0";
+
+// Where the loader jumps when it runs the library as a program.
+global_asm!(
+    ".globl faultmap_entry",
+    "faultmap_entry:",
+    #[cfg(target_arch = "x86_64")]
+    "mov rdi, rsp; and rsp, -16; call {run}",
+    #[cfg(target_arch = "aarch64")]
+    "mov x0, sp; bl {run}",
+    run = sym start::recorder::run,
+);
+
+// The sections have no flags, so the loader leaves them in the file.
+global_asm!(
+    ".pushsection .faultmap.recorder, \"\", %progbits",
+    ".balign 65536",
+    concat!(".incbin \"", env!("FAULTMAP_RECORDER_FILE"), "\""),
+    ".popsection",
+    ".pushsection .faultmap.engine, \"\", %progbits",
+    concat!(".incbin \"", env!("FAULTMAP_ENGINE_FILE"), "\""),
+    ".popsection",
+    options(raw),
+);
+
+// So that cargo compiles this again when either file changes.
+const _: &[u8] = include_bytes!(env!("FAULTMAP_RECORDER_FILE"));
+const _: &[u8] = include_bytes!(env!("FAULTMAP_ENGINE_FILE"));

@@ -1,22 +1,19 @@
-//! What runs inside the watched program.
+//! What runs inside the watched program: the hooks and the constructor.
+//!
+//! `library.rs` makes the library of this. The main crate compiles it only for its tests and lints.
 
 // It replaces C functions, and runs before `main`.
 #![allow(unsafe_code)]
 
-mod advice_hooks;
-pub(crate) mod advise;
+mod advise;
 mod baseline;
-mod detach;
-mod environment;
-mod exit;
-mod exports;
-pub mod hooks;
-mod ioctl;
+mod errno;
+pub(crate) mod hooks;
+mod mapping;
+mod objects;
+mod once;
 mod sandboxed;
 mod session;
-pub mod start;
-mod tags;
+pub(crate) mod start;
+mod stderr;
 mod touches;
-
-#[doc(hidden)]
-pub use ctor;

@@ -1,74 +1,74 @@
 //! This process's link to its recorder. Everything but [`Session::begin`] is safe in a hook.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{
-    AtomicBool, AtomicU32, AtomicU64,
-    Ordering::{Relaxed, SeqCst},
-};
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
+use super::once::SetOnce;
 use super::sandboxed::{self, is_sandboxed};
-use super::touches;
-use crate::protocol::message::{Message, Sender};
-use crate::protocol::ring::{self, Slot};
-use crate::protocol::shared::{Header, Shared, flag};
+use super::{advise, objects, touches};
+use crate::protocol::message::{HookMessage, SenderId};
+use crate::protocol::ring::{self, RingSlot};
+use crate::protocol::shared::{HookFlags, SharedHeader, SharedMemory};
 use crate::sys::memory::{Map, is_address_space_limited};
-use crate::sys::{clock, futex};
+use crate::sys::{clock, process};
 use crate::types::{Nanos, Pid};
 
 /// The recorder is woken when a bank holds this many slots: a quarter of its small part.
 const WAKE_AT: usize = 1024;
 
-static SESSION: OnceLock<Session> = OnceLock::new();
+static SESSION: SetOnce<Session> = SetOnce::new();
 
 /// A child has the mappings that its parent had then, whatever the parent does before the child runs.
 static FORK_BEGAN: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Session {
-    small: Shared,
-    whole: OnceLock<Shared>,
-    whole_length: usize,
+    small: SharedMemory,
+    whole: SetOnce<SharedMemory>,
     may_widen: AtomicBool,
-    /// Holds the `Sender`. A fork wipes it, also one that bypasses libc's handlers.
+    /// A copy, since a forked child takes a fault for its first look at the shared memory.
+    flags: HookFlags,
+    /// Holds the `SenderId`. A fork wipes it, also one that bypasses the C library's handlers.
     identity: Map,
-    /// The last namespace known, for a child that cannot find out its own.
-    namespace: AtomicU32,
+    /// Who began the session. A child of it is in the same pid namespace, if it can see that parent.
+    founder: SenderId,
 }
 
 impl Session {
-    /// The session, while its recorder lives. `OnceLock::get` never blocks.
+    /// The session, while its recorder lives.
     pub fn current() -> Option<&'static Self> {
-        SESSION.get().filter(|session| futex::is_held(&session.header().recorder))
+        SESSION.get().filter(|session| session.header().has_recorder())
     }
 
-    pub fn begin(small: Shared, whole_length: usize) -> Option<&'static Self> {
+    /// `namespace` is this process's pid namespace, or 0 if that is not known.
+    pub fn begin(small: SharedMemory, namespace: u32) -> Option<&'static Self> {
         let identity = Map::private(size_of::<u64>()).ok()?;
         if !is_sandboxed() {
             identity.wipe_on_fork();
         }
-        let session = Self {
-            small,
-            whole: OnceLock::new(),
-            whole_length,
-            may_widen: true.into(),
-            identity,
-            namespace: 0.into(),
-        };
-        SESSION.set(session).ok()?;
-        // SAFETY: the handlers are async-signal-safe, and the library is never unloaded.
-        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork)) };
+        sandboxed::prepare();
+        let (flags, founder) = (small.header().flags(), SenderId { pid: fresh_pid(), namespace });
+        let (whole, may_widen) = (SetOnce::new(), true.into());
+        let session = Self { small, whole, may_widen, flags, identity, founder };
+        session.identity().store(founder.bits(), Relaxed);
+        SESSION.set(session)?;
+        register_fork_handlers();
         let session = Self::current()?;
-        session.identify(fresh_pid());
         touches::enrol(session);
-        super::advise::enrol(session);
+        advise::enrol(session);
         Some(session)
     }
 
-    pub fn header(&self) -> &Header {
+    pub fn header(&self) -> &SharedHeader {
         self.small.header()
     }
 
+    pub fn has(&self, flag: HookFlags) -> bool {
+        self.flags.contains(flag)
+    }
+
     pub fn has_perf(&self) -> bool {
-        !self.header().has(flag::NO_PERF)
+        !self.has(HookFlags::NO_PERF)
     }
 
     fn identity(&self) -> &AtomicU64 {
@@ -77,40 +77,41 @@ impl Session {
     }
 
     /// The process that owns this address space. For a child of `vfork`, that is its parent.
-    pub fn sender(&self) -> Sender {
+    pub fn sender(&self) -> SenderId {
         match self.identity().load(Relaxed) {
             // After a raw `clone`, only a system call tells who this is. The recorder ignores pid 0.
-            0 if is_sandboxed() => Sender { pid: 0, namespace: 0 },
-            0 => self.announce_fork(std::process::id(), clock::now()),
-            bits => Sender::from_bits(bits),
+            0 if is_sandboxed() => SenderId { pid: 0, namespace: 0 },
+            0 => self.announce_fork(clock::now()),
+            bits => SenderId::from_bits(bits),
         }
     }
 
-    fn identify(&self, pid: Pid) -> Sender {
-        if !is_sandboxed()
-            && let Ok(namespace) = nix::sys::stat::stat(c"/proc/self/ns/pid")
-        {
-            self.namespace.store(namespace.st_ino as u32, Relaxed);
-        }
-        let sender = Sender { pid, namespace: self.namespace.load(Relaxed) };
+    fn announce_fork(&self, time: Nanos) -> SenderId {
+        let parent = parent_id();
+        // Looking into `/proc` takes a new process many times as long as asking for its parent.
+        let may_have_moved = parent != self.founder.pid && !is_sandboxed();
+        let namespace = may_have_moved.then(process::pid_namespace).flatten();
+        let namespace = namespace.unwrap_or(self.founder.namespace);
+        let sender = SenderId { pid: fresh_pid(), namespace };
         self.identity().store(sender.bits(), Relaxed);
-        sender
-    }
-
-    fn announce_fork(&self, pid: Pid, time: Nanos) -> Sender {
-        let sender = self.identify(pid);
         if !self.has_perf() {
-            self.send_as(sender, time, Message::Forked { parent: parent().into() }, &[]);
+            self.send_as(sender, time, HookMessage::Forked { parent: parent.into() }, &[]);
         }
         sender
     }
 
-    pub fn send(&self, time: Nanos, message: Message) {
+    pub fn send(&self, time: Nanos, message: HookMessage) {
         self.send_as(self.sender(), time, message, &[]);
     }
 
     /// Returns false if the ring was full.
-    pub fn send_as(&self, sender: Sender, time: Nanos, message: Message, text: &[u8]) -> bool {
+    pub fn send_as(
+        &self,
+        sender: SenderId,
+        time: Nanos,
+        message: HookMessage,
+        text: &[u8],
+    ) -> bool {
         let (kind, words) = message.encode(sender, time);
         let tickets =
             ring::push(&self.header().cursor, |needed| self.slots(needed), kind, &words, text);
@@ -122,7 +123,7 @@ impl Session {
 
     pub fn wake_recorder(&self) {
         if !is_sandboxed() {
-            self.header().ring_bell();
+            self.header().wake_recorder();
         }
     }
 
@@ -131,49 +132,64 @@ impl Session {
         self.may_widen.store(false, Relaxed);
     }
 
-    fn slots(&self, needed: usize) -> &[Slot] {
+    fn slots(&self, needed: usize) -> &[RingSlot] {
         let small = self.small.slots();
         // It asks early, so that other threads do not run out while this one is in the kernel.
         if needed <= small.len() / 2 {
             return small;
         }
-        // One thread widens, so `set` has nobody to wait for.
         if !is_sandboxed()
             && self.may_widen.swap(false, Relaxed)
             && !is_address_space_limited()
-            && let Some(whole) = self.small.duplicate(self.whole_length)
+            && let Ok(whole) = self.small.map_whole()
         {
-            let _ = self.whole.set(whole);
+            self.whole.set(whole);
         }
-        self.whole.get().map_or(small, Shared::slots)
+        self.whole.get().map_or(small, SharedMemory::slots)
     }
 }
 
 /// The pid of a process that has just begun, by `fork` or by `exec`.
 fn fresh_pid() -> Pid {
-    if is_sandboxed() { sandboxed::thread_id() } else { std::process::id() }
+    if is_sandboxed() { sandboxed::thread_id() } else { process::id() }
 }
 
 /// The parent's pid, or 0 where it is not safe to ask.
-pub(super) fn parent() -> u32 {
-    if is_sandboxed() { 0 } else { std::os::unix::process::parent_id() }
+pub(super) fn parent_id() -> Pid {
+    if is_sandboxed() { 0 } else { process::parent_id() }
 }
 
-extern "C" fn after_fork() {
-    if let Some(session) = Session::current() {
-        super::hooks::keeping_errno(|| {
-            session.announce_fork(fresh_pid(), FORK_BEGAN.load(Relaxed))
-        });
-        session.header().forks_announced.fetch_add(1, SeqCst);
-        super::hooks::keeping_errno(|| touches::after_fork(session));
+fn register_fork_handlers() {
+    type Handler = Option<extern "C" fn()>;
+    type Register = unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int;
+    // glibc links `pthread_atfork` into each caller, as a wrapper of the first.
+    let names = [c"__register_atfork", c"pthread_atfork"];
+    if let Some(found) = names.into_iter().find_map(objects::in_libc) {
+        // SAFETY: both have this type, but that musl's ignores the last argument. The handlers are
+        // async-signal-safe, and the library is never unloaded.
+        unsafe {
+            let register = objects::as_function::<Register>(found);
+            register(Some(before_fork), None, Some(after_fork), core::ptr::null_mut());
+        }
     }
 }
 
 extern "C" fn before_fork() {
-    if let Some(session) = Session::current() {
+    let Some(session) = Session::current() else { return };
+    if !session.has_perf() {
         let now = clock::now();
         FORK_BEGAN.store(now, Relaxed);
         session.header().begin_fork(now);
-        touches::before_fork();
     }
+    touches::before_fork();
+}
+
+/// The child finds out who it is at once. Otherwise a child of its own `vfork` might do so for both.
+extern "C" fn after_fork() {
+    let Some(session) = SESSION.get() else { return };
+    session.announce_fork(FORK_BEGAN.load(Relaxed));
+    if !session.has_perf() {
+        session.header().forks_announced.fetch_add(1, SeqCst);
+    }
+    touches::after_fork(session);
 }

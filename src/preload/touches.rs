@@ -1,21 +1,22 @@
-//! The shim's part in `--touches`. It gives the recorder a userfaultfd for this address space, and
+//! The hooks' part in `--touches`. It gives the recorder a userfaultfd for this address space, and
 //! has it look before page tables change. All of it is safe in a hook, and does nothing by default.
 
-use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use libc::{c_int, c_long, c_void};
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
-use nix::sys::stat::FileStat;
+use rustix::fd::AsFd;
+use rustix::io::{Errno, Result};
+use rustix::mm;
 
-use super::hooks::keeping_errno;
+use super::mapping::NewMapping;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
-use crate::protocol::shared::flag;
-use crate::protocol::touch_requests::{Ask, Request};
+use crate::protocol::address::socket_name;
+use crate::protocol::shared::HookFlags;
+use crate::protocol::touch_requests::{RequestKind, TouchRequest};
 use crate::sys::userfault::WriteWatch;
-use crate::sys::{clock, descriptors};
+use crate::sys::{clock, sockets};
 
 /// The recorder knows this process.
 static IS_ENROLLED: AtomicBool = AtomicBool::new(false);
@@ -43,60 +44,58 @@ pub(super) fn is_on() -> bool {
 
 /// At the start of a program, and of a forked child.
 pub(super) fn enrol(session: &Session) {
-    if session.header().has(flag::TOUCHES) && !is_sandboxed() {
-        IS_ENROLLED.store(greet(session).is_ok(), Relaxed);
+    if session.has(HookFlags::TOUCHES) && !is_sandboxed() {
+        IS_ENROLLED.store(send_userfaultfd(session).is_ok(), Relaxed);
     }
 }
 
-fn greet(session: &Session) -> nix::Result<()> {
-    let header = session.header();
-    let socket =
-        socket::socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
-    socket::connect(socket.as_raw_fd(), &UnixAddr::new_abstract(&header.desk.socket_name())?)?;
+#[inline(never)]
+fn send_userfaultfd(session: &Session) -> Result<()> {
+    let requests = &session.header().touch_requests;
+    let socket = sockets::connect(socket_name(requests.socket.load(Relaxed)).as_bytes())?;
     // Anyone can take the socket's name once the recorder has gone. So it has to live now.
-    Session::current().ok_or(nix::Error::ESRCH)?;
-    let watch = match (HAS_WITHDRAWN.load(Relaxed), header.has(flag::USERFAULT)) {
-        (true, _) => Err(nix::Error::EBUSY),
-        (_, false) => Err(nix::Error::EPERM),
+    Session::current().ok_or(Errno::SRCH)?;
+    let watch = match (HAS_WITHDRAWN.load(Relaxed), session.has(HookFlags::USERFAULT)) {
+        (true, _) => Err(Errno::BUSY),
+        (_, false) => Err(Errno::PERM),
         _ => WriteWatch::open(),
     };
-    let refusal = watch.as_ref().err().map_or(0, |error| *error as u64);
+    let refusal = watch.as_ref().err().map_or(0, |error| error.raw_os_error() as u64);
     let words =
-        [header.desk.secret.load(Relaxed), session.sender().bits(), refusal].map(u64::to_ne_bytes);
-    descriptors::send(socket.as_fd(), words.as_flattened(), watch.as_ref().ok().map(AsFd::as_fd))?;
-    header.desk.ring_bell();
+        [requests.secret.load(Relaxed), session.sender().bits(), refusal].map(u64::to_ne_bytes);
+    sockets::send(socket.as_fd(), words.as_flattened(), watch.as_ref().ok().map(AsFd::as_fd))?;
+    requests.wake_scanner();
     Ok(())
 }
 
-pub(super) fn ask(ask: Ask, address: u64, length: u64, word: u64) {
-    if let Some(session) = Session::current().filter(|_| is_on() && !is_sandboxed()) {
-        keeping_errno(|| {
-            session.header().desk.ask(Request {
-                sender: session.sender(),
-                ask,
-                address,
-                length,
-                word,
-            })
-        });
+/// Returns once the recorder has served the request, or has taken too long.
+pub(super) fn request(kind: RequestKind, address: u64, length: u64, word: u64) {
+    if is_on()
+        && !is_sandboxed()
+        && let Some(session) = Session::current()
+    {
+        let sender = session.sender();
+        session.header().touch_requests.make(TouchRequest { sender, kind, address, length, word });
     }
 }
 
 /// Asks for a range to be followed from now on.
-pub(super) fn follow(what: Ask, address: u64, length: u64, word: u64) {
+pub(super) fn follow(kind: RequestKind, address: u64, length: u64, word: u64) {
     if is_on() {
-        bits(address, length).for_each(|(word, bit)| _ = word.fetch_or(bit, Relaxed));
-        ask(what, address, length, word);
+        for (word, bit) in bits(address, length) {
+            word.fetch_or(bit, Relaxed);
+        }
+        request(kind, address, length, word);
     }
 }
 
 /// Announces a call on a range, if that may be followed. Returns whether it did.
-pub(super) fn before(what: Ask, start: *const c_void, length: usize) -> bool {
+pub(super) fn before(kind: RequestKind, start: *const c_void, length: usize) -> bool {
     let (address, length) = (start.addr() as u64, length as u64);
     let is_followed =
         is_on() && bits(address, length).any(|(word, bit)| word.load(Relaxed) & bit != 0);
     if is_followed {
-        ask(what, address, length, 0);
+        request(kind, address, length, 0);
     }
     is_followed
 }
@@ -104,7 +103,7 @@ pub(super) fn before(what: Ask, start: *const c_void, length: usize) -> bool {
 /// Announces a system call that changes page tables in place, however the program makes it.
 pub(super) fn before_call(number: c_long, start: *const c_void, length: usize, argument: c_int) {
     use linux_raw_sys::general::{MADV_GUARD_INSTALL, MLOCK_ONFAULT};
-    let what = match (number, argument) {
+    let kind = match (number, argument) {
         (
             libc::SYS_madvise,
             libc::MADV_DONTNEED
@@ -112,15 +111,17 @@ pub(super) fn before_call(number: c_long, start: *const c_void, length: usize, a
             | libc::MADV_FREE
             | libc::MADV_REMOVE
             | libc::MADV_PAGEOUT,
-        ) => Ask::Discarding,
-        (libc::SYS_madvise, libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE) => Ask::Filling,
+        ) => RequestKind::Discarding,
+        (libc::SYS_madvise, libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE) => {
+            RequestKind::Filling
+        }
         // On an armed page of a file, the kernel would retry this one for ever.
-        (libc::SYS_madvise, advice) if advice as u32 == MADV_GUARD_INSTALL => Ask::Filling,
-        (libc::SYS_mlock, _) => Ask::Filling,
-        (libc::SYS_mlock2, flags) if flags as u32 & MLOCK_ONFAULT == 0 => Ask::Filling,
+        (libc::SYS_madvise, advice) if advice as u32 == MADV_GUARD_INSTALL => RequestKind::Filling,
+        (libc::SYS_mlock, _) => RequestKind::Filling,
+        (libc::SYS_mlock2, flags) if flags as u32 & MLOCK_ONFAULT == 0 => RequestKind::Filling,
         _ => return,
     };
-    before(what, start, length);
+    before(kind, start, length);
 }
 
 /// While this lasts, the page tables of a new mapping are full and say nothing about touches.
@@ -128,61 +129,47 @@ pub(super) struct Populating(());
 
 impl Populating {
     pub fn begin() -> Self {
-        ask(Ask::Populating, 0, 0, 1);
+        request(RequestKind::Populating, 0, 0, 1);
         Self(())
     }
 }
 
 impl Drop for Populating {
     fn drop(&mut self) {
-        ask(Ask::Populating, 0, 0, 0);
+        request(RequestKind::Populating, 0, 0, 0);
     }
 }
 
-/// A mapping that `mmap` has made, and that the program has not got yet.
-pub(super) struct Fresh {
-    pub start: *mut c_void,
-    pub length: u64,
-    pub protection: c_int,
-    pub flags: c_int,
-    pub offset: u64,
-    pub is_populated: bool,
-}
-
-pub(super) fn mapped(
-    Fresh { start, length, protection, flags, offset, is_populated }: Fresh,
-    file: &FileStat,
-) {
-    if !is_on() || file.st_mode & libc::S_IFMT != libc::S_IFREG || protection & libc::PROT_EXEC != 0
-    {
+pub(super) fn mapped(mapping: &NewMapping, is_populated: bool) {
+    let NewMapping { start, length, protection, flags, offset, .. } = *mapping;
+    let Some(file) = mapping.regular_file() else { return };
+    if !is_on() || protection & libc::PROT_EXEC != 0 {
         return;
     }
     let has_copies =
         flags & libc::MAP_TYPE == libc::MAP_PRIVATE && protection & libc::PROT_WRITE != 0;
     // A driver's file has no size, and may have no way to map its pages again.
-    if is_populated && file.st_size > 0 && !has_copies && flags & libc::MAP_LOCKED == 0 {
+    if is_populated && file.size() > 0 && !has_copies && flags & libc::MAP_LOCKED == 0 {
         // SAFETY: all of its pages are the file's, so only page tables go. The kernel refuses this
         // for a mapping that `mlockall` has locked.
-        unsafe {
-            libc::syscall(libc::SYS_madvise, start, length, libc::c_long::from(libc::MADV_DONTNEED))
-        };
+        let _ = unsafe { mm::madvise(start, length as usize, mm::Advice::LinuxDontNeed) };
     }
-    follow(Ask::Mapped, start.addr() as u64, length, (file.st_size as u64).saturating_sub(offset));
+    follow(RequestKind::Mapped, start.addr() as u64, length, file.size().saturating_sub(offset));
 }
 
 pub(super) fn before_fork() {
     if is_on() {
         let now = clock::now();
         FORKED_AT.store(now, Relaxed);
-        ask(Ask::Forking, 0, 0, now);
+        request(RequestKind::Forking, 0, 0, now);
     }
 }
 
 /// The kernel has dropped the child's registrations.
 pub(super) fn after_fork(session: &Session) {
-    if is_on() && IS_ENROLLED.swap(false, Relaxed) && session.header().has(flag::CHILDREN) {
+    if is_on() && IS_ENROLLED.swap(false, Relaxed) && session.has(HookFlags::CHILDREN) {
         enrol(session);
-        ask(Ask::Forked, 0, 0, FORKED_AT.load(Relaxed));
+        request(RequestKind::Forked, 0, 0, FORKED_AT.load(Relaxed));
     }
 }
 
@@ -191,6 +178,6 @@ pub(super) fn withdraw() {
     if is_on() {
         // Every caller asks, since another thread's request may still be waiting.
         HAS_WITHDRAWN.store(true, Relaxed);
-        ask(Ask::Withdrawing, 0, 0, 0);
+        request(RequestKind::Withdrawing, 0, 0, 0);
     }
 }

@@ -1,79 +1,95 @@
 //! The shared memory of `--advise`: the recorder posts the rules, and hooks say what became of them.
 
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use super::rules::MAX_TEXT;
-use super::rules::Rules;
+/// Each has a bit in a word.
+pub(crate) const MAX_RULES: usize = 64;
+pub(crate) const MAX_TEXT: usize = 4000;
 
-/// Bits of [`Board::troubles`].
-pub(crate) const SANDBOXED: u64 = 1;
-pub(crate) const NAMELESS: u64 = 2;
-pub(crate) const CROWDED: u64 = 4;
-
-/// What the warning says of a rule that had nothing to do.
-const UNMATCHED: &str =
-    "matched no mapping (executables, libraries, and static and Go programs are out of reach)";
-
-const TROUBLES: [(u64, &str); 3] = [
-    (SANDBOXED, "a process sandboxed itself, and got no advice from then on"),
-    (NAMELESS, "some files got no advice, since /proc did not give their paths"),
-    (
-        CROWDED,
-        "a process had over 4,096 advised mappings, so its own advice may have won on the older ones",
-    ),
+/// The advice that a rule can give. None of it changes what memory holds.
+pub(crate) const WORDS: [(&str, c_int); 6] = [
+    ("random", libc::MADV_RANDOM),
+    ("normal", libc::MADV_NORMAL),
+    ("sequential", libc::MADV_SEQUENTIAL),
+    ("willneed", libc::MADV_WILLNEED),
+    ("populate", libc::MADV_POPULATE_READ),
+    ("hugepage", libc::MADV_HUGEPAGE),
 ];
+
+bitflags::bitflags! {
+    /// What kept some process from following the rules.
+    #[derive(Clone, Copy)]
+    pub(crate) struct Obstacles: u64 {
+        const SANDBOX = 1;
+        const NO_PATH = 1 << 1;
+        const TOO_MANY_MAPPINGS = 1 << 2;
+    }
+}
 
 /// It is posted before any process joins, and guards no other data, so relaxed ordering is enough.
 #[repr(C, align(64))]
 #[derive(Debug)]
-pub(crate) struct Board {
+pub(crate) struct SharedAdvice {
     /// These three have a bit for each rule.
-    pub(crate) matched: AtomicU64,
-    pub(crate) refused: AtomicU64,
-    pub(crate) too_large: AtomicU64,
-    pub(crate) troubles: AtomicU64,
+    pub matched: AtomicU64,
+    pub refused: AtomicU64,
+    pub too_large: AtomicU64,
+    obstacles: AtomicU64,
     /// Bytes that `populate` and `willneed` may still read, in all processes together.
-    pub(crate) allowance: AtomicU64,
-    /// Ends at a NUL.
-    text: [AtomicU8; MAX_TEXT],
+    pub allowance: AtomicU64,
+    /// For each rule: 1 more than its index in [`WORDS`], its glob, and a NUL.
+    rules: [AtomicU8; MAX_TEXT],
 }
 
-impl Board {
-    pub fn post(&self, rules: &Rules, allowance: u64) {
-        self.text
-            .iter()
-            .zip(rules.to_string().bytes())
-            .for_each(|(to, byte)| to.store(byte, Relaxed));
+impl SharedAdvice {
+    /// Each rule is a glob and an index into [`WORDS`].
+    pub fn post<'a>(&self, rules: impl Iterator<Item = (&'a str, usize)>, allowance: u64) {
+        let bytes = rules
+            .flat_map(|(glob, word)| [word as u8 + 1].into_iter().chain(glob.bytes()).chain([0]));
+        for (place, byte) in self.rules.iter().zip(bytes) {
+            place.store(byte, Relaxed);
+        }
         self.allowance.store(allowance, Relaxed);
     }
 
-    pub(crate) fn rules(&self) -> Option<Rules> {
-        let text = self.text.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0);
-        String::from_utf8(text.collect()).ok()?.parse().ok()
-    }
-
-    pub fn has_unmatched_rule(&self) -> bool {
-        self.rules().is_some_and(|rules| rules.among(!self.matched.load(Relaxed)).next().is_some())
-    }
-
-    /// Where the rules were not followed, if anywhere.
-    pub fn shortfall(&self) -> Option<String> {
-        let rules = self.rules()?;
-        let mut parts = Vec::new();
-        for (bits, what) in [
-            (!self.matched.load(Relaxed), UNMATCHED),
-            (self.refused.load(Relaxed), "was refused by the kernel for some mappings"),
-            (
-                self.too_large.load(Relaxed),
-                "was left out where it would have read over half of the available memory",
-            ),
-        ] {
-            let names: Vec<_> = rules.among(bits).map(|rule| format!("{:?}", rule.1)).collect();
-            parts
-                .extend((!names.is_empty()).then(|| format!("advice {} {what}", names.join(", "))));
+    pub fn copy_rules(&self, copy: &mut PostedRules) {
+        for (place, byte) in copy.0.iter_mut().zip(&self.rules) {
+            *place = byte.load(Relaxed);
         }
-        let troubles = TROUBLES.iter().filter(|(bit, _)| self.troubles.load(Relaxed) & bit != 0);
-        parts.extend(troubles.map(|(_, text)| text.to_string()));
-        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
+    pub fn note(&self, obstacles: Obstacles) {
+        self.obstacles.fetch_or(obstacles.bits(), Relaxed);
+    }
+
+    pub fn obstacles(&self) -> Obstacles {
+        Obstacles::from_bits_truncate(self.obstacles.load(Relaxed))
+    }
+}
+
+/// A process's own copy of the rules, which others cannot change.
+pub(crate) struct PostedRules([u8; MAX_TEXT]);
+
+#[derive(Clone, Copy)]
+pub(crate) struct PostedRule<'a> {
+    pub bit: u64,
+    pub glob: &'a CStr,
+    /// An `MADV_` number from [`WORDS`].
+    pub advice: c_int,
+}
+
+impl PostedRules {
+    pub fn iter(&self) -> impl Iterator<Item = PostedRule<'_>> {
+        let mut texts = self.0.split_inclusive(|byte| *byte == 0);
+        (0..MAX_RULES).map_while(move |index| {
+            let (word, glob) = texts.next()?.split_first()?;
+            let (_, advice) = *WORDS.get(usize::from(*word).checked_sub(1)?)?;
+            Some(PostedRule {
+                bit: 1 << index,
+                glob: CStr::from_bytes_until_nul(glob).ok()?,
+                advice,
+            })
+        })
     }
 }

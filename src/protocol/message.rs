@@ -1,16 +1,16 @@
-//! What the shim tells the recorder, and how that fits into a record of the ring.
+//! What the hooks tell the recorder, and how that fits into a record of the ring.
 
-use super::ring::Words;
+use super::ring::RecordWords;
 use crate::types::Nanos;
 
 /// A process as it knows itself: its pid, and the inode of its pid namespace, or 0 if unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sender {
+pub(crate) struct SenderId {
     pub pid: u32,
     pub namespace: u32,
 }
 
-impl Sender {
+impl SenderId {
     pub fn from_bits(bits: u64) -> Self {
         Self { pid: bits as u32, namespace: (bits >> 32) as u32 }
     }
@@ -24,30 +24,37 @@ impl Sender {
 macro_rules! messages {
     ($($(#[$doc:meta])* $number:literal => $name:ident { $($field:ident),* },)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Message {
+        pub(crate) enum HookMessage {
             $($(#[$doc])* $name { $($field: u64),* },)*
         }
 
-        impl Message {
-            pub fn encode(self, sender: Sender, time: Nanos) -> (u8, Words) {
+        impl HookMessage {
+            pub fn encode(self, sender: SenderId, time: Nanos) -> (u8, RecordWords) {
                 let mut words = [sender.bits(), time, 0, 0, 0, 0, 0];
-                let mut fill = |fields: &[u64]| words.iter_mut().skip(2).zip(fields).for_each(|(w, f)| *w = *f);
                 let kind = match self {
-                    $(Self::$name { $($field),* } => { fill(&[$($field),*]); $number })*
+                    $(Self::$name { $($field),* } => {
+                        for (word, field) in words[2..].iter_mut().zip([$($field),*]) {
+                            *word = field;
+                        }
+                        $number
+                    })*
                 };
                 (kind, words)
             }
 
-            pub fn decode(kind: u8, words: &Words) -> Option<(Sender, Nanos, Self)> {
+            pub fn decode(kind: u8, words: &RecordWords) -> Option<(SenderId, Nanos, Self)> {
                 let message = match (kind, &words[2..]) {
                     $(($number, &[$($field,)* ..]) => Self::$name { $($field),* },)*
                     _ => return None,
                 };
-                Some((Sender::from_bits(words[0]), words[1], message))
+                Some((SenderId::from_bits(words[0]), words[1], message))
             }
         }
     };
 }
+
+/// In place of a figure that a process could not find out.
+pub(crate) const UNKNOWN: u64 = u64::MAX;
 
 messages! {
     /// Sent only without perf. `protection` has the device above its low byte. The text is the path.
@@ -61,9 +68,9 @@ messages! {
     6 => Forked { parent },
     /// Sent only without perf. The text is the process's name.
     7 => Execed { parent },
-    /// `status` has the exit code in its low byte, and the parent above it. `misses` is all ones if
-    /// the process could not ask.
-    8 => Leaving { status, misses, reaped_misses, reaped_minor_faults, read_bytes },
+    /// `status` has the parent in its high half, and in its low half the exit code, or more than 255 if
+    /// that is not known. `misses` may be [`UNKNOWN`].
+    8 => Exiting { status, misses, reaped_misses, reaped_minor_faults, read_bytes },
     /// The text is the name.
     20 => Tagged { id, address, length },
     21 => Untagged { id },

@@ -1,136 +1,156 @@
 //! The memory that a recorder shares with every process that it records.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{
-    AtomicU8, AtomicU32, AtomicU64,
-    Ordering::{Relaxed, SeqCst},
-};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::stat::{Mode, fchmod};
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fs::{self, MemfdFlags, Mode, SealFlags};
+use rustix::io::{Errno, Result};
+use rustix::process::{Resource, getrlimit};
 
-use super::advice::Board;
-use super::ring::{Cursor, Slot};
-use super::touch_requests::Desk;
-use crate::sys::futex;
+use super::advice::SharedAdvice;
+use super::ring::{RingCursor, RingSlot};
+use super::touch_requests::TouchRequests;
 use crate::sys::memory::Map;
-use crate::types::{MILLISECOND, Nanos};
+use crate::sys::{futex, process};
+use crate::types::{MILLISECOND, Nanos, ShortText};
 
 /// Changes whenever the layout or a message does. A library of another version stays out.
-const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x02");
+const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x03");
 
 /// A process maps the small part, which ordinary use never outgrows. It maps the whole only for a
 /// burst, since every mapped byte counts against its limits on address space and locked memory.
-pub(crate) const SMALL: usize = SLOTS_AT + (8 << 10) * size_of::<Slot>();
-pub(crate) const WHOLE: usize = SLOTS_AT + (512 << 10) * size_of::<Slot>();
-const SLOTS_AT: usize = size_of::<Header>();
+pub(crate) const SMALL: usize = SLOTS_AT + (8 << 10) * size_of::<RingSlot>();
+pub(crate) const WHOLE: usize = SLOTS_AT + (512 << 10) * size_of::<RingSlot>();
+const SLOTS_AT: usize = size_of::<SharedHeader>();
 
-/// Bits of [`Header::flags`].
-pub(crate) mod flag {
-    /// The kernel reports no mappings, forks or execs, so the shim has to.
-    pub const NO_PERF: u32 = 1;
-    /// The recorder has lived through `mincore`, under the program's seccomp filters.
-    pub const MINCORE: u32 = 2;
-    pub const CACHESTAT: u32 = 4;
-    /// The desk is attended.
-    pub const TOUCHES: u32 = 8;
-    /// The recorder has lived through `userfaultfd`.
-    pub const USERFAULT: u32 = 16;
-    /// Forked children are recorded too.
-    pub const CHILDREN: u32 = 32;
-    /// The board has rules.
-    pub const ADVISE: u32 = 1 << 8;
+const MAX_WARNING: usize = 472;
+
+bitflags::bitflags! {
+    /// What the recorder wants of the hooks, and what it knows to be safe for them.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub(crate) struct HookFlags: u32 {
+        /// The kernel reports no mappings, forks or execs, so the hooks have to.
+        const NO_PERF = 1;
+        /// The recorder has lived through these calls, under the program's seccomp filters.
+        const MINCORE = 1 << 1;
+        const CACHESTAT = 1 << 2;
+        const USERFAULT = 1 << 3;
+        /// A thread serves the [`TouchRequests`].
+        const TOUCHES = 1 << 4;
+        /// Forked children are recorded too.
+        const CHILDREN = 1 << 5;
+        /// There are rules in the [`SharedAdvice`].
+        const ADVISE = 1 << 6;
+    }
 }
 
 /// Every field is an atomic that is valid with any bits. Unless a comment says otherwise, none
 /// guards other data, so relaxed ordering is enough.
 #[repr(C)]
 #[derive(Debug)]
-pub(crate) struct Header {
-    pub cursor: Cursor,
+pub(crate) struct SharedHeader {
+    pub cursor: RingCursor,
     magic: AtomicU64,
-    /// The `Sender` that waits for the log at its exit, or 0.
+    /// The `SenderId` that waits for the log at its exit, or 0.
     pub first: AtomicU64,
-    pub flags: AtomicU32,
+    /// They are set before any process joins, and stay as they are.
+    flags: AtomicU32,
+    /// The inode of the recorder's pid namespace.
+    namespace: AtomicU32,
     /// Held, as a robust futex, while the recorder runs.
     pub recorder: AtomicU32,
     /// Raised to wake the recorder.
-    pub bell: AtomicU32,
-    /// Set once the first process may finish its exit. Released and acquired, for `complaint`.
-    pub dismissed: AtomicU32,
-    /// Calls of `fork`, and children that have run since. Without perf a child is unknown until then.
-    /// Sequentially consistent, so that a child that is counted has its record in the ring.
+    pub wakeups: AtomicU32,
+    /// Set once the first process may finish its exit. Released and acquired, for `warning`.
+    may_exit: AtomicU32,
+    /// Calls of `fork`, and children that have run since. They are counted only without perf, where a
+    /// child is unknown until then. Sequentially consistent, so that a child that is counted has its
+    /// record in the ring.
     pub forks_begun: AtomicU32,
     pub forks_announced: AtomicU32,
     /// When the oldest fork began whose child has not run yet.
     forking_since: AtomicU64,
     /// What went wrong after the start, for the first process to print. It ends at a NUL.
-    pub complaint: [AtomicU8; 472],
+    warning: [AtomicU8; MAX_WARNING],
     /// Hashes of the mappings whose baseline has been taken in this second.
     pub probed: [AtomicU64; 440],
-    pub desk: Desk,
-    pub advice: Board,
+    pub touch_requests: TouchRequests,
+    pub advice: SharedAdvice,
 }
 
+/// A mapping of the shared memory: of its small part, or of the whole.
+#[repr(C)]
 #[derive(Debug)]
-pub(crate) struct Shared(Map);
+pub(crate) struct SharedMemory {
+    map: Map,
+    whole_length: usize,
+}
 
-impl Shared {
-    pub fn create() -> nix::Result<(Self, OwnedFd)> {
-        let fd = memfd_create(c"faultmap", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
-        fchmod(&fd, Mode::S_IRUSR | Mode::S_IWUSR)?;
+impl SharedMemory {
+    pub fn create() -> Result<(Self, OwnedFd)> {
+        let fd = fs::memfd_create(c"faultmap", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::fchmod(&fd, Mode::RUSR | Mode::WUSR)?;
         // Growing a file past this limit raises `SIGXFSZ`.
-        let (size_limit, _) =
-            nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_FSIZE)?;
-        let size = [WHOLE, SMALL]
-            .into_iter()
-            .find(|size| *size as u64 <= size_limit)
-            .ok_or(nix::Error::EFBIG)?;
-        nix::unistd::ftruncate(&fd, size as _)?;
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        let whole_length =
+            [WHOLE, SMALL].into_iter().find(|size| *size as u64 <= limit).ok_or(Errno::FBIG)?;
+        fs::ftruncate(&fd, whole_length as u64)?;
         // Shrinking it would kill whoever has it mapped, with `SIGBUS`.
-        fcntl(
-            &fd,
-            FcntlArg::F_ADD_SEALS(
-                SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL,
-            ),
-        )?;
-        let shared = Self(Map::shared(fd.as_fd(), size)?);
+        fs::fcntl_add_seals(&fd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let shared = Self { map: Map::shared(fd.as_fd(), whole_length)?, whole_length };
         shared.header().magic.store(MAGIC, Relaxed);
+        shared.header().namespace.store(process::pid_namespace().unwrap_or(0), Relaxed);
         Ok((shared, fd))
     }
 
-    /// Maps the small part of a recorder's memory, which must be at least that long.
-    pub fn open(fd: BorrowedFd) -> Option<Self> {
-        let shared = Self(Map::shared(fd, SMALL).ok()?);
+    /// Maps the small part of a recorder's memory, whose length is [`SMALL`] or [`WHOLE`].
+    pub(super) fn open(fd: BorrowedFd, whole_length: usize) -> Option<Self> {
+        let shared = Self { map: Map::shared(fd, SMALL).ok()?, whole_length };
         (shared.header().magic.load(Relaxed) == MAGIC).then_some(shared)
     }
 
-    /// A second mapping, of `length` bytes: at least [`SMALL`], and no more than the memory has.
-    pub fn duplicate(&self, length: usize) -> Option<Self> {
-        self.0.duplicate(length.max(SMALL)).ok().map(Self)
+    pub fn map_small(&self) -> Result<Self> {
+        Ok(Self { map: self.map.duplicate(SMALL)?, ..*self })
     }
 
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn map_whole(&self) -> Result<Self> {
+        Ok(Self { map: self.map.duplicate(self.whole_length)?, ..*self })
     }
 
-    pub fn header(&self) -> &Header {
+    pub fn header(&self) -> &SharedHeader {
         // SAFETY: the mapping is page-aligned, longer than a header, sealed against shrinking, and
         // lives as long as `self`. Other processes change it, which atomics allow.
-        unsafe { &*self.0.as_ptr().cast() }
+        unsafe { &*self.map.as_ptr().cast() }
     }
 
-    pub fn slots(&self) -> &[Slot] {
-        let count = (self.0.len() - SLOTS_AT) / size_of::<Slot>();
+    pub fn slots(&self) -> &[RingSlot] {
+        let count = (self.map.len() - SLOTS_AT) / size_of::<RingSlot>();
         // SAFETY: as for the header, whose size is a multiple of a slot's alignment.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(SLOTS_AT).cast(), count) }
+        unsafe { core::slice::from_raw_parts(self.map.as_ptr().add(SLOTS_AT).cast(), count) }
     }
 }
 
-impl Header {
-    pub fn has(&self, flag: u32) -> bool {
-        self.flags.load(Relaxed) & flag != 0
+impl SharedHeader {
+    pub fn flags(&self) -> HookFlags {
+        HookFlags::from_bits_truncate(self.flags.load(Relaxed))
+    }
+
+    pub fn set_flags(&self, flags: HookFlags) {
+        self.flags.store(flags.bits(), Relaxed);
+    }
+
+    pub fn namespace(&self) -> u32 {
+        self.namespace.load(Relaxed)
+    }
+
+    pub fn has_recorder(&self) -> bool {
+        futex::is_held(&self.recorder)
+    }
+
+    pub fn wake_recorder(&self) {
+        self.wakeups.fetch_add(1, Relaxed);
+        futex::wake_all(&self.wakeups);
     }
 
     pub fn begin_fork(&self, now: Nanos) {
@@ -148,8 +168,29 @@ impl Header {
         })
     }
 
-    pub fn ring_bell(&self) {
-        self.bell.fetch_add(1, Relaxed);
-        futex::wake_all(&self.bell);
+    /// Lets the first process finish its exit, with a line for it to print, or none.
+    pub fn allow_exit(&self, warning: &str) {
+        for (place, byte) in self.warning.iter().zip(warning.bytes()) {
+            place.store(byte, Relaxed);
+        }
+        self.may_exit.store(1, Release);
+        futex::wake_all(&self.may_exit);
+    }
+
+    pub fn may_exit(&self) -> bool {
+        self.may_exit.load(Acquire) != 0
+    }
+
+    /// Sleeps until [`Self::allow_exit`], at most for `timeout`. May return early.
+    pub fn wait_to_exit(&self, timeout: Nanos) {
+        futex::wait(&self.may_exit, 0, timeout);
+    }
+
+    pub fn warning(&self) -> ShortText<{ MAX_WARNING + 1 }> {
+        let mut text = ShortText::new(b"");
+        for byte in self.warning.iter().map(|byte| byte.load(Relaxed)).take_while(|b| *b != 0) {
+            text.push(&[byte]);
+        }
+        text
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::ring::{Cursor, Reader, Slot, push};
+use super::ring::{RingCursor, RingSlot, push};
+use super::ring_reader::RingReader;
 
-fn slots(count: usize) -> Vec<Slot> {
-    std::iter::repeat_with(Slot::default).take(count).collect()
+fn slots(count: usize) -> Vec<RingSlot> {
+    std::iter::repeat_with(RingSlot::default).take(count).collect()
 }
 
-fn drain(reader: &mut Reader, cursor: &Cursor, slots: &[Slot]) -> Vec<(u64, Vec<u8>)> {
+fn drain(reader: &mut RingReader, cursor: &RingCursor, slots: &[RingSlot]) -> Vec<(u64, Vec<u8>)> {
     let mut records = Vec::new();
     reader.drain(cursor, slots, |_, words, text| records.push((words[0], text.to_vec())));
     records
@@ -17,7 +18,7 @@ fn drain(reader: &mut Reader, cursor: &Cursor, slots: &[Slot]) -> Vec<(u64, Vec<
 #[test]
 fn each_record_of_racing_writers_arrives_whole_and_once_or_is_counted_as_dropped() {
     const EACH: u64 = 20_000;
-    let (cursor, slots, mut reader) = (Cursor::default(), slots(4096), Reader::default());
+    let (cursor, slots, mut reader) = (RingCursor::default(), slots(4096), RingReader::default());
     let text = |id: u64| vec![id as u8; id as usize % 150];
     let (mut received, mut sent) = (Vec::new(), Vec::new());
     std::thread::scope(|scope| {
@@ -44,7 +45,7 @@ fn each_record_of_racing_writers_arrives_whole_and_once_or_is_counted_as_dropped
 
 #[test]
 fn a_writer_that_died_in_its_slot_holds_up_nobody() {
-    let (cursor, slots, mut reader) = (Cursor::default(), slots(16), Reader::default());
+    let (cursor, slots, mut reader) = (RingCursor::default(), slots(16), RingReader::default());
     cursor.head.fetch_add(1, Relaxed);
     slots[0].0[0].store(1, Relaxed);
     for id in 0..20 {

@@ -1,15 +1,12 @@
-//! The descriptor table: taking a private one, and passing a descriptor over a socket.
+//! The descriptor table: its limit, and taking a private one.
 
-use std::io::{self, IoSliceMut};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
-
-use crate::types::Pid;
 
 /// The descriptors that are open now.
-pub(crate) fn list() -> io::Result<Vec<RawFd>> {
+fn list() -> io::Result<Vec<RawFd>> {
     let names = std::fs::read_dir("/proc/thread-self/fd")?.flatten();
     let mut fds: Vec<RawFd> =
         names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -17,6 +14,16 @@ pub(crate) fn list() -> io::Result<Vec<RawFd>> {
     // SAFETY: `F_GETFD` changes nothing.
     fds.retain(|fd| unsafe { libc::fcntl(*fd, libc::F_GETFD) } != -1);
     Ok(fds)
+}
+
+/// Takes over every descriptor that is open now.
+///
+/// # Safety
+///
+/// Nothing else in the process owns one.
+pub(crate) unsafe fn take_all() -> io::Result<Vec<OwnedFd>> {
+    // SAFETY: each is open, and the caller vouches that it has no owner.
+    Ok(list()?.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect())
 }
 
 /// Runs `work` on a new thread that has its own descriptor table, empty but for `/dev/null` as the
@@ -38,7 +45,7 @@ fn take_own_table() -> io::Result<()> {
     unsafe {
         if libc::syscall(libc::SYS_close_range, 0usize, u32::MAX as usize, unshare) != 0 {
             super::checked(libc::unshare(libc::CLONE_FILES).into())?;
-            list()?.into_iter().for_each(|fd| drop(OwnedFd::from_raw_fd(fd)));
+            drop(take_all()?);
         }
     }
     fill_standard_streams();
@@ -53,64 +60,6 @@ pub(crate) fn fill_standard_streams() {
         }
         std::mem::forget(null);
     }
-}
-
-/// What came with a datagram.
-#[derive(Default)]
-pub(crate) struct Received {
-    pub length: usize,
-    pub fd: Option<OwnedFd>,
-    /// The sender, if the socket asks for credentials.
-    pub pid: Option<Pid>,
-}
-
-pub(crate) fn receive(socket: BorrowedFd, bytes: &mut [u8]) -> Option<Received> {
-    let mut data = [IoSliceMut::new(bytes)];
-    // Room for as many as a sender can attach, since descriptors in a message cut short stay open.
-    let mut control = nix::cmsg_space!(libc::ucred, [RawFd; 253]);
-    let message = recvmsg::<()>(
-        socket.as_raw_fd(),
-        &mut data,
-        Some(&mut control),
-        MsgFlags::MSG_CMSG_CLOEXEC,
-    )
-    .ok()?;
-    let mut received = Received { length: message.bytes, ..Received::default() };
-    for part in message.cmsgs().into_iter().flatten() {
-        match part {
-            ControlMessageOwned::ScmRights(fds) => {
-                // SAFETY: the kernel has just installed these descriptors, so nobody else owns them.
-                let fds: Vec<_> =
-                    fds.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
-                received.fd = fds.into_iter().next();
-            }
-            ControlMessageOwned::ScmCredentials(sender) => received.pid = Some(sender.pid() as Pid),
-            _ => {}
-        }
-    }
-    Some(received)
-}
-
-/// Sends a datagram on a connected socket without waiting. Unlike `nix`, it does not allocate.
-pub(crate) fn send(socket: BorrowedFd, bytes: &[u8], fd: Option<BorrowedFd>) -> nix::Result<()> {
-    #[repr(C)]
-    struct Rights(libc::cmsghdr, RawFd);
-    let mut data = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-    // SAFETY: both are plain C structures, for which zeros mean empty.
-    let (mut message, mut rights): (libc::msghdr, Rights) = unsafe { std::mem::zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-    if let Some(fd) = fd {
-        rights.0.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<RawFd>()) as _;
-        (rights.0.cmsg_level, rights.0.cmsg_type, rights.1) =
-            (libc::SOL_SOCKET, libc::SCM_RIGHTS, fd.as_raw_fd());
-        (message.msg_control, message.msg_controllen) =
-            ((&raw mut rights).cast(), size_of::<Rights>() as _);
-    }
-    // SAFETY: all that the message points to outlives the call, and is only read.
-    let sent = unsafe {
-        libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL)
-    };
-    super::checked(sent as _).map(drop)
 }
 
 /// How many descriptors this process may have.

@@ -1,4 +1,4 @@
-//! Missing on purpose, through libc as a program would, so that the shim's hooks see it.
+//! Missing on purpose, through libc as a program would, so that the hooks see it.
 
 use std::fs::File;
 use std::io;
@@ -31,16 +31,6 @@ pub(crate) fn touch_every_page(file: &File) -> io::Result<u64> {
     // SAFETY: the mapping is ours, and nothing refers to it.
     unsafe { libc::munmap(start, length) };
     Ok(misses)
-}
-
-/// The number of a file's pages in the page cache, by `cachestat` alone.
-pub(crate) fn cached_pages(file: &File) -> nix::Result<u64> {
-    const SYS_CACHESTAT: libc::c_long = 451;
-    let (whole_file, mut stat) = ([0u64; 2], [0u64; 5]);
-    let fd = libc::c_long::from(file.as_raw_fd());
-    // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
-    super::checked(unsafe { libc::syscall(SYS_CACHESTAT, fd, &whole_file, &mut stat, 0usize) })?;
-    Ok(stat[0])
 }
 
 /// Arms some memory, writes `count` of its pages, and returns how many the page tables show as written.

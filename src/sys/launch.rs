@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, fork, pipe2};
 
-use super::sandbox::exit_now;
+use super::process::exit_now;
 use crate::types::Pid;
 
 /// Rust ignores `SIGPIPE` before `main`. The child is to get what we were given.
@@ -20,22 +20,32 @@ static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 /// Rust also opens `/dev/null` in place of a closed standard stream.
 static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
-ctor::declarative::ctor! {
-    #[ctor]
-    unsafe fn remember_inheritance() {
-        for (fd, was_closed) in (0..).zip(&WAS_CLOSED) {
-            // SAFETY: `F_GETFD` changes nothing.
-            was_closed.store(unsafe { libc::fcntl(fd, libc::F_GETFD) } == -1, Ordering::Relaxed);
-        }
-        // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
-        let old = unsafe {
-            let mut old: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(libc::SIGPIPE, ptr::null(), &mut old);
-            old
-        };
-        SIGPIPE_WAS_IGNORED.store(old.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+/// Notes what Rust's runtime is about to change. [`before_main`] has it called in time.
+pub(crate) extern "C" fn remember_inheritance() {
+    for (fd, was_closed) in (0..).zip(&WAS_CLOSED) {
+        // SAFETY: `F_GETFD` changes nothing.
+        was_closed.store(unsafe { libc::fcntl(fd, libc::F_GETFD) } == -1, Ordering::Relaxed);
     }
+    // SAFETY: all zeros is a valid `sigaction`, and a null new action changes nothing.
+    let old = unsafe {
+        let mut old: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, ptr::null(), &mut old);
+        old
+    };
+    SIGPIPE_WAS_IGNORED.store(old.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
 }
+
+/// Makes [`remember_inheritance`] a constructor. It is a macro so that only the command gets one.
+macro_rules! before_main {
+    () => {
+        #[allow(unsafe_code)]
+        #[used]
+        // SAFETY: the function needs nothing of Rust's runtime.
+        #[unsafe(link_section = ".init_array")]
+        static CONSTRUCTOR: extern "C" fn() = $crate::sys::launch::remember_inheritance;
+    };
+}
+pub(crate) use before_main;
 
 /// Unless it is released, the child exits without running the program.
 pub(crate) struct Suspended {

@@ -1,32 +1,35 @@
-//! Mappings of our own. They use raw system calls, which the shim's hooks do not see.
-//!
-//! All of this is safe to call from a hook.
+//! Mappings of our own.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::ptr::{self, NonNull};
+use core::ffi::c_void;
+use core::ptr::{self, NonNull};
 
-use libc::{c_int, c_long};
-use nix::sys::resource::{Resource, getrlimit};
-
-use super::checked;
+use rustix::fd::BorrowedFd;
+use rustix::io::{Errno, Result};
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 /// One request to read ahead is cut to the device's window, of which this is the usual least.
 pub(crate) const READAHEAD_STEP: u64 = 128 << 10;
 
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
 pub(crate) fn page_size() -> u64 {
     // SAFETY: reads a value that the kernel passed at exec.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) }
+    let size = unsafe { libc::getauxval(libc::AT_PAGESZ) };
+    // This lets the compiler see that nothing is divided by 0.
+    size.max(1)
 }
 
 /// Whether what we map is taken from an allowance of the program's.
 pub(crate) fn is_address_space_limited() -> bool {
-    getrlimit(Resource::RLIMIT_AS).is_ok_and(|(soft, _)| soft != libc::RLIM_INFINITY)
+    getrlimit(Resource::As).current.is_some()
 }
 
 /// An owned mapping, unmapped when dropped.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Map {
-    start: NonNull<u8>,
+    start: NonNull<c_void>,
     len: usize,
 }
 
@@ -36,82 +39,76 @@ unsafe impl Send for Map {}
 unsafe impl Sync for Map {}
 
 impl Map {
-    pub fn shared(fd: BorrowedFd, len: usize) -> nix::Result<Self> {
-        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, fd.as_raw_fd(), 0)
+    pub fn shared(fd: BorrowedFd, len: usize) -> Result<Self> {
+        Self::of_file(0, len, READ_WRITE, MapFlags::SHARED, fd, 0)
+    }
+
+    pub fn read_only(fd: BorrowedFd, len: usize) -> Result<Self> {
+        Self::of_file(0, len, ProtFlags::READ, MapFlags::PRIVATE, fd, 0)
+    }
+
+    /// A view of a file that cannot be read or written, for `mincore`.
+    pub fn inaccessible(fd: BorrowedFd, offset: u64, len: usize) -> Result<Self> {
+        // Far from the usual area, so that it does not fill a hole that a program in the same
+        // address space has just made and is about to map again.
+        const HINT: usize = 0x2f00_0000_0000;
+        Self::of_file(HINT, len, ProtFlags::empty(), MapFlags::PRIVATE, fd, offset)
+    }
+
+    fn of_file(
+        hint: usize,
+        len: usize,
+        protection: ProtFlags,
+        flags: MapFlags,
+        fd: BorrowedFd,
+        offset: u64,
+    ) -> Result<Self> {
+        let hint = ptr::without_provenance_mut(hint);
+        // SAFETY: without `MAP_FIXED` the kernel picks free addresses.
+        Self::own(unsafe { mm::mmap(hint, len, protection, flags, fd, offset) }?, len)
     }
 
     /// Private, zeroed memory.
-    pub fn private(len: usize) -> nix::Result<Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        Self::new(0, len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+    pub fn private(len: usize) -> Result<Self> {
+        // SAFETY: the kernel picks free addresses.
+        let start =
+            unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, MapFlags::PRIVATE) }?;
+        Self::own(start, len)
+    }
+
+    /// A second mapping of the same shared memory, of any length. It needs no descriptor.
+    pub fn duplicate(&self, len: usize) -> Result<Self> {
+        // SAFETY: with an old size of 0, `mremap` leaves the old mapping as it is.
+        Self::own(unsafe { mm::mremap(self.start.as_ptr(), 0, len, MremapFlags::MAYMOVE) }?, len)
+    }
+
+    fn own(start: *mut c_void, len: usize) -> Result<Self> {
+        Ok(Self { start: NonNull::new(start).ok_or(Errno::NOMEM)?, len })
     }
 
     /// Has private memory zeroed in a forked child, where the kernel can do that.
     pub fn wipe_on_fork(&self) {
-        let advice = c_long::from(libc::MADV_WIPEONFORK);
         // SAFETY: the range is our own mapping, and this process's copy stays as it is.
-        unsafe { libc::syscall(libc::SYS_madvise, self.as_ptr(), self.len, advice) };
-    }
-
-    /// A view of a file that cannot be read or written, for `mincore`.
-    pub fn inaccessible(fd: BorrowedFd, offset: u64, len: usize) -> nix::Result<Self> {
-        // Far from the usual area, so that it does not fill a hole that a program in the same
-        // address space has just made and is about to map again.
-        const HINT: usize = 0x2f00_0000_0000;
-        Self::new(HINT, len, libc::PROT_NONE, libc::MAP_PRIVATE, fd.as_raw_fd(), offset)
-    }
-
-    fn new(
-        hint: usize,
-        len: usize,
-        protection: c_int,
-        flags: c_int,
-        fd: c_int,
-        offset: u64,
-    ) -> nix::Result<Self> {
-        let [protection, flags, fd] = [protection, flags, fd].map(c_long::from);
-        // SAFETY: without `MAP_FIXED` the kernel picks free addresses.
-        let start =
-            unsafe { libc::syscall(libc::SYS_mmap, hint, len, protection, flags, fd, offset) };
-        Self::own(checked(start)?, len)
-    }
-
-    /// A second, longer mapping of the same shared memory. It needs no descriptor.
-    pub fn duplicate(&self, len: usize) -> nix::Result<Self> {
-        let flags = c_long::from(libc::MREMAP_MAYMOVE);
-        // SAFETY: with an old size of 0, `mremap` leaves the old mapping as it is.
-        let start = unsafe { libc::syscall(libc::SYS_mremap, self.as_ptr(), 0usize, len, flags) };
-        Self::own(checked(start)?, len)
-    }
-
-    fn own(start: c_long, len: usize) -> nix::Result<Self> {
-        let start = NonNull::new(ptr::with_exposed_provenance_mut(start as usize));
-        Ok(Self { start: start.ok_or(nix::Error::ENOMEM)?, len })
+        let _ = unsafe { mm::madvise(self.start.as_ptr(), self.len, mm::Advice::LinuxWipeOnFork) };
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.start.as_ptr().cast()
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// Keeps the mapping for the rest of the process's life.
+    pub fn leak(self) -> *mut u8 {
+        core::mem::ManuallyDrop::new(self).as_ptr()
     }
 }
 
 impl Drop for Map {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and whatever borrowed from it has ended.
-        unsafe { libc::syscall(libc::SYS_munmap, self.as_ptr(), self.len) };
-    }
-}
-
-/// Only for a process that is ours, and not for a hook. Left alone, glibc keeps a pool for each
-/// thread and holds on to the large buffers of a burst.
-pub(crate) fn keep_heap_small() {
-    // SAFETY: these only set thresholds.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        let _ = unsafe { mm::munmap(self.start.as_ptr(), self.len) };
     }
 }

@@ -1,17 +1,17 @@
 //! Which pages of a file are in the page cache, by `cachestat` and `mincore`.
 //!
-//! Safe to call from a hook: it touches no page of the file, and uses 1 KiB of stack.
+//! It touches no page of the file, and uses 1 KiB of stack.
 
-use std::ops::Range;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use core::ops::Range;
 
-use nix::sys::statfs::{self, fstatfs};
+use rustix::fd::{AsRawFd, BorrowedFd};
+use rustix::fs::fstatfs;
 
-use super::checked;
 use super::memory::{Map, page_size};
+use super::raw::{pointer, syscall};
 use crate::types::Unseen;
 
-const SYS_CACHESTAT: libc::c_long = 451;
+pub(super) const SYS_CACHESTAT: libc::c_long = 451;
 
 /// Pages that one `mincore` call covers, and that one step covers where it has to use `mincore`.
 const CHUNK: u64 = 1024;
@@ -37,18 +37,18 @@ pub(crate) struct Probe<'fd> {
 impl<'fd> Probe<'fd> {
     /// `fd` is a regular file of `size` bytes, open for reading.
     pub fn new(fd: BorrowedFd<'fd>, size: u64, may_call_cachestat: bool) -> Result<Self, Unseen> {
-        let kind = fstatfs(fd).map_err(|_| Unseen::NotOpened)?.filesystem_type();
+        let kind = fstatfs(fd).map_err(|_| Unseen::NotOpened)?.f_type;
         // Mapping such a file reserves huge pages, and it never waits for a disk.
-        if kind == statfs::HUGETLBFS_MAGIC {
+        if kind == libc::HUGETLBFS_MAGIC {
             return Err(Unseen::NotRegular);
         }
         // A stacked file system, such as overlayfs, keeps its pages elsewhere and reports zeros.
         let plain = [
-            statfs::EXT4_SUPER_MAGIC,
-            statfs::XFS_SUPER_MAGIC,
-            statfs::BTRFS_SUPER_MAGIC,
-            statfs::F2FS_SUPER_MAGIC,
-            statfs::TMPFS_MAGIC,
+            libc::EXT4_SUPER_MAGIC,
+            libc::XFS_SUPER_MAGIC,
+            libc::BTRFS_SUPER_MAGIC,
+            libc::F2FS_SUPER_MAGIC,
+            libc::TMPFS_MAGIC,
         ];
         let page_size = page_size();
         Ok(Self {
@@ -58,7 +58,7 @@ impl<'fd> Probe<'fd> {
             has_cachestat: may_call_cachestat && plain.contains(&kind),
             is_mincore_honest: false,
             stride: STEP,
-            in_memory_only: kind == statfs::TMPFS_MAGIC,
+            in_memory_only: kind == libc::TMPFS_MAGIC,
         })
     }
 
@@ -99,12 +99,9 @@ impl<'fd> Probe<'fd> {
             return None;
         }
         let range = [pages.start * self.page_size, (pages.end - pages.start) * self.page_size];
-        let mut stat = [0u64; 5];
-        let fd = libc::c_long::from(self.fd.as_raw_fd());
-        // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
-        let result = unsafe { libc::syscall(SYS_CACHESTAT, fd, &range, &mut stat, 0usize) };
-        self.has_cachestat = result == 0;
-        self.has_cachestat.then_some(stat[0])
+        let cached = cached_pages(self.fd, range).ok();
+        self.has_cachestat = cached.is_some();
+        cached
     }
 
     fn look(&mut self, pages: &Range<u64>, report: &mut impl FnMut(Run)) -> Result<(), Unseen> {
@@ -144,17 +141,18 @@ fn mincore(view: &Map, first_page: u64, states: &mut [u8]) -> Result<(), Unseen>
     let start = view.as_ptr().wrapping_add(first_page as usize * page_size);
     // SAFETY: the kernel writes one byte for each page of the length given, and reads no memory.
     let result = unsafe {
-        libc::syscall(libc::SYS_mincore, start, states.len() * page_size, states.as_mut_ptr())
+        let length = states.len() * page_size;
+        syscall(libc::SYS_mincore, [pointer(start), length, pointer(states.as_mut_ptr())])
     };
-    checked(result).map(drop).map_err(|_| Unseen::Withheld)
+    result.map(drop).map_err(|_| Unseen::Withheld)
 }
 
-/// Makes the calls that a [`Probe`] makes, with arguments that fail, to see if a sandbox kills for it.
-pub(super) fn rehearse(cachestat: bool) {
-    let calls: &[libc::c_long] =
-        if cachestat { &[SYS_CACHESTAT] } else { &[libc::SYS_fstatfs, libc::SYS_mincore] };
-    for &call in calls {
-        // SAFETY: -1 is neither a descriptor nor an aligned address, so the call does nothing.
-        unsafe { libc::syscall(call, -1isize, 0usize, 0usize, 0usize) };
-    }
+/// How many pages of a range are in the page cache, by `cachestat` alone. The range is an offset and
+/// a length in bytes. A length of 0 reaches to the file's end.
+pub(crate) fn cached_pages(fd: BorrowedFd, range: [u64; 2]) -> rustix::io::Result<u64> {
+    let mut counts = [0u64; 5];
+    let arguments = [fd.as_raw_fd() as usize, pointer(&range), pointer(&raw mut counts)];
+    // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
+    unsafe { syscall(SYS_CACHESTAT, arguments) }?;
+    Ok(counts[0])
 }

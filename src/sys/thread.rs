@@ -1,6 +1,8 @@
 //! The recorder's threads.
 
 use std::io;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
@@ -33,4 +35,22 @@ pub(crate) fn around_fork(
 ) {
     // SAFETY: they are safe functions, and libc forgets them if their library is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// Marks `word` as held for the duration of `work`. The kernel clears it if the process is killed
+/// meanwhile, since it is registered as a robust futex. The thread must use no robust mutex.
+pub(crate) fn hold_while(word: &AtomicU32, work: impl FnOnce()) {
+    // `struct robust_list_head` and one entry. The list is circular, and the word lies at a fixed
+    // distance from its entry, so the list can stay out of memory that the program can write.
+    let list = Box::leak(Box::new([0usize; 4]));
+    let (head, entry) = (ptr::from_ref(&list[0]).addr(), ptr::from_ref(&list[3]).addr());
+    *list = [entry, word.as_ptr().addr().wrapping_sub(entry), 0, head];
+    // SAFETY: the list is leaked, so it is valid when the thread ends. The kernel changes the word
+    // only if it then holds this thread's id, and copes with it being unmapped.
+    unsafe { libc::syscall(libc::SYS_set_robust_list, list.as_ptr(), 3 * size_of::<usize>()) };
+    word.store(id(), Ordering::Relaxed);
+    work();
+    word.store(0, Ordering::Relaxed);
+    // SAFETY: an empty list, for a word that may soon be unmapped and its address reused.
+    unsafe { list.as_mut_ptr().write_volatile(head) };
 }

@@ -30,9 +30,10 @@ pub(crate) struct Faults(Uffd);
 
 impl Faults {
     pub fn open(is_user_mode_only: bool, for_shared: bool) -> nix::Result<Self> {
-        let fd = open_descriptor(is_user_mode_only)?;
+        let fd = open_descriptor(is_user_mode_only).map_err(from_rustix)?;
         let shared = abi::UFFD_FEATURE_MISSING_SHMEM | abi::UFFD_FEATURE_MINOR_SHMEM;
-        handshake(fd.as_fd(), abi::UFFD_FEATURE_THREAD_ID | if for_shared { shared } else { 0 })?;
+        let features = abi::UFFD_FEATURE_THREAD_ID | if for_shared { shared } else { 0 };
+        handshake(fd.as_fd(), features).map_err(from_rustix)?;
         // SAFETY: it is a userfaultfd, and we give up its only owner.
         Ok(Self(unsafe { Uffd::from_raw_fd(fd.into_raw_fd()) }))
     }
@@ -83,6 +84,10 @@ impl AsFd for Faults {
     }
 }
 
+fn from_rustix(error: rustix::io::Errno) -> Errno {
+    Errno::from_raw(error.raw_os_error())
+}
+
 fn errno(error: Error) -> Errno {
     match error {
         Error::SystemError(code) | Error::ZeropageFailed(code) => Errno::from_raw(code as i32),
@@ -104,12 +109,18 @@ pub(crate) fn keep_only(kept: BorrowedFd) -> nix::Result<()> {
     Ok(())
 }
 
-/// Drops the page tables of a range, which the caller has seen to be mapped `MAP_SHARED`.
-pub(crate) fn forget_shared_pages(addresses: &Range<u64>) -> nix::Result<()> {
-    let length = (addresses.end - addresses.start) as usize;
-    // SAFETY: the pages of a shared mapping stay in its file, so no contents change.
-    checked(unsafe { libc::madvise(addresses.start as _, length, libc::MADV_DONTNEED) }.into())
-        .map(drop)
+/// Drops the page tables of those parts of a range that are mapped `MAP_SHARED`. The kernel refuses
+/// that for locked pages.
+pub(crate) fn forget_shared_pages(addresses: &Range<u64>) -> std::io::Result<()> {
+    for line in super::maps::read("/proc/thread-self/maps")? {
+        let mapped = line.mapping.addresses;
+        let (start, end) = (mapped.start.max(addresses.start), mapped.end.min(addresses.end));
+        if line.is_shared && start < end {
+            // SAFETY: the pages of a shared mapping stay in its file, so no contents change.
+            unsafe { libc::madvise(start as _, (end - start) as usize, libc::MADV_DONTNEED) };
+        }
+    }
+    Ok(())
 }
 
 /// Zeroed words in a mapping of their own, which take memory only once they are written.
@@ -117,7 +128,7 @@ pub(crate) struct Words(Map);
 
 impl Words {
     pub fn new(count: usize) -> nix::Result<Self> {
-        Map::private(count * size_of::<u64>()).map(Self)
+        Map::private(count * size_of::<u64>()).map(Self).map_err(from_rustix)
     }
 }
 

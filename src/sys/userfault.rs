@@ -1,12 +1,13 @@
 //! userfaultfd in asynchronous write-protect mode, where the kernel itself resolves each fault.
 
-use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use core::ops::Range;
 
 use linux_raw_sys::general as abi;
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use rustix::io::Result;
 
-use super::checked;
+use super::raw::{pointer, syscall};
 
 /// The kernel's header spells this with a cast, so the bindings lack it.
 const API_VERSION: u64 = 0xaa;
@@ -16,15 +17,15 @@ const API_VERSION: u64 = 0xaa;
 pub(crate) struct WriteWatch(OwnedFd);
 
 impl WriteWatch {
-    /// Needs Linux 6.7, and no privilege. Safe to call from a hook.
-    pub fn open() -> nix::Result<Self> {
+    /// Needs Linux 6.7, and no privilege.
+    pub fn open() -> Result<Self> {
         let watch = Self(open_descriptor(true)?);
         handshake(watch.as_fd(), abi::UFFD_FEATURE_WP_ASYNC | abi::UFFD_FEATURE_WP_UNPOPULATED)?;
         Ok(watch)
     }
 
     /// From now on each fault there maps one page only.
-    pub fn register(&self, addresses: &Range<u64>) -> nix::Result<()> {
+    pub fn register(&self, addresses: &Range<u64>) -> Result<()> {
         const MODE_WP: u64 = 2;
         control(
             self.as_fd(),
@@ -33,12 +34,12 @@ impl WriteWatch {
         )
     }
 
-    pub fn unregister(&self, addresses: &Range<u64>) -> nix::Result<()> {
+    pub fn unregister(&self, addresses: &Range<u64>) -> Result<()> {
         control(self.as_fd(), UFFDIO_UNREGISTER, range(addresses))
     }
 
     /// Marks each page as not written. That makes page tables for all of them.
-    pub fn arm(&self, addresses: &Range<u64>) -> nix::Result<()> {
+    pub fn arm(&self, addresses: &Range<u64>) -> Result<()> {
         const MODE_WP: u64 = 1;
         control(
             self.as_fd(),
@@ -48,13 +49,14 @@ impl WriteWatch {
     }
 }
 
-fn control<T>(fd: BorrowedFd, request: u32, mut argument: T) -> nix::Result<()> {
+fn control<T>(fd: BorrowedFd, request: u32, mut argument: T) -> Result<()> {
+    let arguments = [fd.as_raw_fd() as usize, request as usize, pointer(&raw mut argument)];
     // SAFETY: each caller passes its request's structure, which holds no address that is followed.
-    checked(unsafe { libc::ioctl(fd.as_raw_fd(), request as _, &mut argument) }.into()).map(drop)
+    unsafe { syscall(libc::SYS_ioctl, arguments) }.map(drop)
 }
 
 /// Asks a new userfaultfd for `UFFD_FEATURE_` bits.
-pub(super) fn handshake(fd: BorrowedFd, features: u32) -> nix::Result<()> {
+pub(super) fn handshake(fd: BorrowedFd, features: u32) -> Result<()> {
     control(
         fd,
         UFFDIO_API,
@@ -75,11 +77,11 @@ impl AsFd for WriteWatch {
 }
 
 /// A new userfaultfd, before its handshake. Without privilege it has to be for user mode only.
-pub(crate) fn open_descriptor(is_user_mode_only: bool) -> nix::Result<OwnedFd> {
+pub(crate) fn open_descriptor(is_user_mode_only: bool) -> Result<OwnedFd> {
     let mode = if is_user_mode_only { abi::UFFD_USER_MODE_ONLY as libc::c_int } else { 0 };
-    let flags = libc::c_long::from(libc::O_CLOEXEC | libc::O_NONBLOCK | mode);
+    let flags = (libc::O_CLOEXEC | libc::O_NONBLOCK | mode) as usize;
     // SAFETY: it takes no pointer, and nobody else owns a descriptor that is new.
-    unsafe { Ok(OwnedFd::from_raw_fd(checked(libc::syscall(libc::SYS_userfaultfd, flags))? as _)) }
+    unsafe { Ok(OwnedFd::from_raw_fd(syscall(libc::SYS_userfaultfd, [flags])? as _)) }
 }
 
 /// Whether an `ioctl` is the handshake that every user of userfaultfd begins with.

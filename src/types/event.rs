@@ -166,7 +166,8 @@ pub(crate) struct Scan {
 /// What a process says as it exits.
 #[derive(Clone, Debug)]
 pub(crate) struct ExitReport {
-    pub exit_code: u8,
+    /// musl does not tell it.
+    pub exit_code: Option<u8>,
     /// Missing when a sandbox might have killed the process for asking.
     pub totals: Option<super::TaskReading>,
 }

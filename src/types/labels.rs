@@ -4,9 +4,6 @@ use std::ops::Range;
 
 use super::Text;
 
-/// The longest name of a tag or a label, in bytes.
-pub(crate) const MAX_NAME: usize = 255;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LabelRange {
     pub offsets: Range<u64>,

@@ -4,8 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use crate::Error;
-use crate::observe::maps;
 use crate::observe::registry::journal::Journal;
+use crate::sys::maps;
 use crate::sys::pagemap::Pagemap;
 use crate::sys::trap::forget_shared_pages;
 use crate::types::Spans;
@@ -41,8 +41,7 @@ pub(super) fn is_shared(addresses: &Range<u64>) -> Result<bool, Error> {
 /// Makes as many of the registered pages fault as it safely can, and returns the rest.
 pub(super) fn expose(journal: &Journal, is_shared: bool) -> Result<Spans, Error> {
     if is_shared {
-        // It fails for locked pages, which are then among the rest.
-        let _ = forget_shared_pages(&journal.addresses);
+        forget_shared_pages(&journal.addresses).map_err(failed_to("read /proc"))?;
     }
     let mut rest = Spans::default();
     Pagemap::open("/proc/thread-self/pagemap")

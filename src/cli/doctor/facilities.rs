@@ -12,7 +12,7 @@ use crate::observe::maps;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
-use crate::sys::residency::{Probe, Run};
+use crate::sys::residency::{Probe, Run, cached_pages};
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{exercise, sandbox, thread};
 
@@ -134,7 +134,7 @@ pub(super) fn cachestat(context: &ProbeContext) -> ProbeResult {
     let Ok(test_file) = &context.test_file else {
         return ProbeResult::new(Skipped, "needs a folder");
     };
-    let cached = || exercise::cached_pages(&test_file.file).ok();
+    let cached = || cached_pages(test_file.file.as_fd(), [0, 0]).ok();
     match context.survivable.cachestat.then(|| cold_and_warm(test_file, cached)).flatten() {
         Some((cold, warm @ 1..)) => {
             ProbeResult::new(Works, format!("saw {cold}, then {warm} pages"))
@@ -176,7 +176,8 @@ fn cold_and_warm(test_file: &TestFile, look: impl Fn() -> Option<u64>) -> Option
 
 pub(super) fn userfault(_: &ProbeContext) -> ProbeResult {
     const LOST: &str = "exact figures from --touches: they are upper bounds";
-    let watch = if sandbox::survives_touches().1 { WriteWatch::open() } else { Err(Errno::EPERM) };
+    let open = || WriteWatch::open().map_err(|error| Errno::from_raw(error.raw_os_error()));
+    let watch = if sandbox::survives_touches().1 { open() } else { Err(Errno::EPERM) };
     match watch.map(|watch| exercise::watched_writes(&watch, 3)) {
         Ok(Some(3)) => ProbeResult::new(Works, "saw 3 of 3 written pages"),
         Ok(_) | Err(Errno::EINVAL) => ProbeResult::new(Limited, "lacks the asynchronous mode")

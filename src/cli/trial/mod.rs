@@ -14,8 +14,8 @@ use self::runner::RunFigures;
 use self::verdict::{Comparison, Spread};
 use crate::cli::cache;
 use crate::cli::text::printable;
+use crate::engine::Rules;
 use crate::log::format::unescape_path;
-use crate::protocol::rules::Rules;
 
 /// What the runs measured.
 pub struct Trial {
@@ -56,8 +56,7 @@ impl Trial {
 
         let first = runner::run(None, command).context("the first run, without advice")?;
         for rules in advice {
-            let matched = first.files.iter().fold(0, |bits, path| bits | rules.naming(path));
-            if let Some((_, rule, _)) = rules.among(!matched).next() {
+            if let Some(rule) = rules.unmatched_by(&first.files) {
                 anyhow::bail!(
                     "{rule:?} matches no file that the command mapped; `faultmap run` lists them"
                 );
@@ -68,7 +67,7 @@ impl Trial {
             progress(format!("round {} of {runs}", round + 1));
             // Each round starts one further on, so that no candidate always has the same place.
             for at in (0..choices.len()).map(|place| (place + round) % choices.len()) {
-                let is_named = |path: &String| advice.iter().any(|rules| rules.naming(path) != 0);
+                let is_named = |path: &String| advice.iter().any(|rules| rules.name(path));
                 trial.files.extend(mapped.into_iter().filter(is_named));
                 trial.evict()?;
                 let name = &trial.candidates[at].name;

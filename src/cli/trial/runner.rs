@@ -13,8 +13,8 @@ use anyhow::{Context, ensure};
 
 use crate::analysis::{LogNote, Sums};
 use crate::cli::text::printable;
+use crate::engine::Rules;
 use crate::log::{Kind, Reader};
-use crate::protocol::rules::Rules;
 use crate::types::WarningCause;
 
 /// The whole command's figures.

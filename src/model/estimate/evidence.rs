@@ -100,13 +100,12 @@ impl Evidence {
         // A miss at the edge of what is resident loads only half a window.
         let plausible = singles + 2 * (places + scattered_windows);
         let possible = plausible + 2 * scanned_windows + self.doubtful_windows;
-        let is_prefetched =
-            advice.has_any(Advice::POPULATE.with(Advice::LOCKED).with(Advice::WILLNEED));
-        let bounds = match (advice.has_any(Advice::RANDOM), is_prefetched) {
+        let is_prefetched = advice.intersects(Advice::POPULATE | Advice::LOCKED | Advice::WILLNEED);
+        let bounds = match (advice.intersects(Advice::RANDOM), is_prefetched) {
             (true, false) => [pages, pages, pages, pages, all, all],
             (true, true) => [singles, singles, singles, singles, all, all],
             (false, true) => [singles, singles, singles, singles, possible, possible],
-            _ if advice.has_any(Advice::SEQUENTIAL) => {
+            _ if advice.intersects(Advice::SEQUENTIAL) => {
                 [singles, fewest, fewest, fewest, possible, possible]
             }
             _ => [singles, fewest, likely, plausible, possible, all],

@@ -19,10 +19,10 @@ fn garbage_requests_cause_no_panic_and_give_only_well_formed_scans() {
         let rng = &mut TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
         let (outbox, replies) = crossbeam_channel::unbounded();
         let wake = Arc::new(EventFd::new().unwrap());
-        let mut clerk = Clerk::new(Procfs::new().unwrap(), None, outbox, wake);
+        let mut worker = ScanWorker::new(Procfs::new().unwrap(), None, outbox, wake);
         for _ in 0..200 {
-            clerk.senders.insert(1, (pid, 0));
-            clerk.spaces.entry(pid).or_insert_with(|| Space::new(WriteWatch::open().ok()));
+            worker.senders.insert(1, (pid, 0));
+            worker.spaces.entry(pid).or_insert_with(|| FollowedSpace::new(WriteWatch::open().ok()));
             let [address, length, word] =
                 [base, 0, base].map(|near| match (rng.next_u32() % 16, rng.next_u64()) {
                     (0, any) => any | 1 << 59,
@@ -30,12 +30,14 @@ fn garbage_requests_cause_no_panic_and_give_only_well_formed_scans() {
                     (2, any) => near + any % (16 * page),
                     (_, any) => near + any % 8 * page,
                 });
-            let ask = Ask::ALL[rng.next_u32() as usize % Ask::ALL.len()];
-            let sender = message::Sender::from_bits(1);
-            clerk.answer(Request { sender, ask, address, length, word });
+            let kind = RequestKind::ALL[rng.next_u32() as usize % RequestKind::ALL.len()];
+            let sender = message::SenderId::from_bits(1);
+            worker.answer(TouchRequest { sender, kind, address, length, word });
         }
         for reply in replies.try_iter() {
-            let Reply::Scan(Event { kind: EventKind::Touched(scan), .. }) = reply else { continue };
+            let ScanReply::Scan(Event { kind: EventKind::Touched(scan), .. }) = reply else {
+                continue;
+            };
             scans += 1;
             for runs in [&scan.touched, &scan.doubtful, &scan.written] {
                 let edges = runs.iter().flat_map(|run| [run.start, run.end]);

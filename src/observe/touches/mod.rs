@@ -1,11 +1,10 @@
 //! First touches and writes: the thread that arms the program's mappings and reads their page tables.
 
-mod clerk;
 mod space;
+mod worker;
 
 use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -13,17 +12,17 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use nix::sys::eventfd::EventFd;
 use nix::sys::socket::{setsockopt, sockopt};
 
-use super::hook_server::random_words;
+use super::hook_server::{bind, random_words};
 use super::procfs::Procfs;
-use crate::protocol::shared::Shared;
+use crate::protocol::shared::SharedMemory;
 use crate::sys::{futex, sandbox, thread};
 use crate::types::{Event, Pid, SECOND, Spans};
-use clerk::Clerk;
+use worker::ScanWorker;
 
-/// The addresses to look at, for every process that runs.
+/// The addresses to scan at, for every process that runs.
 pub(crate) type Sweep = Vec<(Pid, Spans)>;
 
-pub(crate) enum Reply {
+pub(crate) enum ScanReply {
     Scan(Event),
     Swept,
     Warning(String),
@@ -32,9 +31,9 @@ pub(crate) enum Reply {
 pub(crate) struct TouchScanner {
     /// `None` while it is dropped.
     sweeps: Option<Sender<Sweep>>,
-    pub replies: Receiver<Reply>,
+    pub replies: Receiver<ScanReply>,
     /// `None` if no process can make requests.
-    shared: Option<Arc<Shared>>,
+    shared: Option<Arc<SharedMemory>>,
     pub tid: Pid,
 }
 
@@ -42,25 +41,29 @@ impl TouchScanner {
     /// `wake` is raised after each sweep. The thread ends when this is dropped.
     pub fn start(
         procfs: Procfs,
-        shared: Option<&Arc<Shared>>,
+        shared: Option<&Arc<SharedMemory>>,
         wake: Arc<EventFd>,
     ) -> io::Result<Self> {
         let (sweeps, inbox) = crossbeam_channel::bounded::<Sweep>(1);
         let (outbox, replies) = crossbeam_channel::unbounded();
-        let desk = shared.and_then(|shared| Some((shared.clone(), listen(shared)?)));
-        let shared = desk.as_ref().map(|(shared, _)| shared.clone());
+        let hooks = shared.and_then(|shared| Some((shared.clone(), listen(shared)?)));
+        let shared = hooks.as_ref().map(|(shared, _)| shared.clone());
         let tid = thread::spawn("faultmap-touch", move || {
-            let bell = desk.as_ref().map(|(shared, _)| shared.clone());
-            let mut clerk = Clerk::new(procfs, desk, outbox, wake);
-            let Some(bell) = bell.as_ref().map(|shared| &shared.header().desk.bell) else {
-                return inbox.iter().for_each(|sweep| clerk.sweep(sweep));
+            let shared = hooks.as_ref().map(|(shared, _)| shared.clone());
+            let mut worker = ScanWorker::new(procfs, hooks, outbox, wake);
+            let Some(shared) = shared else {
+                for sweep in inbox {
+                    worker.sweep(sweep);
+                }
+                return;
             };
+            let wakeups = &shared.header().touch_requests.wakeups;
             loop {
-                let heard = bell.load(Acquire);
-                clerk.serve();
+                let heard = wakeups.load(Acquire);
+                worker.serve();
                 match inbox.try_recv() {
-                    Ok(sweep) => clerk.sweep(sweep),
-                    Err(TryRecvError::Empty) => futex::wait(bell, heard, SECOND),
+                    Ok(sweep) => worker.sweep(sweep),
+                    Err(TryRecvError::Empty) => futex::wait(wakeups, heard, SECOND),
                     Err(TryRecvError::Disconnected) => return,
                 }
             }
@@ -72,10 +75,16 @@ impl TouchScanner {
         self.shared.is_some()
     }
 
-    /// Never waits. Returns whether [`Reply::Swept`] will follow.
+    fn wake(&self) {
+        if let Some(shared) = &self.shared {
+            shared.header().touch_requests.wake_scanner();
+        }
+    }
+
+    /// Never waits. Returns whether [`ScanReply::Swept`] will follow.
     pub fn sweep(&self, sweep: Sweep) -> bool {
         let is_sent = self.sweeps.as_ref().is_some_and(|sweeps| sweeps.try_send(sweep).is_ok());
-        self.shared.iter().for_each(|shared| shared.header().desk.ring_bell());
+        self.wake();
         is_sent
     }
 }
@@ -83,19 +92,18 @@ impl TouchScanner {
 impl Drop for TouchScanner {
     fn drop(&mut self) {
         self.sweeps = None;
-        self.shared.iter().for_each(|shared| shared.header().desk.ring_bell());
+        self.wake();
     }
 }
 
 /// The socket to which each process sends its userfaultfd.
-fn listen(shared: &Shared) -> Option<UnixDatagram> {
-    let ([name, secret], desk) = (random_words()?, &shared.header().desk);
-    desk.socket.store(name, Relaxed);
-    desk.secret.store(secret, Relaxed);
-    let address = SocketAddr::from_abstract_name(desk.socket_name())
-        .ok()
-        .filter(|_| sandbox::survives_sockets())?;
-    let socket = UnixDatagram::bind_addr(&address).ok()?;
-    socket.set_nonblocking(true).ok()?;
+fn listen(shared: &SharedMemory) -> Option<UnixDatagram> {
+    if !sandbox::survives_sockets() {
+        return None;
+    }
+    let ([name, secret], requests) = (random_words()?, &shared.header().touch_requests);
+    requests.socket.store(name, Relaxed);
+    requests.secret.store(secret, Relaxed);
+    let socket = bind(name).ok()?;
     setsockopt(&socket, sockopt::PassCred, &true).ok().map(|()| socket)
 }

@@ -1,4 +1,4 @@
-//! What is followed and armed in one address space, and looking at its page tables.
+//! What is followed and armed in one address space, and scanning its page tables.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -23,35 +23,35 @@ pub(super) const MAX_FILES: usize = 1 << 20;
 
 /// What a forked child starts from.
 #[derive(Clone, Default)]
-pub(super) struct Layout {
+pub(super) struct FollowedLayout {
     /// Each mapping of a file, and how much of it to arm, by its start.
     files: std::collections::BTreeMap<u64, (u64, u64)>,
     tags: FxHashMap<u64, Range<u64>>,
 }
 
 #[derive(Default)]
-pub(super) struct Space {
+pub(super) struct FollowedSpace {
     pub watch: Option<WriteWatch>,
     /// It cannot be opened again once the process is not dumpable, or its first thread has ended.
     pub pagemap: Option<Rc<Pagemap>>,
     /// How many calls with `MAP_POPULATE` are under way.
     pub populating: u32,
-    pub layout: Layout,
+    pub layout: FollowedLayout,
     followed: Spans,
     registered: Spans,
     armed: Spans,
     armed_bytes: u64,
     /// What `mremap` has been given, by its old address, with addresses that count from there.
-    moving: FxHashMap<u64, Layout>,
+    moving: FxHashMap<u64, FollowedLayout>,
 }
 
-/// Takes the looks that a request leads to.
-pub(super) struct Looker<'a> {
+/// A process's page tables, and where their scans go.
+pub(super) struct PageTables<'a> {
     pub pagemap: &'a Pagemap,
     pub emit: &'a mut dyn FnMut(TouchScan),
 }
 
-impl Layout {
+impl FollowedLayout {
     pub fn len(&self) -> usize {
         self.files.len() + self.tags.len()
     }
@@ -88,19 +88,19 @@ impl Layout {
     }
 }
 
-impl Space {
+impl FollowedSpace {
     pub fn new(watch: Option<WriteWatch>) -> Self {
         Self { watch, ..Self::default() }
     }
 
-    /// Looks at a range, whether it is followed or not.
-    pub fn look(&self, range: Range<u64>, reason: ScanReason, looker: &mut Looker) {
+    /// Scans a range, whether it is followed or not.
+    pub fn scan(&self, range: Range<u64>, reason: ScanReason, tables: &mut PageTables) {
         let mut scan = TouchScan::new(range.clone(), reason);
         // To the kernel, a page that was never armed counts as written.
         for part in self.armed.within(range.clone()) {
-            looker.pagemap.take_written(&part, |run| scan.written.push(run));
+            tables.pagemap.take_written(&part, |run| scan.written.push(run));
         }
-        let seen = looker.pagemap.present(&range, |run, is_by_fault| {
+        let seen = tables.pagemap.present(&range, |run, is_by_fault| {
             if is_by_fault && reason != ScanReason::Armed {
                 scan.touched.extend(self.armed.within(run.clone()));
                 scan.doubtful.extend(self.armed.gaps(run));
@@ -109,35 +109,37 @@ impl Space {
             }
         });
         if seen.is_some() {
-            (looker.emit)(scan);
+            (tables.emit)(scan);
         }
     }
 
-    pub fn look_at_followed(&self, range: &Range<u64>, reason: ScanReason, looker: &mut Looker) {
-        self.followed.within(range.clone()).for_each(|part| self.look(part, reason, looker));
+    pub fn scan_followed(&self, range: &Range<u64>, reason: ScanReason, tables: &mut PageTables) {
+        for part in self.followed.within(range.clone()) {
+            self.scan(part, reason, tables);
+        }
     }
 
-    pub fn sweep(&self, range: Range<u64>, looker: &mut Looker) {
+    pub fn sweep(&self, range: Range<u64>, tables: &mut PageTables) {
         if self.populating == 0 {
-            self.look(range, ScanReason::Other, looker);
+            self.scan(range, ScanReason::Other, tables);
         } else {
-            self.look_at_followed(&range, ScanReason::Other, looker);
+            self.scan_followed(&range, ScanReason::Other, tables);
         }
     }
 
-    pub fn mapped(&mut self, range: Range<u64>, file_bytes: u64, looker: &mut Looker) {
+    pub fn mapped(&mut self, range: Range<u64>, file_bytes: u64, tables: &mut PageTables) {
         self.forget(&range);
-        self.add_file(range, file_bytes.saturating_add(GROWTH), looker);
+        self.add_file(range, file_bytes.saturating_add(GROWTH), tables);
     }
 
-    fn add_file(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
+    fn add_file(&mut self, range: Range<u64>, wanted: u64, tables: &mut PageTables) {
         if self.layout.len() < MAX_FILES {
             self.layout.files.insert(range.start, (range.end, wanted));
-            self.arm(range, wanted, looker);
+            self.arm(range, wanted, tables);
         }
     }
 
-    pub fn tagged(&mut self, id: u64, range: Range<u64>, looker: &mut Looker) {
+    pub fn tagged(&mut self, id: u64, range: Range<u64>, tables: &mut PageTables) {
         let is_in_file = !self.layout.files_in(&range).is_empty();
         let has_room = self.layout.tags.len() < MAX_TAGS
             && self.followed.len() < MAX_TAGS + self.layout.files.len();
@@ -147,23 +149,23 @@ impl Space {
         self.layout.tags.insert(id, range.clone());
         if !is_in_file {
             // Even if it is followed: an allocator unmaps memory without a hook seeing it.
-            self.look_at_followed(&range, ScanReason::Other, looker);
-            self.arm(range, u64::MAX, looker);
+            self.scan_followed(&range, ScanReason::Other, tables);
+            self.arm(range, u64::MAX, tables);
         }
     }
 
-    pub fn untagged(&mut self, id: u64, looker: &mut Looker) {
+    pub fn untagged(&mut self, id: u64, tables: &mut PageTables) {
         let Some(range) = self.layout.tags.remove(&id) else { return };
-        self.look_at_followed(&range, ScanReason::Other, looker);
+        self.scan_followed(&range, ScanReason::Other, tables);
         let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
         if self.layout.files_in(&range).is_empty() && !self.layout.tags.values().any(overlaps) {
-            self.disarm(&range, looker);
+            self.disarm(&range, tables);
             self.followed.remove(&range);
         }
     }
 
     /// Arms at most the first `wanted` bytes. All of the range is registered, so that it is not split.
-    fn arm(&mut self, range: Range<u64>, wanted: u64, looker: &mut Looker) {
+    fn arm(&mut self, range: Range<u64>, wanted: u64, tables: &mut PageTables) {
         self.followed.insert(range.clone());
         self.forget_armed(&range);
         let room = MAX_ARMED.saturating_sub(self.armed_bytes).min(wanted)
@@ -182,11 +184,11 @@ impl Space {
         self.registered.insert(range);
         self.armed.insert(head.clone());
         self.armed_bytes += head.end - head.start;
-        self.look(head, ScanReason::Armed, looker);
+        self.scan(head, ScanReason::Armed, tables);
     }
 
-    pub fn disarm(&mut self, range: &Range<u64>, looker: &mut Looker) {
-        self.look_at_followed(range, ScanReason::Disarmed, looker);
+    pub fn disarm(&mut self, range: &Range<u64>, tables: &mut PageTables) {
+        self.scan_followed(range, ScanReason::Disarmed, tables);
         for (part, watch) in self.registered.within(range.clone()).zip(self.watch.iter().cycle()) {
             let _ = watch.unregister(&part);
         }
@@ -195,9 +197,9 @@ impl Space {
     }
 
     /// Disarms a range whose pages may have been mapped without a touch.
-    pub fn distrust(&mut self, range: &Range<u64>, looker: &mut Looker) {
+    pub fn distrust(&mut self, range: &Range<u64>, tables: &mut PageTables) {
         self.forget_armed(range);
-        self.disarm(range, looker);
+        self.disarm(range, tables);
     }
 
     fn forget_armed(&mut self, range: &Range<u64>) {
@@ -206,15 +208,15 @@ impl Space {
         self.armed.remove(range);
     }
 
-    pub fn forget(&mut self, range: &Range<u64>) -> Layout {
+    pub fn forget(&mut self, range: &Range<u64>) -> FollowedLayout {
         self.followed.remove(range);
         self.registered.remove(range);
         self.forget_armed(range);
         self.layout.cut(range)
     }
 
-    pub fn pick_up(&mut self, range: &Range<u64>, looker: &mut Looker) {
-        self.disarm(range, looker);
+    pub fn begin_move(&mut self, range: &Range<u64>, tables: &mut PageTables) {
+        self.disarm(range, tables);
         let mut part = self.forget(range);
         // A file's mapping that reaches the end grows with the range.
         for (start, (end, wanted)) in &mut part.files {
@@ -225,29 +227,38 @@ impl Space {
             }
         }
         if self.moving.len() < MAX_TAGS
-            && self.moving.values().map(Layout::len).sum::<usize>() < MAX_FILES
+            && self.moving.values().map(FollowedLayout::len).sum::<usize>() < MAX_FILES
         {
             self.moving.insert(range.start, part);
         }
     }
 
-    pub fn put_down(&mut self, from: u64, to: &Range<u64>, looker: &mut Looker) {
+    pub fn end_move(&mut self, from: u64, to: &Range<u64>, tables: &mut PageTables) {
         if let Some(part) = self.moving.remove(&from) {
-            self.take_on(part, to, looker);
+            self.follow_all(part, to, tables);
         }
     }
 
     /// Follows all of a layout that fits into `range`, from whose start its addresses count.
-    pub fn take_on(&mut self, layout: Layout, range: &Range<u64>, looker: &mut Looker) {
+    pub fn follow_all(
+        &mut self,
+        layout: FollowedLayout,
+        range: &Range<u64>,
+        tables: &mut PageTables,
+    ) {
         let place = |start: u64, end: u64| {
             Some(range.start + start..range.start.saturating_add(end).min(range.end))
                 .filter(|part| !part.is_empty())
         };
         for (start, (end, wanted)) in layout.files {
-            place(start, end).into_iter().for_each(|part| self.add_file(part, wanted, looker));
+            if let Some(part) = place(start, end) {
+                self.add_file(part, wanted, tables);
+            }
         }
         for (id, tag) in layout.tags {
-            place(tag.start, tag.end).into_iter().for_each(|part| self.tagged(id, part, looker));
+            if let Some(part) = place(tag.start, tag.end) {
+                self.tagged(id, part, tables);
+            }
         }
     }
 }

@@ -1,27 +1,48 @@
-//! A descriptor's path as the log spells it, on the stack. Safe in a hook.
+//! Which rules name a mapped file. Safe in a hook.
 
-use std::io::Write;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use core::mem::MaybeUninit;
 
-use nix::sys::stat::FileStat;
+use crate::preload::mapping::{MappedFile, PATH_BYTES};
+use crate::protocol::advice::{PostedRule, PostedRules};
+use crate::protocol::glob;
+use crate::sys::files;
+use crate::types::{as_plain, escaped};
 
-use crate::log::format::{as_plain, escaped};
-use crate::preload::hooks::{PATH_BYTES, path_of};
-
-/// Not inlined, to keep its buffer off the stack of every other call.
+/// A bit for each rule, or `None` if the file's path is not known. Not inlined, to keep its buffer off
+/// the stack of every other call.
 #[inline(never)]
-pub(super) fn with<T>(fd: BorrowedFd, file: &FileStat, work: impl FnOnce(&str) -> T) -> Option<T> {
-    let mut buffer = [0; PATH_BYTES];
-    let length = path_of(fd.as_raw_fd(), &mut buffer)?.len();
-    let (path, spare) = buffer.split_at_mut_checked(length)?;
-    let path = path.strip_suffix(b" (deleted)").filter(|_| file.st_nlink == 0).unwrap_or(path);
-    if let Some(text) = as_plain(path) {
-        return Some(work(text));
+pub(super) fn rules_naming(file: MappedFile, rules: &PostedRules) -> Option<u64> {
+    let mut buffer = [MaybeUninit::uninit(); PATH_BYTES];
+    let (mut path, spare): (&[u8], _) =
+        file.path(&mut buffer).map(|(path, spare)| (&*path, spare))?;
+    if file.status.st_nlink == 0 {
+        path = path.strip_suffix(b" (deleted)").unwrap_or(path);
     }
     // A signal stack has no room for a second buffer, so the rest of this one has to do.
-    let mut spelled = std::io::Cursor::new(spare);
+    let path = as_plain(path).or_else(|| spell(path, spare))?;
+    let names_it = |rule: &PostedRule| {
+        rule.glob.to_str().is_ok_and(|text| glob::names(text, path) || leads_to(rule, file))
+    };
+    Some(rules.iter().filter(names_it).fold(0, |bits, rule| bits | rule.bit))
+}
+
+/// The path as the log spells it, if that fits.
+fn spell<'a>(path: &[u8], room: &'a mut [MaybeUninit<u8>]) -> Option<&'a str> {
+    let mut length = 0;
     for c in escaped(path) {
-        spelled.write_all(c.encode_utf8(&mut [0; 4]).as_bytes()).ok()?;
+        for byte in c.encode_utf8(&mut [0; 4]).bytes() {
+            room.get_mut(length)?.write(byte);
+            length += 1;
+        }
     }
-    str::from_utf8(spelled.get_ref().get(..spelled.position() as usize)?).ok().map(work)
+    // SAFETY: that many bytes have just been written.
+    str::from_utf8(unsafe { core::slice::from_raw_parts(room.as_ptr().cast(), length) }).ok()
+}
+
+/// The kernel gives a path without its symbolic links, while a rule may spell it with them.
+fn leads_to(rule: &PostedRule, file: MappedFile) -> bool {
+    rule.glob.to_bytes().starts_with(b"/")
+        && files::stat(rule.glob).is_ok_and(|named| {
+            (named.st_dev, named.st_ino) == (file.status.st_dev, file.status.st_ino)
+        })
 }

@@ -1,14 +1,13 @@
 //! `faultmap_tag` and `faultmap_untag`. Like hooks, they neither allocate nor lock, and keep `errno`.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{c_char, c_int, c_void};
 
-use super::hooks::keeping_errno;
-use super::session::Session;
-use super::touches;
-use crate::protocol::message::Message;
-use crate::protocol::touch_requests::Ask;
+use crate::preload::session::Session;
+use crate::preload::touches;
+use crate::protocol::message::HookMessage;
+use crate::protocol::touch_requests::RequestKind;
 use crate::sys::clock;
 use crate::types::MAX_NAME;
 
@@ -18,10 +17,16 @@ static LAST_ID: AtomicU64 = AtomicU64::new(0);
 /// # Safety
 ///
 /// `name` is null or a C string, and `id` is null or a place to write.
-pub unsafe fn tag(start: *const c_void, length: usize, name: *const c_char, id: *mut u64) -> c_int {
-    // SAFETY: the caller's promise. `strnlen` stops at the string's end.
+pub(crate) unsafe fn tag(
+    start: *const c_void,
+    length: usize,
+    name: *const c_char,
+    id: *mut u64,
+) -> c_int {
+    // SAFETY: the caller's promise. Nothing is read past the string's end.
     let name = (!name.is_null()).then(|| unsafe {
-        std::slice::from_raw_parts(name.cast::<u8>(), libc::strnlen(name, MAX_NAME + 1))
+        let length = (0..=MAX_NAME).take_while(|at| *name.add(*at) != 0).count();
+        core::slice::from_raw_parts(name.cast::<u8>(), length)
     });
     let made = announce(start.addr(), length, name.unwrap_or_default());
     if !id.is_null() {
@@ -32,13 +37,13 @@ pub unsafe fn tag(start: *const c_void, length: usize, name: *const c_char, id: 
 }
 
 /// Ends a tag. One that has ended already is no error, nor is 0, the id of one that was never made.
-pub fn untag(id: u64) -> c_int {
+pub(crate) fn untag(id: u64) -> c_int {
     match id {
         0 => 0,
         _ if id > LAST_ID.load(Relaxed) => libc::EINVAL,
         _ => {
-            touches::ask(Ask::Untagged, 0, 0, id);
-            send(Message::Untagged { id }, &[]).err().unwrap_or(0)
+            touches::request(RequestKind::Untagged, 0, 0, id);
+            send(HookMessage::Untagged { id }, &[]).err().unwrap_or(0)
         }
     }
 }
@@ -52,13 +57,13 @@ fn announce(address: usize, length: usize, name: &[u8]) -> Result<u64, c_int> {
     }
     let id = LAST_ID.fetch_add(1, Relaxed) + 1;
     let (address, length) = (address as u64, length as u64);
-    send(Message::Tagged { id, address, length }, name)?;
-    touches::follow(Ask::Tagged, address, length, id);
+    send(HookMessage::Tagged { id, address, length }, name)?;
+    touches::follow(RequestKind::Tagged, address, length, id);
     Ok(id)
 }
 
-fn send(message: Message, text: &[u8]) -> Result<(), c_int> {
+fn send(message: HookMessage, text: &[u8]) -> Result<(), c_int> {
     let Some(session) = Session::current() else { return Ok(()) };
-    let is_sent = keeping_errno(|| session.send_as(session.sender(), clock::now(), message, text));
+    let is_sent = session.send_as(session.sender(), clock::now(), message, text);
     is_sent.then_some(()).ok_or(libc::ENOBUFS)
 }

@@ -13,15 +13,16 @@ use nix::errno::Errno;
 use nix::sys::eventfd::EventFd;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::space::{Layout, Looker, MAX_FILES, Space};
-use super::{Reply, Sweep};
+use super::space::{FollowedLayout, FollowedSpace, MAX_FILES, PageTables};
+use super::{ScanReply, Sweep};
 use crate::observe::procfs::Procfs;
-use crate::protocol::shared::Shared;
-use crate::protocol::touch_requests::{Ask, Request};
+use crate::protocol::shared::SharedMemory;
+use crate::protocol::touch_requests::{RequestKind, SLOTS, TouchRequest};
 use crate::sys::clock;
-use crate::sys::descriptors::{self, Received};
+use crate::sys::descriptors;
 use crate::sys::memory::page_size;
 use crate::sys::pagemap::Pagemap;
+use crate::sys::sockets::{self, Received};
 use crate::types::{Event, EventKind, Nanos, Pid, SECOND, ScanReason};
 
 const EVERYTHING: Range<u64> = 0..1 << 60;
@@ -35,41 +36,41 @@ const MAX_FORKS: usize = 256;
 /// The engine may not know of a process that is younger.
 const YOUNG: Nanos = 2 * SECOND;
 
-pub(super) struct Clerk {
+pub(super) struct ScanWorker {
     procfs: Procfs,
-    desk: Option<(Arc<Shared>, UnixDatagram)>,
-    outbox: Sender<Reply>,
+    hooks: Option<(Arc<SharedMemory>, UnixDatagram)>,
+    outbox: Sender<ScanReply>,
     wake: Arc<EventFd>,
-    spaces: FxHashMap<Pid, Space>,
+    spaces: FxHashMap<Pid, FollowedSpace>,
     /// Each process by the name that it knows itself by, and when it came.
     senders: FxHashMap<u64, (Pid, Nanos)>,
-    forks: VecDeque<(u64, Layout)>,
-    slot_states: Vec<u32>,
+    forks: VecDeque<(u64, FollowedLayout)>,
+    slot_states: [u32; SLOTS],
     warned_of: FxHashSet<&'static str>,
 }
 
-impl Clerk {
+impl ScanWorker {
     pub fn new(
         procfs: Procfs,
-        desk: Option<(Arc<Shared>, UnixDatagram)>,
-        outbox: Sender<Reply>,
+        hooks: Option<(Arc<SharedMemory>, UnixDatagram)>,
+        outbox: Sender<ScanReply>,
         wake: Arc<EventFd>,
     ) -> Self {
         let (spaces, senders, forks, slot_states, warned_of) = <_>::default();
-        Self { procfs, desk, outbox, wake, spaces, senders, forks, slot_states, warned_of }
+        Self { procfs, hooks, outbox, wake, spaces, senders, forks, slot_states, warned_of }
     }
 
     pub fn serve(&mut self) {
-        let Some(shared) = self.desk.as_ref().map(|(shared, _)| shared.clone()) else { return };
+        let Some(shared) = self.hooks.as_ref().map(|(shared, _)| shared.clone()) else { return };
         self.enrol();
-        if shared.header().desk.is_overrun.swap(0, Relaxed) != 0 {
+        if shared.header().touch_requests.is_overrun.swap(0, Relaxed) != 0 {
             self.warn(Errno::ETIMEDOUT);
             for pid in self.spaces.keys().copied().collect::<Vec<_>>() {
-                self.with_space(pid, |space, looker| space.distrust(&EVERYTHING, looker));
+                self.with_space(pid, |space, tables| space.distrust(&EVERYTHING, tables));
             }
         }
-        shared.header().desk.serve(|request| {
-            // Its greeting was sent before its request was made.
+        shared.header().touch_requests.serve(|request| {
+            // Its userfaultfd was sent before its request was made.
             self.enrol();
             self.answer(request);
         });
@@ -81,17 +82,18 @@ impl Clerk {
     fn enrol(&mut self) {
         for _ in 0..1024 {
             let mut words = [[0; 8]; 3];
-            let Some((shared, socket)) = &self.desk else { return };
+            let Some((shared, socket)) = &self.hooks else { return };
             let Some(Received { length, fd, pid }) =
-                descriptors::receive(socket.as_fd(), words.as_flattened_mut())
+                sockets::receive(socket.as_fd(), words.as_flattened_mut())
             else {
                 return;
             };
             let [secret, sender, refusal] = words.map(u64::from_ne_bytes);
             let is_ours = length == size_of_val(&words)
-                && secret == shared.header().desk.secret.load(Relaxed);
-            let Some(pid) = pid.filter(|_| is_ours) else { continue };
-            let fd = fd.filter(|_| (self.spaces.len() as u64) < descriptors::limit() / 6);
+                && secret == shared.header().touch_requests.secret.load(Relaxed);
+            let (Some(pid), true) = (pid, is_ours) else { continue };
+            let has_room = (self.spaces.len() as u64) < descriptors::limit() / 6;
+            let fd = if has_room { fd } else { None };
             if fd.is_none() {
                 self.warn(if refusal == 0 {
                     Errno::EMFILE
@@ -99,7 +101,7 @@ impl Clerk {
                     Errno::from_raw(refusal as i32)
                 });
             }
-            self.spaces.insert(pid, Space::new(fd.map(Into::into)));
+            self.spaces.insert(pid, FollowedSpace::new(fd.map(Into::into)));
             self.senders.insert(sender, (pid, clock::now()));
         }
     }
@@ -115,12 +117,12 @@ impl Clerk {
         if self.warned_of.insert(cause) {
             let _ = self
                 .outbox
-                .send(Reply::Warning(format!("{cause}, so touched is an upper bound there")));
+                .send(ScanReply::Warning(format!("{cause}, so touched is an upper bound there")));
         }
     }
 
     /// Runs `work` with a process's page tables, if they can be read.
-    fn with_space(&mut self, pid: Pid, work: impl FnOnce(&mut Space, &mut Looker)) {
+    fn with_space(&mut self, pid: Pid, work: impl FnOnce(&mut FollowedSpace, &mut PageTables)) {
         let mut kept = self.spaces.get(&pid).and_then(|space| space.pagemap.clone());
         if kept.take_if(|pagemap| !pagemap.is_alive()).is_some() {
             self.spaces.remove(&pid);
@@ -136,20 +138,20 @@ impl Clerk {
         }
         let mut emit = |scan| {
             let event = Event { time: clock::now(), pid, kind: EventKind::Touched(Box::new(scan)) };
-            let _ = self.outbox.send(Reply::Scan(event));
+            let _ = self.outbox.send(ScanReply::Scan(event));
         };
         work(
-            self.spaces.get_mut(&pid).unwrap_or(&mut Space::default()),
-            &mut Looker { pagemap: &pagemap, emit: &mut emit },
+            self.spaces.get_mut(&pid).unwrap_or(&mut FollowedSpace::default()),
+            &mut PageTables { pagemap: &pagemap, emit: &mut emit },
         );
     }
 
-    fn answer(&mut self, Request { sender, ask, address, length, word }: Request) {
+    fn answer(&mut self, TouchRequest { sender, kind, address, length, word }: TouchRequest) {
         let Some(&(pid, _)) = self.senders.get(&sender.bits()) else { return };
         let (start, page) = (address.min(EVERYTHING.end), page_size());
         let range =
             start / page * page..(start + length.min(EVERYTHING.end)).next_multiple_of(page);
-        if ask == Ask::Forking {
+        if kind == RequestKind::Forking {
             let mut size = 0;
             self.forks.truncate(MAX_FORKS - 1);
             self.forks.retain(|(_, layout)| {
@@ -161,36 +163,44 @@ impl Clerk {
                 self.spaces.get(&pid).map(|space| space.layout.clone()).unwrap_or_default(),
             ));
         }
-        let fork = self.forks.iter().position(|(moment, _)| ask == Ask::Forked && *moment == word);
+        let fork = self
+            .forks
+            .iter()
+            .position(|(moment, _)| kind == RequestKind::Forked && *moment == word);
         let inherited = fork.and_then(|index| self.forks.remove(index)).unwrap_or_default().1;
         // The kernel will refuse such a call, so nothing changes.
         let is_void = range.is_empty() || start % page != 0;
-        self.with_space(pid, |space, looker| match ask {
-            Ask::Mapped | Ask::Unmapping | Ask::Moving if is_void => {}
-            Ask::Mapped => space.mapped(range, word, looker),
-            Ask::Tagged => space.tagged(word, range, looker),
-            Ask::Untagged => space.untagged(word, looker),
-            Ask::Discarding => space.look_at_followed(&range, ScanReason::Other, looker),
-            Ask::Unmapping => {
-                space.look_at_followed(&range, ScanReason::Last, looker);
+        self.with_space(pid, |space, tables| match kind {
+            RequestKind::Mapped | RequestKind::Unmapping | RequestKind::Moving if is_void => {}
+            RequestKind::Mapped => space.mapped(range, word, tables),
+            RequestKind::Tagged => space.tagged(word, range, tables),
+            RequestKind::Untagged => space.untagged(word, tables),
+            RequestKind::Discarding => space.scan_followed(&range, ScanReason::Other, tables),
+            RequestKind::Unmapping => {
+                space.scan_followed(&range, ScanReason::Last, tables);
                 space.forget(&range);
             }
-            Ask::Populating if word == 1 => space.populating = space.populating.saturating_add(1),
-            Ask::Populating => space.populating = space.populating.saturating_sub(1),
-            Ask::Filling => space.disarm(&range, looker),
-            Ask::Moving => space.pick_up(&range, looker),
-            Ask::Moved => space.put_down(word, &range, looker),
-            Ask::Forking | Ask::Forked => space.take_on(inherited, &EVERYTHING, looker),
-            Ask::Withdrawing => {
-                space.disarm(&EVERYTHING, looker);
+            RequestKind::Populating if word == 1 => {
+                space.populating = space.populating.saturating_add(1)
+            }
+            RequestKind::Populating => space.populating = space.populating.saturating_sub(1),
+            RequestKind::Filling => space.disarm(&range, tables),
+            RequestKind::Moving => space.begin_move(&range, tables),
+            RequestKind::Moved => space.end_move(word, &range, tables),
+            RequestKind::Forking | RequestKind::Forked => {
+                space.follow_all(inherited, &EVERYTHING, tables)
+            }
+            RequestKind::Withdrawing => {
+                space.disarm(&EVERYTHING, tables);
                 space.watch = None;
             }
-            Ask::Leaving => space.look_at_followed(&EVERYTHING, ScanReason::Last, looker),
+            RequestKind::Exiting => space.scan_followed(&EVERYTHING, ScanReason::Last, tables),
         });
-        match ask {
-            Ask::Withdrawing => self.warn(Errno::EBUSY),
-            Ask::Leaving => drop((self.spaces.remove(&pid), self.senders.remove(&sender.bits()))),
-            _ => {}
+        if kind == RequestKind::Withdrawing {
+            self.warn(Errno::EBUSY);
+        } else if kind == RequestKind::Exiting {
+            self.spaces.remove(&pid);
+            self.senders.remove(&sender.bits());
         }
     }
 
@@ -200,7 +210,9 @@ impl Clerk {
             .retain(|_, (pid, since)| running.contains(pid) || clock::now() < *since + YOUNG);
         running.extend(self.senders.values().map(|(pid, _)| pid));
         self.spaces.retain(|pid, _| running.contains(pid));
-        self.desk.iter().for_each(|(shared, _)| shared.header().desk.tidy(&mut self.slot_states));
+        if let Some((shared, _)) = &self.hooks {
+            shared.header().touch_requests.free_abandoned(&mut self.slot_states);
+        }
 
         for (pid, addresses) in sweep {
             let pieces = addresses.iter().flat_map(|span| {
@@ -211,14 +223,16 @@ impl Clerk {
             let mut pieces = pieces.peekable();
             while let Some(first) = pieces.next() {
                 let deadline = clock::now() + SECOND / 1000;
-                self.with_space(pid, |space, looker| {
+                self.with_space(pid, |space, tables| {
                     let more = std::iter::from_fn(|| pieces.next_if(|_| clock::now() < deadline));
-                    [first].into_iter().chain(more).for_each(|piece| space.sweep(piece, looker));
+                    for piece in [first].into_iter().chain(more) {
+                        space.sweep(piece, tables);
+                    }
                 });
                 self.serve();
             }
         }
-        let _ = self.outbox.send(Reply::Swept);
+        let _ = self.outbox.send(ScanReply::Swept);
         let _ = self.wake.write(1);
     }
 }

@@ -1,0 +1,123 @@
+//! The end of a process: its last totals, and the first process's wait for the log.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use libc::{c_int, c_void};
+
+use super::next;
+use crate::preload::once::SetOnce;
+use crate::preload::sandboxed::is_sandboxed;
+use crate::preload::session::{Session, parent_id};
+use crate::preload::{objects, stderr, touches};
+use crate::protocol::message::{HookMessage, SenderId, UNKNOWN};
+use crate::protocol::touch_requests::RequestKind;
+use crate::sys::{clock, process};
+use crate::types::{MILLISECOND, SECOND};
+
+/// What standard error was at the start. A daemon may have reused its number for a data file since.
+static STANDARD_ERROR: SetOnce<Option<(u64, u64)>> = SetOnce::new();
+
+/// For the constructor.
+pub(in crate::preload) fn prepare(session: &Session) {
+    if is_first(session, session.sender()) && !is_sandboxed() {
+        STANDARD_ERROR.set(stderr::identity());
+    }
+}
+
+/// Other libraries' destructors are still to run. glibc runs a handler that is registered now after
+/// them, so that it sees their faults, and gives it the exit code. musl has no such handlers.
+pub(crate) extern "C" fn destructor() {
+    type Handler = extern "C" fn(c_int, *mut c_void);
+    type OnExit = unsafe extern "C" fn(Handler, *mut c_void) -> c_int;
+    extern "C" fn handler(code: c_int, _: *mut c_void) {
+        report_exit(Some(code as u8));
+    }
+    if Session::current().is_none() {
+        return;
+    }
+    // SAFETY: a function of that name has that type, and the library is never unloaded.
+    let register =
+        |found| unsafe { objects::as_function::<OnExit>(found)(handler, core::ptr::null_mut()) };
+    if objects::in_libc(c"on_exit").map(register) != Some(0) {
+        report_exit(None);
+    }
+}
+
+/// `_exit`. Some programs, such as dash, end with it and run no destructors.
+pub(crate) unsafe fn posix_exit(code: c_int) -> ! {
+    report_sudden_exit(code);
+    // SAFETY: this is the program's own call.
+    unsafe { next::posix_exit(code) }
+}
+
+/// `_Exit`.
+pub(crate) unsafe fn c_exit(code: c_int) -> ! {
+    report_sudden_exit(code);
+    // SAFETY: this is the program's own call.
+    unsafe { next::c_exit(code) }
+}
+
+fn report_sudden_exit(code: c_int) {
+    // A sandboxed process cannot ask whether it is a child of `vfork`, which would speak for its parent.
+    if !is_sandboxed() {
+        report_exit(Some(code as u8));
+    }
+}
+
+fn is_first(session: &Session, sender: SenderId) -> bool {
+    sender.pid != 0 && session.header().first.load(Relaxed) == sender.bits()
+}
+
+fn report_exit(code: Option<u8>) {
+    let Some(session) = Session::current() else { return };
+    let mut sender = session.sender();
+    let mut usage = None;
+    if !is_sandboxed() {
+        // A child of `vfork` has its parent's memory, and so its identity.
+        if core::mem::replace(&mut sender.pid, process::id()) == sender.pid {
+            touches::request(RequestKind::Exiting, 0, 0, 0);
+        }
+        usage = process::usage(libc::RUSAGE_SELF).zip(process::usage(libc::RUSAGE_CHILDREN));
+    }
+    let status = u64::from(code.map_or(u32::MAX, u32::from)) | u64::from(parent_id()) << 32;
+    let message = match usage {
+        Some((own, reaped)) => HookMessage::Exiting {
+            status,
+            misses: own.ru_majflt as u64,
+            reaped_misses: reaped.ru_majflt as u64,
+            reaped_minor_faults: reaped.ru_minflt as u64,
+            read_bytes: (own.ru_inblock + reaped.ru_inblock) as u64 * 512,
+        },
+        None => HookMessage::Exiting {
+            status,
+            misses: UNKNOWN,
+            reaped_misses: 0,
+            reaped_minor_faults: 0,
+            read_bytes: 0,
+        },
+    };
+    if session.send_as(sender, clock::now(), message, &[]) && is_first(session, sender) {
+        wait_for_log(session);
+    }
+}
+
+#[inline(never)]
+fn wait_for_log(session: &Session) {
+    let header = session.header();
+    let deadline = clock::now() + SECOND;
+    session.wake_recorder();
+    while !header.may_exit() && header.has_recorder() && clock::now() < deadline {
+        if is_sandboxed() {
+            core::hint::spin_loop();
+        } else {
+            header.wait_to_exit(20 * MILLISECOND);
+        }
+    }
+    let warning = header.warning();
+    if !warning.as_bytes().is_empty()
+        && !is_sandboxed()
+        && STANDARD_ERROR.get() == Some(&stderr::identity())
+    {
+        stderr::warn(warning.as_bytes());
+    }
+}
