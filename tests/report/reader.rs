@@ -130,7 +130,7 @@ fn the_sample_of_format_1_opens_whole() {
     assert_eq!((rows.len(), sum(|row| row.misses), sum(|row| row.task_misses)), (58, 100, 100));
     let bytes = [sum(|row| row.loaded), sum(|row| row.touched), sum(|row| row.written)];
     assert_eq!(bytes, [100 * 4096, 100 * 4096, 30 * 4096]);
-    assert_eq!(sum(|row| row.misses.filter(|_| row.tag.as_deref() == Some("low"))), 51);
+    assert_eq!(sum(|row| if row.tag.as_deref() == Some("low") { row.misses } else { None }), 51);
     assert_eq!(sum(|row| row.stall_us), 10_380);
     assert_eq!(rows.last().and_then(Row::split_note), Some(("end", "exit")));
 }

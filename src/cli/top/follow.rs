@@ -116,11 +116,10 @@ fn skip_ahead(file: &File, live: &Mutex<LiveLog>) -> Result<Option<(Vec<u8>, u64
         .and_then(|()| file.read_exact_at(&mut tail, start))
         .is_ok();
     let header = head.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default().to_vec();
-    let Some(skipped) =
-        after_check_row(&tail).filter(|_| is_read && header.starts_with(b"time,kind,"))
-    else {
+    if !is_read || !header.starts_with(b"time,kind,") {
         return Ok(None);
-    };
+    }
+    let Some(skipped) = after_check_row(&tail) else { return Ok(None) };
     let rows = Reader::new(Cursor::new(head))?.collect::<Vec<_>>();
     let mut live = lock(live);
     for row in rows {

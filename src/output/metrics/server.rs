@@ -79,7 +79,7 @@ fn serve(listener: TcpListener, stop: &EventFd, page: &dyn Fn() -> String) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => {
                 std::thread::sleep(Duration::from_millis(50))
             }
-            _ => {}
+            Ok(_) | Err(_) => {}
         }
         clients.retain_mut(|client| {
             client.came.elapsed() < PATIENCE
