@@ -60,3 +60,9 @@ fn rounded_times_and_sorted_rows_are_warned_of() {
     assert!(at(100).contains("share a time") && at(99).contains("out of time order"));
     assert!(!at(101).contains("warning"));
 }
+
+#[test]
+fn spaces_around_a_quoted_cell_are_no_part_of_it() {
+    let found = rows("time,kind,misses,path,tag\n1,file,2, \" a,b \" , \"c\" \n").unwrap();
+    assert_eq!((found[0].path.as_deref(), found[0].tag.as_deref()), (Some(" a,b "), Some("c")));
+}

@@ -114,17 +114,24 @@ pub(super) fn read_line(input: impl BufRead, text: &mut Vec<u8>, limit: usize) -
     }
 }
 
-/// People type `db, "a,b"`, but `csv` takes a quote after a space for text. This drops such spaces.
+/// People type `db, "a,b" ,`, but `csv` takes spaces around the quotes for text. This drops them.
 fn append_unpadded(text: &mut Vec<u8>, line: &[u8], separator: u8, mut is_quoted: bool) {
-    let mut pieces = line.split(|&byte| byte == b'"');
-    let last = pieces.next_back().unwrap_or_default();
-    for (index, piece) in pieces.enumerate() {
-        let length = piece.iter().rposition(|&byte| byte != b' ').map_or(0, |at| at + 1);
-        let starts_cell = piece[..length].last().map_or(index == 0, |&byte| byte == separator);
+    let is_space = |byte: &&u8| **byte == b' ';
+    let mut is_after_closing = false;
+    for (index, mut piece) in line.split_inclusive(|&byte| byte == b'"').enumerate() {
+        let rest = &piece[piece.iter().take_while(is_space).count()..];
+        if is_after_closing
+            && rest.first().is_none_or(|byte| [separator, b'\r', b'\n'].contains(byte))
+        {
+            piece = rest;
+        }
+        let Some(before) = piece.strip_suffix(b"\"") else { return text.extend(piece) };
+        let trimmed = &before[..before.len() - before.iter().rev().take_while(is_space).count()];
+        let starts_cell = trimmed.last().map_or(index == 0, |&byte| byte == separator);
         // The second of two quotes counts as opening the cell again.
-        is_quoted = !is_quoted && (starts_cell || piece.is_empty());
-        text.extend(if is_quoted { &piece[..length] } else { piece });
+        let opens = !is_quoted && (starts_cell || is_after_closing && before.is_empty());
+        text.extend(if opens { trimmed } else { before });
         text.push(b'"');
+        (is_after_closing, is_quoted) = (is_quoted, opens);
     }
-    text.extend(last);
 }

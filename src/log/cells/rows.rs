@@ -77,8 +77,7 @@ impl CsvRows {
             let mut length = cell.len();
             if rest.starts_with(b"\"") {
                 length += 2 + memchr::memchr_iter(b'"', cell).count();
-                let written = rest.get(..length).unwrap_or_default();
-                if written.iter().rfind(|&&byte| byte != b' ') != Some(&b'"') {
+                if rest.get(length - 1) != Some(&b'"') {
                     return true;
                 }
             }
