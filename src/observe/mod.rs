@@ -6,6 +6,7 @@ pub(crate) mod hook_reader;
 pub(crate) mod hook_server;
 pub(crate) mod locate;
 pub(crate) mod maps;
+mod page_cache;
 pub(crate) mod perf;
 mod perf_record;
 mod perf_stream;

@@ -141,7 +141,7 @@ pub(super) fn numbered_entries(folder: &str) -> Vec<u32> {
 }
 
 /// The numbers on the first line that starts with `label`.
-fn numbers<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
+pub(super) fn numbers<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
     let line =
         text.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(label.as_bytes()));
     let line = String::from_utf8_lossy(line.unwrap_or_default());

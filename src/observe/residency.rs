@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use rustc_hash::FxHashMap;
 
 use super::locate;
+use super::page_cache::{CacheState, PageCache};
 use super::procfs::Procfs;
 use super::readahead::Readahead;
 use crate::sys::memory::page_size;
@@ -24,8 +25,15 @@ const SLICE: Nanos = MILLISECOND;
 /// Anonymous memory is read in one go, so a region that is larger goes without.
 const MAX_MEMORY_PAGES: u64 = 1 << 21;
 
-/// A pass over a file that is under way.
+/// A pass that found this many pages is worth keeping, for as long as the page cache stands still.
+const MANY_PAGES: u64 = 4096;
+
+/// A pass over a file: one that is under way, or a complete one that may still hold.
+#[derive(Clone)]
 struct FilePass {
+    /// As it was before the pass began, if that was read.
+    cache_before: Option<CacheState>,
+    is_complete: bool,
     pages: Spans,
     next_page: u64,
     resident: Pages,
@@ -39,6 +47,9 @@ pub(super) struct FileSampler {
     max_open: usize,
     passes: FxHashMap<FileKey, FilePass>,
     readahead: Readahead,
+    page_cache: PageCache,
+    /// As it was when the present job began. `None` has every file walked.
+    cache_now: Option<CacheState>,
 }
 
 impl FileSampler {
@@ -51,7 +62,15 @@ impl FileSampler {
             max_open,
             passes: <_>::default(),
             readahead: <_>::default(),
+            page_cache: PageCache::new(),
+            cache_now: None,
         }
+    }
+
+    /// Comes before the calls of [`Self::sample`] for these files.
+    pub fn begin_job(&mut self, targets: &[FileTarget], may_reuse: bool) {
+        let has_large_file = targets.iter().any(|target| target.pages.total() >= MANY_PAGES);
+        self.cache_now = if may_reuse && has_large_file { self.page_cache.state() } else { None };
     }
 
     pub fn release(&mut self, key: FileKey) {
@@ -73,14 +92,22 @@ impl FileSampler {
             .open
             .remove(&target.key)
             .map_or_else(|| locate::open(self.procfs, &target.into()), Ok)?;
+        let still_holds = |pass: &FilePass| {
+            self.cache_now.is_some()
+                && pass.cache_before == self.cache_now
+                && pass.pages == target.pages
+        };
         let pass = self.passes.remove(&target.key);
+        let pass = pass.filter(|pass| !pass.is_complete || still_holds(pass));
         let mut pass = pass.unwrap_or_else(|| FilePass {
+            cache_before: self.cache_now,
+            is_complete: false,
             pages: target.pages.clone(),
             next_page: 0,
             resident: Pages::new(),
         });
         let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
-        let readahead_bytes = self.readahead.bytes(file.metadata().map_or(0, |found| found.dev()));
+        let readahead_bytes = self.readahead.bytes(found.dev());
         let outcome = self.advance(&file, found.len(), &mut pass, deadline);
         if self.open.len() < self.max_open {
             self.open.insert(target.key, file);
@@ -90,6 +117,9 @@ impl FileSampler {
             return Ok(None);
         };
         pass.resident.optimize();
+        if pass.cache_before.is_some() && pass.resident.len() >= MANY_PAGES {
+            self.passes.insert(target.key, FilePass { is_complete: true, ..pass.clone() });
+        }
         Ok(Some(Residency {
             time: clock::now(),
             pages: pass.pages,

@@ -121,7 +121,10 @@ impl SamplerThread {
         self.budget.earn();
         match job {
             // A flood of new files must leave something for the interval's end.
-            SamplerJob::Watch(targets) => self.sample(targets, MAX_CREDIT / 2),
+            SamplerJob::Watch(targets) => {
+                self.files.begin_job(&targets, false);
+                self.sample(targets, MAX_CREDIT / 2);
+            }
             SamplerJob::Scan(pids) => {
                 let before = clock::thread_cpu_time();
                 for pid in pids {
@@ -150,6 +153,7 @@ impl SamplerThread {
                         }));
                     }
                 }
+                self.files.begin_job(&files, !is_last);
                 self.sample(files, 0);
                 self.reply(SamplerReply::RoundDone);
             }
