@@ -109,8 +109,14 @@ impl FaultPlacer {
             is_repeat = self.recent.is_repeat(was_seen, key, page, fault.tid, time);
         }
         let tag = process.tags.at(fault.address);
-        let (extras, tag) =
-            regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into());
+        let file = regions[segment.region].source.file();
+        let (extras, tag) = if fault.is_minor && file.is_some_and(|key| regions.files[key].is_ours)
+        {
+            // These get no row unless they miss. The check row keeps the total whole.
+            (&mut self.unplaced, None)
+        } else {
+            regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into())
+        };
         if is_counted {
             extras.count(&fault, is_repeat);
         }

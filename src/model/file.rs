@@ -28,6 +28,8 @@ pub(super) struct MappedFile {
     pub path: Text,
     pub kind: RegionKind,
     pub labels: Option<Arc<LabelMap>>,
+    /// The preloaded library, or the memory that it shares with the recorder.
+    pub is_ours: bool,
     /// Code, a device or the like: it gets no row until it misses.
     pub is_background: bool,
     /// It was mapped before recording began, so a sample taken at once is its baseline.
@@ -54,15 +56,19 @@ pub(super) struct MappedFile {
 impl MappedFile {
     pub fn new(id: &FileId, path: &Text, table: Option<&mut LabelTable>) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|p| path.starts_with(p.as_bytes()));
-        let is_shared_anonymous = starts(&["/dev/zero", "/anon_hugepage", "/memfd:faultmap"]);
+        let is_shared_anonymous = starts(&["/dev/zero", "/anon_hugepage"]);
         let is_shm = is_shared_anonymous || starts(&["/dev/shm/", "/memfd:", "/SYSV"]);
         let unmarked = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        let is_ours =
+            unmarked == b"/memfd:faultmap" || unmarked.ends_with(b"/libfaultmap_preload.so");
         Self {
             labels: table.and_then(|table| table.map_for(unmarked)),
             id: *id,
             path: path.clone(),
             kind: if is_shm { RegionKind::Shm } else { RegionKind::File },
-            is_background: is_shared_anonymous
+            is_ours,
+            is_background: is_ours
+                || is_shared_anonymous
                 || (!is_shm && starts(&["/dev/", "/[aio]"]))
                 || is_part_of_libc(path)
                 || !starts(&["/"]),

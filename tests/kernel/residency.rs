@@ -1,5 +1,7 @@
 //! What came into and left memory shows, also when it caused no miss.
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
 use crate::support::{Log, MIB, every_host, evict, page};
 
 const SIZE: u64 = 64 * MIB;
@@ -74,6 +76,41 @@ fn eviction_shows_in_evicted_and_resident() {
 
         let rows = scan.finish().1.file(&cold);
         assert_eq!([rows.sum("loaded"), rows.sum("evicted")], [SIZE, SIZE], "{rows:#?}");
+    });
+}
+
+#[test]
+fn an_eviction_from_a_large_idle_file_shows_in_its_interval() {
+    every_host(|lab| {
+        let warm = lab.warm_file("warm", SIZE);
+        let file = std::fs::File::open(&warm).unwrap();
+        file.sync_data().unwrap();
+        let scan = lab.record("scan").option("interval", "100ms").arg(&warm).arg("idle").spawn();
+        scan.wait_for_log("a few samples", |log| log.file(&warm).numbers("resident").len() > 3);
+
+        posix_fadvise(&file, 0, 4 * MIB as i64, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+        let evicted_at = std::time::UNIX_EPOCH.elapsed().unwrap();
+        let sampled_since = |log: &Log| {
+            let rows = log.file(&warm).filter(|row| row.time() > evicted_at);
+            rows.numbers("resident").first().copied()
+        };
+        let log = scan.wait_for_log("a later sample", |log| sampled_since(log).is_some());
+        // The kernel skips pages that are briefly busy.
+        assert!(sampled_since(&log) < Some(SIZE - 3 * MIB), "{log:#?}");
+        scan.finish();
+    });
+}
+
+#[test]
+fn faultmaps_own_memory_has_no_row_unless_it_missed() {
+    every_host(|lab| {
+        let cold = lab.cold_file("cold", 20 * page());
+        let (_, log) = lab.record("touch").option("faults", "all").arg(&cold).run();
+        assert!(log.sum("minor_faults") > 0, "{log:#?}");
+        for name in ["/libfaultmap_preload.so", "/memfd:faultmap"] {
+            let rows = log.filter(|row| row.text("path").ends_with(name));
+            assert!(rows.is_empty() || rows.misses() > 0, "{rows:#?}");
+        }
     });
 }
 
