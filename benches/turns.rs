@@ -4,7 +4,7 @@
 //! bare copy shows what difference is noise.
 //!
 //! ```text
-//! cargo bench --bench turns
+//! cargo bench --bench turns -- [WORKLOAD…]
 //! ```
 
 #[path = "overhead/job.rs"]
@@ -23,8 +23,8 @@ use mode::Mode;
 const TURNS: usize = 1000;
 
 /// Each with the pages of its file. All copies share that, unless it has to be cold.
-const WORKLOADS: [(&str, usize); 4] =
-    [("misses", 131_072), ("warm", 65_536), ("malloc", 1), ("mmap", 16)];
+const WORKLOADS: [(&str, usize); 5] =
+    [("misses", 131_072), ("warm", 65_536), ("malloc", 1), ("mmap", 16), ("exec", 1)];
 
 /// The copy of the program that runs in one mode.
 struct Instance {
@@ -47,21 +47,40 @@ fn main() {
     if !std::env::args().any(|word| word == "--bench") {
         return;
     }
-    let mut modes = [&[Mode::Bare], &Mode::USUAL[..], &Mode::OPT_IN].concat();
-    modes.retain(|mode| *mode != Mode::Perf || Mode::has_perf());
-    let columns = WORKLOADS.map(|(name, pages)| compare(name, pages, &modes));
-    println!("Median ratio to the bare copy's turn (quartiles), of {TURNS} turns.\n");
-    println!("| mode | {} |\n|---|---|---|---|---|", WORKLOADS.map(|(name, _)| name).join(" | "));
-    for (index, mode) in modes.iter().enumerate().skip(1) {
-        println!(
-            "| {} | {} |",
-            mode.name(),
-            columns.each_ref().map(|column| &*column[index]).join(" | ")
-        );
+    let mut modes =
+        [&[Mode::Bare], &Mode::USUAL[..], &[Mode::PerfWithEmptyLibrary], &Mode::OPT_IN].concat();
+    let has_perf = Mode::has_perf();
+    modes.retain(|mode| has_perf || mode.recorder() != Some("perf"));
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    println!("Medians (quartiles) of {TURNS} turns.");
+    for (name, pages) in WORKLOADS {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            print(name, &modes, &take_turns(name, pages, &modes));
+        }
     }
 }
 
-fn compare(name: &str, pages: usize, modes: &[Mode]) -> Vec<String> {
+/// `nanos` has the time of each turn, for each mode. The first mode is the bare one.
+fn print(name: &str, modes: &[Mode], nanos: &[Vec<f64>]) {
+    let cell = |own: &[f64], other: &[f64], compare: fn(f64, f64) -> f64, decimals: usize| {
+        let mut figures: Vec<_> = own.iter().zip(other).map(|(a, b)| compare(*a, *b)).collect();
+        figures.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarter| figures[TURNS * quarter / 4]);
+        format!("{median:.decimals$} ({low:.decimals$} to {high:.decimals$})")
+    };
+    let preloading = modes.iter().position(|mode| *mode == Mode::PerfWithEmptyLibrary);
+    println!(
+        "\n| {name} | to bare | µs more a turn | to perf with an empty library |\n|---|---|---|---|"
+    );
+    for (mode, own) in modes.iter().zip(nanos).skip(1) {
+        let to_bare = cell(own, &nanos[0], |own, bare| own / bare, 3);
+        let more = cell(own, &nanos[0], |own, bare| (own - bare) / 1e3, 0);
+        let to_perf = preloading.map(|at| cell(own, &nanos[at], |own, perf| own / perf, 3));
+        println!("| {} | {to_bare} | {more} | {} |", mode.name(), to_perf.unwrap_or_default());
+    }
+}
+
+fn take_turns(name: &str, pages: usize, modes: &[Mode]) -> Vec<Vec<f64>> {
     let scratch = Scratch::new();
     let program = scratch.compile("turns");
     let shared = (name != "misses").then(|| scratch.file("warm.dat", pages));
@@ -97,12 +116,5 @@ fn compare(name: &str, pages: usize, modes: &[Mode]) -> Vec<String> {
     for instance in &mut instances {
         assert!(instance.child.wait().expect("wait for a copy").success());
     }
-    let cell = |instance: &Instance| {
-        let mut ratios: Vec<_> =
-            instance.nanos.iter().zip(&instances[0].nanos).map(|(own, bare)| own / bare).collect();
-        ratios.sort_by(f64::total_cmp);
-        let [low, median, high] = [1, 2, 3].map(|quarter| ratios[TURNS * quarter / 4]);
-        format!("{median:.3} ({low:.2}-{high:.2})")
-    };
-    instances.iter().map(cell).collect()
+    instances.into_iter().map(|instance| instance.nanos).collect()
 }

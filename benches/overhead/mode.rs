@@ -16,6 +16,12 @@ const FAULTMAP: &str = env!("CARGO_BIN_EXE_faultmap");
 pub static LIBRARY: LazyLock<Vec<u8>> =
     LazyLock::new(|| output_of(Command::new(FAULTMAP).arg("preload-path")));
 
+static EMPTY_LIBRARY: LazyLock<String> = LazyLock::new(|| {
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/empty.so");
+    output_of(Command::new("cc").args(["-shared", "-x", "c", "/dev/null", "-o", path]));
+    path.into()
+});
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Bare,
@@ -23,6 +29,8 @@ pub enum Mode {
     Preloaded,
     Run,
     PerfWithoutBpf,
+    /// perf, with a library preloaded that does nothing. That is the least that any preloading costs.
+    PerfWithEmptyLibrary,
     /// `faultmap run` with these flags.
     With(&'static str),
 }
@@ -42,6 +50,7 @@ impl Mode {
             Self::Bare => "bare".into(),
             Self::Perf => "perf record".into(),
             Self::PerfWithoutBpf => "perf record --no-bpf-event".into(),
+            Self::PerfWithEmptyLibrary => "perf record, empty library".into(),
             Self::Preloaded => "preloaded".into(),
             Self::Run => "faultmap run".into(),
             Self::With(flags) => format!("run {}", flags.replace(" trace", "")),
@@ -52,35 +61,37 @@ impl Mode {
     pub fn recorder(self) -> Option<&'static str> {
         match self {
             Self::Bare => None,
-            Self::Perf | Self::PerfWithoutBpf => Some("perf"),
+            Self::Perf | Self::PerfWithoutBpf | Self::PerfWithEmptyLibrary => Some("perf"),
             Self::Preloaded | Self::Run | Self::With(_) => Some("faultmap"),
         }
     }
 
     pub fn command(self, job: &Job, log: &Path) -> Command {
-        let (mut command, words) = match self {
-            Self::Bare | Self::Preloaded => (Command::new(&job.words[0]), &job.words[1..]),
-            Self::Perf | Self::PerfWithoutBpf => (Command::new("perf"), &job.words[..]),
-            Self::Run | Self::With(_) => (Command::new(FAULTMAP), &job.words[..]),
+        let perf = |flags: &[&str]| {
+            let mut perf = Command::new("perf");
+            perf.args(["record", "-e", "major-faults", "-c1", "-d", "--no-buildid-cache"]);
+            perf.args(flags).arg("-o").arg(log).arg("--");
+            perf
         };
-        match self {
-            Self::Bare => &mut command,
-            Self::Perf | Self::PerfWithoutBpf => {
-                command.args(["record", "-e", "major-faults", "-c1", "-d", "--no-buildid-cache"]);
-                if self == Self::PerfWithoutBpf {
-                    command.arg("--no-bpf-event");
-                }
-                command.arg("-o").arg(log).arg("--")
-            }
-            Self::Preloaded => {
-                command.env("LD_PRELOAD", OsStr::from_bytes(LIBRARY.trim_ascii_end()));
-                command.env("FAULTMAP_LOG", log)
-            }
-            Self::Run => command.args(["run", "-o"]).arg(log).arg("--"),
-            Self::With(flags) => {
-                command.args(["run", "-o"]).arg(log).args(flags.split(' ')).arg("--")
-            }
+        let run = |flags: &str| {
+            let mut run = Command::new(FAULTMAP);
+            run.args(["run", "-o"]).arg(log).args(flags.split_whitespace()).arg("--");
+            run
         };
+        let mut words = job.words.iter();
+        let mut command = match self {
+            Self::Bare | Self::Preloaded => Command::new(words.next().expect("a program")),
+            Self::Perf | Self::PerfWithEmptyLibrary => perf(&[]),
+            Self::PerfWithoutBpf => perf(&["--no-bpf-event"]),
+            Self::Run => run(""),
+            Self::With(flags) => run(flags),
+        };
+        if self == Self::Preloaded {
+            command.env("LD_PRELOAD", OsStr::from_bytes(LIBRARY.trim_ascii_end()));
+            command.env("FAULTMAP_LOG", log);
+        } else if self == Self::PerfWithEmptyLibrary {
+            command.env("LD_PRELOAD", &*EMPTY_LIBRARY);
+        }
         command.args(words).current_dir(log.with_file_name(""));
         command
     }

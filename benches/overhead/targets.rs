@@ -34,12 +34,12 @@ const TARGETS: &[(&str, &str, Measure, f64)] = &[
     ("malloc", "time, to bare", TO_BARE, 1.01),
     ("mmap", "time, to bare", TO_BARE, 1.25),
     ("mmap", "time, to perf", TO_PERF, 1.0),
-    ("script", "ms more for each exec", Extra(1000.0), 0.3),
-    ("true", "ms more", Extra(1.0), 5.0),
+    ("script", "ms more for each exec", Extra(1000.0), 0.25),
+    ("true", "ms more", Extra(1.0), 4.0),
     ("answer", "time to the answer, to perf", Ratio(ANSWER, Mode::Perf), 0.1),
     ("answer", "the same, to --no-bpf-event", Ratio(ANSWER, Mode::PerfWithoutBpf), 0.25),
     ("idle", "recorder's memory, MB", Megabytes, 16.0),
-    ("idle", "percent of a core", IdlePercent, 0.1),
+    ("idle", "percent of a core", IdlePercent, 0.05),
     ("flood", "samples lost with --faults all", MostLost, 0.0),
 ];
 

@@ -1,11 +1,22 @@
-/* turns misses|warm|malloc|mmap FILE: for each byte of input, works for a few milliseconds and says how long. */
+/* turns misses|warm|malloc|mmap|exec FILE: for each byte of input, works for a few milliseconds and says how long. */
 #include "bench.h"
 #include <string.h>
+#include <sys/wait.h>
 
 #define STRIDE 2654435761ULL
 
+static void run_true(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        execl("/bin/true", "true", NULL);
+        _exit(127);
+    }
+    int status;
+    require(waitpid(child, &status, 0) == child && status == 0, "/bin/true");
+}
+
 int main(int argc, char **argv) {
-    require(argc == 3, "usage: turns misses|warm|malloc|mmap FILE");
+    require(argc == 3, "usage: turns misses|warm|malloc|mmap|exec FILE");
     int file = open(argv[2], O_RDONLY);
     require(file >= 0, argv[2]);
     size_t size = (size_t)lseek(file, 0, SEEK_END), page = (size_t)getpagesize();
@@ -23,6 +34,12 @@ int main(int argc, char **argv) {
             for (int i = 0; i < 100000; i++, step++) {
                 free(blocks[step % 1024]);
                 blocks[step % 1024] = malloc(16 + step * 7919 % 2000);
+            }
+        } else if (strcmp(argv[1], "exec") == 0) {
+            /* As a shell runs a command. The first warms the caches that the other copies have taken. */
+            for (int i = 0; i < 2; i++) {
+                start = now_ns();
+                run_true();
             }
         } else {
             for (int i = 0; i < 200; i++) {
