@@ -7,7 +7,7 @@ use crate::log::Method;
 use crate::types::{Interval, NoteKey, RegionKind, Text};
 
 /// How many tags, and how many files, have sums of their own. Half are kept for those that fault.
-pub const MAX_SUMMED_NAMES: usize = 1 << 16;
+pub const MAX_SUMMED_NAMES: usize = 1 << 18;
 
 /// A name never loses its place, and gets one late only if it had no fault before. So the faults of
 /// each name that has a place are complete.

@@ -14,7 +14,7 @@ const OTHER: &str = "[other]";
 
 /// A recording's counts, from its start until it was asked.
 ///
-/// Up to 65,536 tags, and as many files, have counts of their own. Half of these places are kept for
+/// Up to 262,144 tags, and as many files, have counts of their own. Half of these places are kept for
 /// names that fault. The rest are counted together under the name `[other]`, and a warning says so.
 /// If any of those missed, [`method`](Self::method) is not [`Method::Exact`].
 #[derive(Clone, Debug)]
@@ -135,26 +135,26 @@ mod tests {
     #[test]
     fn names_past_the_limit_share_one_entry_and_lose_no_miss() {
         let mut sums = RunningSums::new();
-        sums.add(&interval(0..70_000, 2));
+        sums.add(&interval(0..270_000, 2));
         sums.add(&interval(7..8, 1));
         let summary = Summary::new(sums);
-        assert_eq!((summary.tags().count(), summary.files().count()), (65_537, 65_537));
-        assert_eq!(summary.misses, 140_001);
-        assert_eq!(summary.tags().map(|(_, tag)| tag.misses).sum::<u64>(), 140_001);
-        assert_eq!(summary.files().map(|(_, file)| file.misses).sum::<u64>(), 140_001);
-        let misses = ["7", "69999", "[other]"].map(|name| summary.tag(name).map(|tag| tag.misses));
-        assert_eq!(misses, [Some(3), None, Some(8928)]);
+        assert_eq!((summary.tags().count(), summary.files().count()), (262_145, 262_145));
+        assert_eq!(summary.misses, 540_001);
+        assert_eq!(summary.tags().map(|(_, tag)| tag.misses).sum::<u64>(), 540_001);
+        assert_eq!(summary.files().map(|(_, file)| file.misses).sum::<u64>(), 540_001);
+        let misses = ["7", "269999", "[other]"].map(|name| summary.tag(name).map(|tag| tag.misses));
+        assert_eq!(misses, [Some(3), None, Some(15712)]);
         assert_eq!(summary.method, Method::LowerBound);
-        assert!(summary.warnings[0].contains("tags") && summary.warnings[0].contains("8928"));
+        assert!(summary.warnings[0].contains("tags") && summary.warnings[0].contains("15712"));
     }
 
     #[test]
     fn idle_names_leave_room_for_one_that_misses_later() {
         let mut sums = RunningSums::new();
-        sums.add(&interval(0..70_000, 0));
-        sums.add(&interval(69_999..70_000, 5));
+        sums.add(&interval(0..270_000, 0));
+        sums.add(&interval(269_999..270_000, 5));
         let summary = Summary::new(sums);
-        assert_eq!(summary.tag("69999").map(|tag| tag.misses), Some(5));
+        assert_eq!(summary.tag("269999").map(|tag| tag.misses), Some(5));
         assert_eq!((summary.method, summary.warnings.len()), (Method::Exact, 2));
     }
 }
