@@ -64,7 +64,7 @@ pub(crate) fn survives_rotating() -> bool {
 
 /// What no recorder can do without.
 pub(crate) fn survives_recording() -> bool {
-    survives_all(seccomp::RECORDER_CALLS)
+    is_not_fatal(seccomp::RECORDER_CALLS)
 }
 
 /// What the library needs as well.
@@ -74,11 +74,16 @@ pub(crate) fn survives_preloading() -> bool {
 
 /// What the recorder's threads need as well, inside a program.
 pub(crate) fn survives_threads() -> bool {
-    survives_all(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_fstatfs, libc::SYS_ioctl])
+    is_not_fatal(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_fstatfs, libc::SYS_ioctl])
 }
 
 fn survives_all(calls: &[libc::c_long]) -> bool {
-    filter_count() == Some(0) || seccomp::survives(calls)
+    filter_count() == Some(0) || seccomp::survives(calls) == Some(true)
+}
+
+/// Where no child may be started, the calls that a recording cannot do without go untried.
+fn is_not_fatal(calls: &[libc::c_long]) -> bool {
+    filter_count() == Some(0) || seccomp::survives(calls) != Some(false)
 }
 
 /// How many filters the calling thread is under.

@@ -35,11 +35,12 @@ pub(crate) const RECORDER_CALLS: &[c_long] = &[
 pub(crate) const LIBRARY_CALLS: &[c_long] =
     &[libc::SYS_getppid, libc::SYS_getrusage, libc::SYS_memfd_create, libc::SYS_mremap];
 
-/// Whether the calling thread would live through all of these calls.
-pub(crate) fn survives(calls: &[c_long]) -> bool {
+/// Whether the calling thread would live through all of these calls. `None` if no child can be
+/// started to try them.
+pub(crate) fn survives(calls: &[c_long]) -> Option<bool> {
     // SAFETY: the child only makes system calls, and exits.
     match unsafe { fork_unseen() } {
-        Ok(Some(child)) => reap_unseen(child) == Some(0),
+        Ok(Some(child)) => Some(reap_unseen(child) == Some(0)),
         Ok(None) => {
             // A kill by the filter is to leave no core file.
             let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
@@ -50,6 +51,6 @@ pub(crate) fn survives(calls: &[c_long]) -> bool {
             }
             exit_now(0)
         }
-        Err(_) => false,
+        Err(_) => None,
     }
 }

@@ -122,7 +122,8 @@ fn check_host(status: Option<ProcessStatus>) -> Result<(), &'static str> {
                     add --fork, or preload `unshare` itself");
     }
     let needed = [seccomp::RECORDER_CALLS, seccomp::LIBRARY_CALLS];
-    if status.filters > 0 && !needed.into_iter().all(seccomp::survives) {
+    if status.filters > 0 && !needed.into_iter().all(|calls| seccomp::survives(calls) == Some(true))
+    {
         return Err("a seccomp filter kills for system calls that faultmap needs; \
                     start recording outside the sandbox");
     }
