@@ -96,12 +96,15 @@ fn report_exit(code: Option<u8>) {
             read_bytes: 0,
         },
     };
-    if session.send_as(sender, clock::now(), message, &[]) && is_first(session, sender) {
-        wait_for_log(session);
+    let is_sent = session.send_as(sender, clock::now(), message, &[]);
+    if is_first(session, sender) {
+        if is_sent {
+            wait_for_log(session);
+        }
+        print_warning(session);
     }
 }
 
-#[inline(never)]
 fn wait_for_log(session: &Session) {
     let header = session.header();
     let deadline = clock::now() + SECOND;
@@ -113,7 +116,14 @@ fn wait_for_log(session: &Session) {
             header.wait_to_exit(20 * MILLISECOND);
         }
     }
-    let warning = header.warning();
+}
+
+#[inline(never)]
+fn print_warning(session: &Session) {
+    if !session.header().may_exit() {
+        return;
+    }
+    let warning = session.header().warning();
     if !warning.as_bytes().is_empty()
         && !is_sandboxed()
         && STANDARD_ERROR.get() == Some(&stderr::identity())
