@@ -43,7 +43,7 @@ use console::say;
 #[derive(Parser)]
 #[command(name = "faultmap", version)]
 enum Command {
-    Run(run::Args),
+    Run(run::RunArgs),
     Attach(attach::AttachArgs),
     Report(report::command::ReportArgs),
     Diff(diff::command::DiffArgs),
@@ -53,7 +53,7 @@ enum Command {
     Evict(evict::EvictArgs),
     Warm(warm::WarmArgs),
     Doctor(doctor::command::DoctorArgs),
-    PreloadPath(preload_path::Args),
+    PreloadPath(preload_path::PreloadPathArgs),
     #[command(hide = true)]
     Manuals(manuals::ManualsArgs),
 }

@@ -16,9 +16,9 @@ const NAME: &str = "libfaultmap_preload.so";
 
 /// Print the path of the library to use with LD_PRELOAD
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct PreloadPathArgs {}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
+pub fn main(_: PreloadPathArgs) -> anyhow::Result<ExitCode> {
     let mut line = install(Check::Contents)?.into_os_string();
     line.push("\n");
     std::io::stdout().write_all(line.as_bytes())?;

@@ -21,7 +21,7 @@ const NOT_FOUND: u8 = 127;
 
 /// Run a program and record its misses
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     #[command(flatten)]
     flags: recording::Flags,
     /// The program and its arguments
@@ -29,8 +29,12 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    Ok(record(&args.flags, &args.command, |_, _, warning| warning.into_iter().for_each(say)))
+pub fn main(args: RunArgs) -> anyhow::Result<ExitCode> {
+    Ok(record(&args.flags, &args.command, |_, _, warning| {
+        if let Some(warning) = warning {
+            say(warning);
+        }
+    }))
 }
 
 /// `started` gets the program's id, the log's path and a warning, just before the program starts.
@@ -69,7 +73,11 @@ fn run(
         (Ok(status), written) => {
             written.map_or_else(say, |()| flags.summarise(&outcome.log));
             // Otherwise it is among the summary's warnings.
-            outcome.advice_shortfall.filter(|_| flags.quiet).into_iter().for_each(say);
+            if flags.quiet
+                && let Some(shortfall) = outcome.advice_shortfall
+            {
+                say(shortfall);
+            }
             launched::exit_like(status)
         }
     }

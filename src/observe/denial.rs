@@ -6,10 +6,6 @@ use crate::sys::sandbox;
 
 pub(crate) struct Denial {
     pub cause: &'static str,
-    #[cfg_attr(
-        not(any(test, feature = "cli")),
-        expect(dead_code, reason = "only the doctor prints them")
-    )]
     pub fixes: Vec<&'static str>,
 }
 

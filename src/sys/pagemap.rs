@@ -103,9 +103,9 @@ impl Pagemap {
             let count = checked(
                 unsafe { libc::ioctl(self.0.as_raw_fd(), PAGEMAP_SCAN as _, &mut argument) }.into(),
             )?;
-            runs.iter()
-                .take(count as usize)
-                .for_each(|run| take(run.start..run.end, run.categories as u32));
+            for run in runs.iter().take(count as usize) {
+                take(run.start..run.end, run.categories as u32);
+            }
             start = if argument.walk_end > start { argument.walk_end } else { addresses.end };
         }
         Ok(())
@@ -160,7 +160,9 @@ mod tests {
         let mut memory = memmap2::MmapMut::map_anon(5000 * page as usize).unwrap();
         memory.advise(memmap2::Advice::NoHugePage).unwrap();
         let touched = [0, 1, 7, 2047, 2048, 4999];
-        touched.iter().for_each(|index| memory[(index * page) as usize] = 1);
+        for index in &touched {
+            memory[(index * page) as usize] = 1;
+        }
         let start = memory.as_ptr().addr() as u64;
         let (addresses, pagemap) =
             (start..start + 5000 * page, Pagemap::open("/proc/self/pagemap").unwrap());

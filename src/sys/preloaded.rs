@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use crate::types::MAX_NAME;
 
-type Tag = unsafe extern "C" fn(*const c_void, usize, *const c_char, *mut u64) -> c_int;
-type Untag = unsafe extern "C" fn(u64) -> c_int;
+type TagFunction = unsafe extern "C" fn(*const c_void, usize, *const c_char, *mut u64) -> c_int;
+type UntagFunction = unsafe extern "C" fn(u64) -> c_int;
 
-static FUNCTIONS: LazyLock<Option<(Tag, Untag)>> = LazyLock::new(|| {
+static FUNCTIONS: LazyLock<Option<(TagFunction, UntagFunction)>> = LazyLock::new(|| {
     // SAFETY: functions of these names have the types in `faultmap.h`, and their library is never
     // unloaded. A null pointer becomes `None`.
     unsafe {
@@ -17,8 +17,8 @@ static FUNCTIONS: LazyLock<Option<(Tag, Untag)>> = LazyLock::new(|| {
             .map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
         // So that the program does not find our error.
         libc::dlerror();
-        std::mem::transmute::<*mut c_void, Option<Tag>>(tag)
-            .zip(std::mem::transmute::<*mut c_void, Option<Untag>>(untag))
+        std::mem::transmute::<*mut c_void, Option<TagFunction>>(tag)
+            .zip(std::mem::transmute::<*mut c_void, Option<UntagFunction>>(untag))
     }
 });
 

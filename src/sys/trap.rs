@@ -26,9 +26,9 @@ pub(crate) struct Waiter {
 }
 
 /// Closing its last descriptor unregisters everything, and wakes every waiter.
-pub(crate) struct Faults(Uffd);
+pub(crate) struct TrappedFaults(Uffd);
 
-impl Faults {
+impl TrappedFaults {
     pub fn open(is_user_mode_only: bool, for_shared: bool) -> nix::Result<Self> {
         let fd = open_descriptor(is_user_mode_only).map_err(from_rustix)?;
         let shared = abi::UFFD_FEATURE_MISSING_SHMEM | abi::UFFD_FEATURE_MINOR_SHMEM;
@@ -78,7 +78,7 @@ impl Faults {
     }
 }
 
-impl AsFd for Faults {
+impl AsFd for TrappedFaults {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
@@ -124,15 +124,15 @@ pub(crate) fn forget_shared_pages(addresses: &Range<u64>) -> std::io::Result<()>
 }
 
 /// Zeroed words in a mapping of their own, which take memory only once they are written.
-pub(crate) struct Words(Map);
+pub(crate) struct AtomicWords(Map);
 
-impl Words {
+impl AtomicWords {
     pub fn new(count: usize) -> nix::Result<Self> {
         Map::private(count * size_of::<u64>()).map(Self).map_err(from_rustix)
     }
 }
 
-impl std::ops::Deref for Words {
+impl std::ops::Deref for AtomicWords {
     type Target = [AtomicU64];
 
     fn deref(&self) -> &[AtomicU64] {

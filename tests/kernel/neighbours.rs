@@ -44,12 +44,12 @@ fn a_recording_inside_another_is_whole_in_both_logs() {
 fn another_user_can_neither_read_a_recording_nor_join_it_without_the_secret() {
     for launcher in [Launcher::Preload, Launcher::Run] {
         let Some(lab) = Lab::new(launcher, User::Root) else { return };
-        let script = "echo $FAULTMAP_RECORDING >invitation; echo pid=$$; read line; exit 0";
+        let script = "echo $FAULTMAP_RECORDING >address; echo pid=$$; read line; exit 0";
         let mut shell = lab.record_command("dash").args(["-c", script]).spawn();
         let pid = shell.wait_for("pid");
-        let invitation = fs::read_to_string(lab.path("invitation")).unwrap();
-        let invitation = invitation.trim_end();
-        let fields: Vec<_> = invitation.split(':').collect();
+        let address = fs::read_to_string(lab.path("address")).unwrap();
+        let address = address.trim_end();
+        let fields: Vec<_> = address.split(':').collect();
         let as_other = || {
             let mut command = lab.command("setpriv");
             command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
@@ -61,10 +61,10 @@ fn another_user_can_neither_read_a_recording_nor_join_it_without_the_secret() {
             let out = lab.spawn(as_other().args(["head", "-c1", &path])).wait().code(1);
             assert!(out.stderr.contains("Permission denied"), "{out:?}");
         }
-        let joins = |invitation: &str| {
+        let joins = |address: &str| {
             let mut cat = as_other();
             cat.arg("env").arg(format!("LD_PRELOAD={}", lab.library().display()));
-            cat.arg(format!("FAULTMAP_RECORDING={invitation}")).args(["cat", "/proc/self/maps"]);
+            cat.arg(format!("FAULTMAP_RECORDING={address}")).args(["cat", "/proc/self/maps"]);
             let maps = lab.spawn(&mut cat).wait().success().stdout;
             maps.lines().any(|line| line.contains("memfd:faultmap") && line.contains(fields[2]))
         };
@@ -72,7 +72,7 @@ fn another_user_can_neither_read_a_recording_nor_join_it_without_the_secret() {
         guess[5] = "1";
         assert!(!joins(&guess.join(":")));
         // As a program does that has dropped its privileges.
-        wait_until("the secret to work", || joins(invitation).then_some(()));
+        wait_until("the secret to work", || joins(address).then_some(()));
         assert!(shell.finish().1.with("process", "cat").is_empty());
     }
 }

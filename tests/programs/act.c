@@ -28,8 +28,8 @@ static struct mapping resize(int fd, struct mapping map, size_t size) {
 int main(int argc, char **argv) {
     struct mapping map = {0};
     int fd = -1;
-    const char *invitation = getenv("FAULTMAP_RECORDING");
-    if (invitation) say("recorder", atoi(invitation));
+    const char *address = getenv("FAULTMAP_RECORDING");
+    if (address) say("recorder", atoi(address));
     CHECK(argc > 0 && setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
     for (char **word = argv + 1; *word; word++) {
 #define STEP(name) (strcmp(*word, name) == 0)

@@ -17,9 +17,9 @@ static void move_to(const cpu_set_t *allowed, int nth) {
 
 int main(int argc, char **argv) {
     cpu_set_t allowed;
-    const char *invitation = getenv("FAULTMAP_RECORDING");
-    CHECK(argc == 5 && invitation && sched_getaffinity(0, sizeof allowed, &allowed) == 0);
-    say("recorder", atoi(invitation));
+    const char *address = getenv("FAULTMAP_RECORDING");
+    CHECK(argc == 5 && address && sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    say("recorder", atoi(address));
     struct mapping old = map_random(argv[2]), new, holes = map_random(argv[4]);
     await_test("mapped");
 

@@ -12,6 +12,9 @@ const FOLDERS: [&str; 15] = [
     "trace", "output", "engine", "hosts", "api", "cli",
 ];
 
+/// The crates' roots, which only join folders together.
+const ROOTS: [&str; 3] = ["lib.rs", "library.rs", "main.rs"];
+
 const UNSAFE_FOLDERS: [&str; 3] = ["sys", "protocol", "preload"];
 
 /// The names that the released API has more than once, and the folders that define them.
@@ -29,7 +32,7 @@ fn rank(path: &[String]) -> Option<usize> {
 pub fn import_order(sources: &[Source]) -> Offences {
     let mut offences = Offences::new();
     for Source { file, module, imports, .. } in sources {
-        if file == "lib.rs" || file == "main.rs" {
+        if ROOTS.contains(&file.as_str()) {
             continue;
         }
         let Some(own_rank) = rank(module) else {

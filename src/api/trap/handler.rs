@@ -14,10 +14,10 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::SystemCalls;
 use super::layout::{WRONG_KIND, refuse};
-use crate::Error;
 use crate::observe::registry::journal::Journal;
-use crate::sys::trap::{Faults, Waiter, keep_only};
+use crate::sys::trap::{TrappedFaults, Waiter, keep_only};
 use crate::sys::{clock, thread};
+use crate::types::Error;
 use crate::types::failed_to;
 
 /// So many faults in a row that cannot be resolved are no race with the program.
@@ -97,9 +97,9 @@ fn open(
     is_shared: bool,
     calls: SystemCalls,
     stop: &EventFd,
-) -> Result<Faults, Error> {
+) -> Result<TrappedFaults, Error> {
     keep_only(stop.as_fd()).map_err(failed_to("give the trap descriptors of its own"))?;
-    let faults = Faults::open(calls == SystemCalls::FailWithEfault, is_shared).map_err(|cause| {
+    let faults = TrappedFaults::open(calls == SystemCalls::FailWithEfault, is_shared).map_err(|cause| {
         failed_to(match (cause, calls) {
             (Errno::EPERM, SystemCalls::Trapped) => {
                 "trap system calls, which needs CAP_SYS_PTRACE or vm.unprivileged_userfaultfd=1 \
@@ -119,7 +119,7 @@ fn open(
 }
 
 fn serve(
-    faults: &Faults,
+    faults: &TrappedFaults,
     stop: &EventFd,
     note: impl Fn(&Waiter) -> nix::Result<()>,
 ) -> nix::Result<()> {

@@ -3,11 +3,11 @@
 use std::io;
 use std::ops::Range;
 
-use crate::Error;
 use crate::observe::registry::journal::Journal;
 use crate::sys::maps;
 use crate::sys::pagemap::Pagemap;
 use crate::sys::trap::forget_shared_pages;
+use crate::types::Error;
 use crate::types::Spans;
 use crate::types::failed_to;
 

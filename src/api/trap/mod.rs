@@ -25,13 +25,14 @@ use std::time::Duration;
 use crate::observe::registry::journal::{Journal, MAX_PAGES};
 use handler::Handler;
 
+use crate::api::tag::Tag;
 use crate::observe::registry::traps::Announcement;
 use crate::sys::clock;
 use crate::sys::memory::page_size;
 use crate::sys::trap::Waiter;
+use crate::types::Error;
 use crate::types::Nanos;
 use crate::types::failed_to;
-use crate::{Error, Tag};
 
 /// What becomes of a system call, such as `read`, that is the first to touch a trapped page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

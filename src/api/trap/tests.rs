@@ -13,7 +13,7 @@ fn survives(note: fn(&Journal, &Waiter) -> nix::Result<()>, cause: Errno) {
     let bytes = start..start + memory.len() as u64;
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("log.csv");
-    let recorder = crate::Recorder::builder().perf(false).log(&log).start().unwrap();
+    let recorder = crate::api::recorder::Recorder::builder().perf(false).log(&log).start().unwrap();
     let watch = Watch::new("failing", bytes, SystemCalls::FailWithEfault, note).unwrap();
     let mut trap = Trap { watch, memory };
     std::thread::scope(|scope| {

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 
 use crate::sys::clock;
 use crate::sys::memory::page_size;
-use crate::sys::trap::{Waiter, Words};
+use crate::sys::trap::{AtomicWords, Waiter};
 use crate::types::{Nanos, Pid};
 
 /// A page's number has to fit in half a word, and each page reserves 16 bytes of address space.
@@ -26,9 +26,9 @@ pub(crate) struct JournalEntry {
 pub(crate) struct Journal {
     pub addresses: Range<u64>,
     /// Two words for each entry: the time; and the page, thread and access.
-    entries: Words,
+    entries: AtomicWords,
     /// A bit for each page.
-    seen: Words,
+    seen: AtomicWords,
     /// Storing it releases the entries below it.
     count: AtomicUsize,
     /// When and why the handler gave up.
@@ -38,7 +38,7 @@ pub(crate) struct Journal {
 impl Journal {
     pub(crate) fn new(addresses: Range<u64>) -> nix::Result<Self> {
         let pages = ((addresses.end - addresses.start) / page_size()) as usize;
-        let (entries, seen) = (Words::new(2 * pages)?, Words::new(pages.div_ceil(64))?);
+        let (entries, seen) = (AtomicWords::new(2 * pages)?, AtomicWords::new(pages.div_ceil(64))?);
         Ok(Self { addresses, entries, seen, count: 0.into(), failure: OnceLock::new() })
     }
 

@@ -59,15 +59,17 @@ fn its_own_misses_are_not_the_programs() {
             lab.spawn(command.args(args).env(COLD, "1")).wait().success();
             return;
         }
+        let data = map(&cold_file(lab, "data"));
         let recorder = Recorder::builder().log(lab.path("log.csv")).start().unwrap();
         let before = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_THREAD].map(major_faults);
         page_out_code();
+        touch(&data, 0..5);
         let summary = recorder.finish().unwrap();
         let this_thread = major_faults(UsageWho::RUSAGE_THREAD);
         let others = major_faults(UsageWho::RUSAGE_SELF) - before[0] - (this_thread - before[1]);
         assert!(others > 0, "the recorder's threads did not miss");
         assert!(
-            (1..=this_thread).contains(&summary.misses),
+            (5..=this_thread).contains(&summary.misses),
             "{this_thread} and {others}: {summary:?}"
         );
     });
