@@ -8,7 +8,7 @@ use super::Trial;
 use crate::cli::console::{print, say};
 use crate::engine::Rules;
 
-/// TrialRun a command cold, several times with and without advice, and say which is faster
+/// Run a command cold, several times with and without advice, and say which is faster
 #[derive(clap::Args)]
 pub struct TryArgs {
     /// A candidate: random, normal, sequential, willneed, populate or hugepage for the matching
