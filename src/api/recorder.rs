@@ -13,6 +13,13 @@ use crate::hosts::embedded::{self, Handle};
 /// faults are not counted. Its threads have their own descriptor table, so the program's POSIX locks
 /// are safe. Several can run at once.
 ///
+/// It has no hooks, so it does not see calls of `munmap` or `mremap`. A tag does not move with its
+/// mapping. Drop a tag before its memory, or it can pass to new anonymous memory at that address. If no
+/// recorder ran when the memory was unmapped, the next one gives the tag to whatever is there.
+///
+/// Tags that come faster than it can read them count as `lost`. It then catches up with those that are
+/// still alive.
+///
 /// ```
 /// let recorder = faultmap::Recorder::builder().start()?;
 /// let rows = vec![1u8; 1 << 20];

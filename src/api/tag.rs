@@ -12,6 +12,15 @@ use crate::types::MAX_NAME;
 /// newest. A tag ends early if its memory is unmapped.
 ///
 /// A name is cut to 255 bytes, or at a NUL. With an empty name or slice, nothing is tagged.
+/// Tags of one name are counted together. A process can have 1,048,576 live tags. Further ones count as
+/// `lost`, with a warning.
+///
+/// Without perf, a region's estimated misses are shared among its tags by the pages that were loaded,
+/// so a short-lived tag is not exact. In a static program, or under `faultmap run --no-preload`, only a
+/// `Recorder` gets the tag.
+///
+/// Making or dropping a tag takes a process-wide lock, and can allocate. So do neither in a signal
+/// handler.
 ///
 /// ```
 /// let table = vec![0u64; 4096];

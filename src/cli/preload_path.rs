@@ -34,6 +34,9 @@ pub enum Check {
 }
 
 /// Returns the library's path, which stays the same for this build and this user.
+///
+/// It is in the first folder that only this user can write and that is not mounted `noexec`. `cargo
+/// uninstall` does not remove it.
 pub fn install(check: Check) -> anyhow::Result<PathBuf> {
     let variable =
         |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

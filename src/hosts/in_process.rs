@@ -1,4 +1,6 @@
 //! The engine on threads inside the recorded program.
+//!
+//! The log is not completed before an `exec`, since that can fail and the program then goes on.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};

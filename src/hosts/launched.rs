@@ -19,6 +19,7 @@ use crate::sys::launch::{self, Ended, Suspended};
 use crate::types::{Pid, failed_to};
 
 /// What a supervisor or a person may send to what they take to be the program.
+/// `SIGKILL` cannot be passed on, so it ends only the recorder.
 const FORWARDED: [Signal; 14] = [
     Signal::SIGHUP,
     Signal::SIGINT,
@@ -133,6 +134,7 @@ fn forward(signals: &SignalFd, child: NixPid) {
     while let Ok(Some(info)) = signals.read_signal() {
         let signal = info.ssi_signo as i32;
         // The terminal signals the whole process group, but hangs up only on a session's leader.
+        // A `kill` of the group looks like one of us alone, so the child can get that signal twice.
         let has_reached_child = info.ssi_code == libc::SI_KERNEL
             && signal != libc::SIGALRM
             && !(signal == libc::SIGHUP && getsid(None) == Ok(getpid()))

@@ -17,7 +17,10 @@ const ROW_LIMIT: usize = 32 << 20;
 
 /// Reads the rows of a log in order, in constant memory.
 ///
-/// A log that a spreadsheet saved again is read too.
+/// A log that a spreadsheet saved again is read too, even with decimal commas in its times. A workbook
+/// is an error, and so is a time that has become a date. The header must end within the first 64 KiB,
+/// and name `time`, `kind` and `misses`.
+///
 /// Columns and kinds of row that this version does not know are skipped. After an error that is
 /// about one row ([`Error::Cell`], [`Error::CellCount`]) reading can go on; any other ends it.
 ///
@@ -69,6 +72,8 @@ impl Reader {
     ///
     /// Such a row is not given out, since any of its numbers may lack digits. A log that stops
     /// between rows shows only by its missing note `end=`.
+    ///
+    /// Some spreadsheets leave out the last newline, so their note `end=` counts as whole without one.
     pub fn cut_off_at(&self) -> Option<u64> {
         self.cut_off_at
     }

@@ -1,4 +1,6 @@
 //! The touch cells of an interval's rows.
+//!
+//! Where page tables were not read in time, resident pages count as touched, as an upper bound.
 
 use super::file::{PageChanges, restricted};
 use super::parts::Division;

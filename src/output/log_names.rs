@@ -11,6 +11,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use crate::log::file::LogFile;
 
 /// Gives a closed log the next number, and deletes the oldest numbered logs beyond `keep`.
+/// No file of another name is ever deleted.
 pub(crate) fn archive(path: &Path, keep: usize) -> io::Result<()> {
     let entries = path.parent().unwrap_or(path).read_dir()?.flatten();
     let mut numbers: Vec<_> = entries.filter_map(|entry| number_of(path, &entry.path())).collect();

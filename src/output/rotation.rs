@@ -1,4 +1,6 @@
 //! Cutting a long log into files that are each a whole log, and whose counts each add up.
+//!
+//! A new file does not repeat earlier rows, so a small region that no longer changes has none in it.
 
 use std::io;
 use std::path::PathBuf;

@@ -40,6 +40,7 @@ pub(crate) fn spawn_with_own_table(
 }
 
 fn take_own_table() -> io::Result<()> {
+    // Linux has `close_range` since 5.9. Before that, `unshare` copies the table, and we empty the copy.
     let unshare = libc::CLOSE_RANGE_UNSHARE as usize;
     // SAFETY: the thread is new and owns no descriptor, and what it closes are copies.
     unsafe {

@@ -1,4 +1,7 @@
 //! Unwinding a copy of a stack, by each binary's `.eh_frame`, or by frame pointers without one.
+//!
+//! JITs and Go rely on frame pointers, and there a function that keeps none hides its caller. Only
+//! 64-bit code is unwound. Reading a binary's tables loads pages of it, which can show in `loaded`.
 
 use std::fs::File;
 use std::ops::Range;

@@ -1,4 +1,6 @@
 //! The thread that writes the trace. It holds up nobody, and counts what it has to leave out.
+//!
+//! Only the last interval waits for it, up to a timeout, so that the log can say what the trace lacks.
 
 use std::io;
 use std::path::Path;

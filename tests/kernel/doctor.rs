@@ -32,7 +32,7 @@ fn assert_proven(out: &Outcome, method: &str) {
 #[test]
 fn it_proves_the_count_and_leaves_nothing_behind() {
     every_user(|lab| {
-        // Settings for real recordings must not reach the proof.
+        // Settings for real recordings must not reach its test recording.
         let mut command = lab.command(lab.faultmap_path());
         let out = lab.spawn(command.arg("doctor").env("FAULTMAP_PERF", "off")).wait().success();
         assert_proven(&out, "exact");

@@ -40,6 +40,7 @@ use crate::types::failed_to;
 pub enum SystemCalls {
     /// **The call fails with `EFAULT`**, or stops short at that page. This needs no privilege.
     /// Touch a buffer's pages before you pass it to the kernel.
+    /// A shared page that was since discarded or swapped out needs another touch.
     FailWithEfault,
     /// The call works, and its touch is reported. This needs `CAP_SYS_PTRACE`, or the sysctl
     /// `vm.unprivileged_userfaultfd=1`. Without either, [`Trap::new`] fails.
@@ -64,6 +65,27 @@ pub struct Touch {
 ///
 /// Contents are never changed. Once the trap is dropped, or if its thread fails, the memory is
 /// ordinary again and no thread is left waiting. In a forked child it is ordinary from the start.
+///
+/// # Cost
+///
+/// A trap takes one thread, and 16 bytes for each touched page. Every first touch waits for that
+/// thread, so do not time a program under a trap. The memory gets no huge pages.
+///
+/// # Limits
+///
+/// Shared pages that exist already are trapped too, but a touch through another mapping is not seen.
+/// Nor is one of a page that `mremap` or `munmap` has moved, added or replaced, and
+/// [`unseen`](Self::unseen) does not list those.
+///
+/// # In a log
+///
+/// A [`Recorder`](crate::Recorder) fills the tag's `touched`, from zero for each trap, and leaves
+/// `written` empty. A smaller tag inside the trap takes its own pages. `faultmap run` gets only the
+/// tag.
+///
+/// Pages that cannot be watched count as touched, and make their interval an `upper_bound`. They are
+/// those of [`unseen`](Self::unseen) at the start, and all the rest if the trap's thread fails.
+/// [`Totals::touched`](crate::Totals::touched) leaves them out.
 pub struct Trap<M> {
     // Fields drop in order, so the trap ends before its memory does.
     watch: Watch,
@@ -80,8 +102,9 @@ impl<T, M: Deref<Target = [T]>> Trap<M> {
     /// # Errors
     ///
     /// If the memory is neither private and anonymous nor a shared mapping of shared memory, has no
-    /// whole page or more than 2<sup>28</sup>, or is trapped already; or if the kernel denies
-    /// userfaultfd. `memory` is then dropped, so lend it if you want to go on without the trap.
+    /// whole page or more than 2<sup>28</sup>, or is trapped already; if the kernel denies userfaultfd,
+    /// as under Docker's default filter; or if the process is not dumpable, and so cannot read its own
+    /// `pagemap`. `memory` is then dropped, so lend it if you want to go on without the trap.
     pub fn new(name: &str, memory: M, system_calls: SystemCalls) -> Result<Self, Error> {
         let memory = Box::new(memory);
         let slice: &[T] = &memory;

@@ -21,6 +21,9 @@ const NEIGHBOURS: &str = "the pages that the kernel brought in beside each fault
     --advise 'GLOB=random'";
 
 /// Loads each page that the recorded run may have used.
+///
+/// Paths are as the program saw them, so this has to run in the same container. Pages that the program
+/// got by `read` took no fault, and are in no trace.
 pub fn warm_from(path: &Path) -> Result<CacheChanges, ExportError> {
     let mut trace = Trace::open(path)?;
     let files = used_pages::read(&mut trace)?;

@@ -2,6 +2,9 @@
 //!
 //! A fault names one page, but the kernel may have brought in its neighbours too, and the program then
 //! used those without a fault.
+//!
+//! So a miss stands for its readahead window, or for its fault-around window if the trace has minor
+//! faults too. Under the advice `random`, or with exact touches, it stands for its own page.
 
 use std::sync::Arc;
 

@@ -14,6 +14,7 @@ pub(super) struct Walk(FxHashSet<(u64, u64)>);
 
 impl Walk {
     /// Follows `root` if it is a symbolic link, but no link inside a folder.
+    /// It goes on into other file systems.
     pub fn visit(&mut self, root: &Path, mut each: impl FnMut(&Path, io::Result<File>)) {
         match root.metadata() {
             Err(error) => each(root, Err(error)),

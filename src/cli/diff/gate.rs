@@ -1,4 +1,7 @@
 //! Decides whether misses rose too much. It passes or fails only where lost data cannot change that.
+//!
+//! Each count is a range, and one from an incomplete log has no upper end. So an incomplete AFTER can
+//! fail but never pass, and an incomplete BEFORE can pass but never fail.
 
 use super::{Diff, DiffLine, SIDES};
 use crate::analysis::{Analysis, AuditVerdict};

@@ -1,4 +1,6 @@
 //! Each file's pages, and each library's functions, in order of first fault.
+//!
+//! A page that readahead brought in is missing, unless it took a recorded minor fault.
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;

@@ -1,4 +1,7 @@
 //! Faults added up by their named stacks, and the folded form of that.
+//!
+//! Minor faults show where memory was first touched. Unlike a heap profile, this subtracts nothing for
+//! memory that is freed.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -171,6 +174,7 @@ impl Profile {
     }
 
     /// Writes [`Self::folded`] as lines of `thread;outer;inner WEIGHT`.
+    /// A `;` in a name becomes `:`.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
         for (names, value) in self.folded() {
             let names: Vec<_> =

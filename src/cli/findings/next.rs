@@ -1,4 +1,7 @@
 //! The commands that findings suggest.
+//!
+//! They are meant for the folder in which the recording was made. `CMD` stands for a command that the
+//! logs have cut or disagree on, and `LOG` for a log that came through a pipe.
 
 use std::cmp::Reverse;
 use std::os::unix::ffi::OsStrExt;

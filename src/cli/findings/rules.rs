@@ -1,4 +1,7 @@
 //! When a file has a problem, and how to say so without claiming more than the log shows.
+//!
+//! A file that fits `working_set` gets neither `page_at_a_time` nor `cold_start`. One that was
+//! prefetched, locked or advised `random` does not get `readahead`.
 
 use super::next::NextCommands;
 use super::{Finding, MIN_MISSES};

@@ -1,4 +1,6 @@
 //! Joins the page's files and its data into one document that can load nothing else.
+//!
+//! Its content security policy allows one script and one style, by their hashes.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,5 @@
 //! A trace's faults on a grid of file offset and time, for the files that had most.
+//! `--group` does not apply, since an offset means something only within one file.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

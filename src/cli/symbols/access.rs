@@ -2,6 +2,8 @@
 //!
 //! Only the instruction's address is recorded, not its registers. So an instruction that reads one
 //! place and writes another, such as `movs`, is told only if one of them can be ruled out.
+//!
+//! Only x86-64 is decoded. Elsewhere, a fault on data is told only if its memory is not writable.
 
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, OpAccess, Register, UsedMemory};
 

@@ -1,4 +1,6 @@
 //! An ELF file as it is on disk now: its segments, its bytes, and where its symbols are.
+//!
+//! Only symbol tables are read, so inlined code counts for the function that it was put into.
 
 use std::ffi::OsStr;
 use std::fs::File;

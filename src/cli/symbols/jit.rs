@@ -1,4 +1,6 @@
 //! `/tmp/perf-PID.map`, in which a JIT names its code: lines of `START SIZE NAME`, in hexadecimal.
+//!
+//! A map left by an earlier process of the same user and pid cannot be told from the right one.
 
 use std::io::{self, BufRead};
 use std::ops::Range;

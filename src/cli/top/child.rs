@@ -84,6 +84,7 @@ impl RecorderChild {
         let own = std::env::current_exe().ok().filter(|path| path.exists());
         let mut command = Command::new(own.unwrap_or("/proc/self/exe".into()));
         command.arg0("faultmap").args(["top", "--record-for", &link.as_raw_fd().to_string()]);
+        // Only streams on the terminal are replaced. Those that the user redirected stay.
         if io::stdin().is_terminal() || !is_command {
             command.stdin(Stdio::null());
         }
@@ -117,6 +118,8 @@ impl RecorderChild {
     }
 
     /// Asks the command to end, or the recorder to detach, and waits. Returns the exit code.
+    ///
+    /// It never sends `SIGKILL`, however long the command takes. Further signals are passed on.
     pub fn end(mut self, request: Signal, signals: &Signals) -> u8 {
         self.output.release();
         let was_running = self.send(request);

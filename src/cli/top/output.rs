@@ -1,4 +1,7 @@
 //! Holds what a command prints while the screen is ours, and gives it to the terminal afterwards.
+//!
+//! Ctrl-Z stops the view but not the command, which then runs until the pipe is full. The pipe closes
+//! when the view exits.
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, PipeReader, Read, Write};

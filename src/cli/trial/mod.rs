@@ -100,6 +100,7 @@ impl Trial {
         self.candidates.iter().filter(move |one| self.compare(one, &self.candidates[0]) == verdict)
     }
 
+    /// The quickest of those that are faster than no advice, or no advice if all are slower.
     fn winner(&self) -> Option<&Candidate> {
         let quickest = self
             .candidates_that_are(Comparison::Faster)

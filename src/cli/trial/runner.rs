@@ -62,6 +62,7 @@ pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Resul
             child.env_remove(name);
         }
     }
+    // The time includes the recorder's start and finish, for every candidate alike.
     let began = Instant::now();
     let status = child.status().context("cannot start faultmap run")?;
     let time_ns = began.elapsed().as_nanos() as u64;

@@ -55,6 +55,7 @@ pub(super) fn compare(times: &[u64], others: &[u64], comparisons: usize) -> Comp
 }
 
 /// Whether a verdict is possible at all: if every run of one beats every run of the other.
+/// One comparison needs 4 runs, and up to six need 5.
 pub(super) fn can_tell(runs: usize, comparisons: usize) -> bool {
     is_rare(runs, 0, comparisons)
 }
@@ -65,7 +66,8 @@ fn is_rare(runs: usize, inversions: usize, comparisons: usize) -> bool {
 
 /// The share of all orders of two sets of `runs` in which at most `inversions` pairs go the other way.
 fn chance(runs: usize, inversions: usize) -> f64 {
-    // `orders[n][u]` counts the orders of n runs of ours, and candidates_that_are of theirs so far, with u inversions.
+    // `orders[n][u]` counts the orders of n runs of ours, and those of theirs so far, with u
+    // inversions.
     let mut orders = vec![vec![0.0; inversions + 1]; runs + 1];
     for counts in &mut orders {
         counts[0] = 1.0;

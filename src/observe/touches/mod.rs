@@ -1,4 +1,11 @@
 //! First touches and writes: the thread that arms the program's mappings and reads their page tables.
+//!
+//! Hooks wait only so long for this thread, and then go on with the memory still armed. So while the
+//! recorder is stopped, `mremap` across the edge of a tag fails, as does the program's own
+//! `UFFDIO_REGISTER`, and `MADV_GUARD_INSTALL` waits.
+//!
+//! A scan misses pages that were touched and evicted since the last one. The model adds those from
+//! perf's faults.
 
 mod space;
 mod worker;
