@@ -25,6 +25,10 @@ use crate::types::{ShortText, switch};
 ///
 /// Only the dynamic loader may call this, once. It reads and replaces the environment without a lock.
 pub(crate) unsafe extern "C" fn constructor() {
+    // The loader of glibc 2.17 calls this also when it runs the library as a program.
+    if !errno::exists() {
+        return;
+    }
     next::find_all();
     // SAFETY: nothing else changes the environment while constructors run.
     let environment = unsafe { Environment::borrow() };
