@@ -26,14 +26,9 @@ pub fn obstacle(program: &Path) -> Option<&'static str> {
     let file = executable(program)?;
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(&file).ok()?;
     // A static program ignores the library, and its descendants can still use it.
-    let loader = elf.segments().iter().find(|segment| segment.p_type == PT_INTERP)?;
+    elf.segments().iter().find(|segment| segment.p_type == PT_INTERP)?;
     if elf.ehdr.class != Class::ELF64 || elf.ehdr.e_machine != MACHINE {
         return Some("the program is 32-bit or for another processor");
-    }
-    let mut buffer = [0; 4096];
-    let loader = text_at(&file, loader.p_offset, &mut buffer, b"\0")?;
-    if Path::new(loader).file_name()?.as_bytes().starts_with(b"ld-musl") {
-        return Some("the program uses musl, not glibc");
     }
     // Its definition hides the library's, which tells the sanitizer to put up with the library.
     let (symbols, names) = elf.dynamic_symbol_table().ok()??;
@@ -55,15 +50,11 @@ fn executable(program: &Path) -> Option<File> {
     let mut file = open(program)?;
     for _ in 0..MAX_SCRIPTS {
         let mut buffer = [0; 256];
-        let line = text_at(&file, 0, &mut buffer, b"\n\0")?;
-        let Some(command) = line.as_bytes().strip_prefix(b"#!") else { break };
+        let length = file.read_at(&mut buffer, 0).ok()?;
+        let line = buffer[..length].split(|byte| b"\n\0".contains(byte)).next()?;
+        let Some(command) = line.strip_prefix(b"#!") else { break };
         let interpreter = command.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
         file = open(OsStr::from_bytes(interpreter).as_ref())?;
     }
     Some(file)
-}
-
-fn text_at<'a>(file: &File, offset: u64, buffer: &'a mut [u8], ends: &[u8]) -> Option<&'a OsStr> {
-    let length = file.read_at(buffer, offset).ok()?;
-    buffer[..length].split(|byte| ends.contains(byte)).next().map(OsStr::from_bytes)
 }

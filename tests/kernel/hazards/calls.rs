@@ -70,7 +70,7 @@ fn address_sanitizer_with_options_of_its_own_needs_a_variable_or_goes_without_th
 }
 
 #[test]
-fn run_keeps_the_library_out_of_a_musl_program_and_its_scripts() {
+fn run_preloads_the_library_into_a_musl_program_and_its_scripts() {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/touch.c");
     if !has_tool("musl-gcc", "--version") {
         return;
@@ -84,20 +84,29 @@ fn run_keeps_the_library_out_of_a_musl_program_and_its_scripts() {
             [Hazard::command(lab, "./musl").args(["data"]), Hazard::command(lab, "./script")]
         {
             let (out, log) = hazard.launch().run();
-            crate::launching::assert_one_line_naming(&out, "musl");
+            assert_eq!(out.stderr, "");
             hazard.assert_recorded(&log);
+            // Only the library can tell this.
+            assert_eq!(log.file(&lab.path("data")).last().unwrap().text("advice"), "random");
         }
     });
 }
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn run_keeps_the_library_out_of_a_32_bit_program() {
+fn run_keeps_the_library_out_of_a_32_bit_program_and_its_scripts() {
     // glibc can be run as a program, and prints its version.
     const PROGRAM: &str = "/usr/lib32/libc.so.6";
-    if has_tool(PROGRAM, "--version") {
-        every_user(|lab| Hazard::command(lab, PROGRAM).compare_warned("32-bit"));
+    if !has_tool(PROGRAM, "--version") {
+        return;
     }
+    every_user(|lab| {
+        lab.write("text", format!("#! {PROGRAM} argument\n"));
+        lab.spawn(lab.command("install").args(["text", "script"])).wait().success();
+        for program in [PROGRAM, "./script"] {
+            Hazard::command(lab, program).compare_warned("32-bit");
+        }
+    });
 }
 
 #[test]
