@@ -22,6 +22,7 @@ mod hazards;
 mod html;
 mod labels;
 mod launching;
+mod library;
 mod log_failures;
 mod log_file;
 mod mappings;

@@ -176,7 +176,7 @@ impl Lab {
 
     /// The path of the `faultmap` command.
     pub fn faultmap_path(&self) -> PathBuf {
-        self.share(Path::new(tools::COMMAND), "faultmap")
+        self.share(&tools::COMMAND, "faultmap")
     }
 
     /// An unrecorded command that runs in the folder as the case's user, in a clean environment.

@@ -1,20 +1,27 @@
 //! Builds the C programs, finds the library, and puts them where any user can run them.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, PoisonError};
+use std::{env, fs};
 
-pub(super) const COMMAND: &str = env!("CARGO_BIN_EXE_faultmap");
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
 const INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/cdylib/include");
 
-/// The copy of the preloaded library that the command carries.
+/// `FAULTMAP_TEST_COMMAND`, or else the command of this build.
+pub(super) static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
+    env::var_os("FAULTMAP_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_faultmap").into()).into()
+});
+
+/// `FAULTMAP_TEST_LIBRARY`, or else the copy that the command carries.
 pub(super) static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let path = succeed(Command::new(COMMAND).arg("preload-path").env("XDG_CACHE_HOME", CACHE));
+    if let Some(path) = env::var_os("FAULTMAP_TEST_LIBRARY") {
+        return path.into();
+    }
+    let path = succeed(Command::new(&*COMMAND).arg("preload-path").env("XDG_CACHE_HOME", CACHE));
     path.trim_end().into()
 });
 
