@@ -37,6 +37,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::sys::own_process;
 use console::say;
 
 /// Which mapped file made a program wait for the disk, when, and how often
@@ -60,6 +61,9 @@ enum Command {
 
 /// Runs the command with this process's arguments.
 pub fn main() -> ExitCode {
+    if own_process::is_statically_linked() {
+        own_process::use_built_in_name_services();
+    }
     let result = match Command::parse() {
         Command::Run(args) => run::main(args),
         Command::Attach(args) => attach::main(args),

@@ -21,6 +21,13 @@ pub(crate) fn lift_inherited_limits() {
     }
 }
 
+/// Whether this program runs without a dynamic loader. `cfg!` cannot tell, since the archive's command
+/// is made static only by its last step.
+pub(crate) fn is_statically_linked() -> bool {
+    // SAFETY: it takes any number.
+    unsafe { libc::getauxval(libc::AT_BASE) == 0 }
+}
+
 /// Looks host names up only in the ways that are built into glibc. The others are plug-ins of the
 /// host's own glibc, which a statically linked program cannot load safely.
 pub(crate) fn use_built_in_name_services() {

@@ -11,6 +11,7 @@ use super::test_file::TestFile;
 use super::{ProbeContext, ProbeResult};
 use crate::log::{Kind, Method, Reader};
 use crate::sys::exercise;
+use crate::sys::own_process::is_statically_linked;
 
 /// What the recorded process does. Returns the line that it is to print.
 pub fn touch_and_count(path: &Path) -> io::Result<String> {
@@ -19,16 +20,23 @@ pub fn touch_and_count(path: &Path) -> io::Result<String> {
 }
 
 pub(super) fn under_run(context: &ProbeContext) -> ProbeResult {
-    record_and_compare(context, |command| {
-        command.args(["run", "--quiet", "--"]).arg(context.command);
-    })
+    let mut command = without_settings(context.command);
+    command.args(["run", "--quiet", "--"]).arg(context.command);
+    record_and_compare(context, command)
 }
 
 pub(super) fn preloaded(context: &ProbeContext) -> ProbeResult {
     match &context.library {
-        Ok(library) => record_and_compare(context, |command| {
+        Ok(library) => {
+            let mut command = without_settings(context.command);
+            if is_statically_linked() {
+                // It loads no library, so a shell starts the recording and waits for its end.
+                command = without_settings("/bin/sh".as_ref());
+                command.args(["-c", r#""$0" "$@"; exit"#]).arg(context.command);
+            }
             command.env("LD_PRELOAD", library);
-        }),
+            record_and_compare(context, command)
+        }
         Err(why) => ProbeResult::new(Limited, why).losing(
             "LD_PRELOAD; and under run, advice and the first moments of each mapping",
             &["set XDG_CACHE_HOME to a folder of yours that is not mounted noexec"],
@@ -45,19 +53,24 @@ struct RecordedCounts {
     on_check: u64,
     is_estimated: bool,
     has_residency: bool,
+    /// Neither perf nor the library could report the process's mappings.
+    is_total_only: bool,
 }
 
-fn record_and_compare(context: &ProbeContext, launch: impl FnOnce(&mut Command)) -> ProbeResult {
-    let Ok(test_file) = &context.test_file else {
-        return ProbeResult::new(Skipped, "needs a folder");
-    };
-    let mut command = Command::new(context.command);
+fn without_settings(program: &Path) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if name.as_bytes().starts_with(b"FAULTMAP_") || name == "LD_PRELOAD" {
             command.env_remove(name);
         }
     }
-    launch(&mut command);
+    command
+}
+
+fn record_and_compare(context: &ProbeContext, command: Command) -> ProbeResult {
+    let Ok(test_file) = &context.test_file else {
+        return ProbeResult::new(Skipped, "needs a folder");
+    };
     match record(test_file, command) {
         Ok(counts) => compare(&counts),
         Err(why) => ProbeResult::new(Broken, format!("the recording failed: {why}")),
@@ -87,6 +100,7 @@ fn record(
     for row in Reader::open(&log)? {
         let row = row?;
         is_whole = row.split_note().is_some_and(|(key, _)| key == "end");
+        counts.is_total_only |= is_statically_linked() && row.split_note() == Some(("perf", "off"));
         counts.is_estimated |= row.method == Some(Method::Estimated);
         if row.kind == Kind::Check {
             counts.on_check += row.misses.unwrap_or(0);
@@ -99,13 +113,13 @@ fn record(
 }
 
 fn compare(counts: &RecordedCounts) -> ProbeResult {
-    let RecordedCounts { misses, threads, on_file, on_check, is_estimated, has_residency } =
-        *counts;
+    let RecordedCounts { misses, threads, on_file, on_check, is_estimated, .. } = *counts;
+    let lacks_evidence = counts.is_total_only || is_estimated && !counts.has_residency;
     let method = if is_estimated { "estimated" } else { "exact" };
     let seen = format!("{on_file} of {misses} misses on the cold file ({method})");
     if misses == 0 {
         ProbeResult::new(Skipped, "recording works, but the file did not miss")
-    } else if is_estimated && !has_residency && on_file + on_check >= misses {
+    } else if lacks_evidence && on_file + on_check >= misses {
         ProbeResult::new(Limited, format!("{seen}; the check row has the rest"))
     } else if on_file != misses {
         ProbeResult::new(Broken, seen)
