@@ -114,7 +114,8 @@ fn record(
 
 fn compare(counts: &RecordedCounts) -> ProbeResult {
     let RecordedCounts { misses, threads, on_file, on_check, is_estimated, .. } = *counts;
-    let lacks_evidence = counts.is_total_only || is_estimated && !counts.has_residency;
+    let lacks_evidence =
+        (counts.is_total_only && on_file != misses) || (is_estimated && !counts.has_residency);
     let method = if is_estimated { "estimated" } else { "exact" };
     let seen = format!("{on_file} of {misses} misses on the cold file ({method})");
     if misses == 0 {
