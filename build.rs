@@ -138,8 +138,11 @@ fn compile_library(folder: &Path, recorder: &Path, engine: &Path) -> PathBuf {
 
     let mut cargo = cargo_rustc(folder);
     cargo.args(["--release", "--offline", "--manifest-path"]).arg(folder.join("Cargo.toml"));
-    // Flags for profiling or sanitizing would have it need a runtime.
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "").env_remove("CARGO_PROFILE_RELEASE_PANIC");
+    // The user's flags for profiling or sanitizing would have it need a runtime. So would aarch64's
+    // choice of atomic instructions at run time, which a constructor makes by asking the C library.
+    let is_aarch64 = variable("CARGO_CFG_TARGET_ARCH") == "aarch64";
+    let flags = if is_aarch64 { "-Ctarget-feature=-outline-atomics" } else { "" };
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("CARGO_PROFILE_RELEASE_PANIC");
     cargo.env("FAULTMAP_RECORDER_FILE", recorder).env("FAULTMAP_ENGINE_FILE", engine);
     cargo.args(["--", &format!("-Clinker={}", linker()), "-Clink-arg=-nostartfiles"]);
     succeed(cargo.arg("-Clink-arg=-Wl,-e,faultmap_entry,-z,nodelete"));
