@@ -95,7 +95,8 @@ pub(crate) struct Tasks {
     has_samples: bool,
     /// The processes that perf has let go of, until they are taken.
     newly_unfollowed: Vec<Pid>,
-    has_removed_unfollowed: bool,
+    /// How many more intervals such a process, which has been removed, may have run in.
+    intervals_in_doubt: u8,
     records_lost_until: Nanos,
 }
 
@@ -210,7 +211,8 @@ impl Tasks {
 
     /// The processes that perf has let go of since the last call, and whether any ran unfollowed.
     pub fn take_unfollowed(&mut self) -> (Vec<Pid>, bool) {
-        let any = std::mem::take(&mut self.has_removed_unfollowed) || self.has_unfollowed();
+        let any = self.intervals_in_doubt > 0 || self.has_unfollowed();
+        self.intervals_in_doubt = self.intervals_in_doubt.saturating_sub(1);
         (std::mem::take(&mut self.newly_unfollowed), any)
     }
 
@@ -259,7 +261,10 @@ impl Tasks {
             true => task.has_lost_a_child(self.has_samples),
             false => !self.has_samples && task.removed_children > 0,
         };
-        self.has_removed_unfollowed |= task.is_unfollowed;
+        if task.is_unfollowed {
+            // Its end is noticed while one interval is being closed, and so within the next.
+            self.intervals_in_doubt = 2;
+        }
         let least = (task.reading.misses.max(task.sampled))
             .saturating_add(task.reading.reaped_misses.max(task.due_from_children));
         if !is_final {
