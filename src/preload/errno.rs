@@ -7,13 +7,6 @@ fn place() -> *mut c_int {
     unsafe { libc::__errno_location() }
 }
 
-/// Whether the process has a C library. It has none while the library is run as a program.
-pub(super) fn exists() -> bool {
-    let function = libc::__errno_location as *const ();
-    // SAFETY: it reads a local. That hides from the compiler its belief that no function is null.
-    !unsafe { core::ptr::read_volatile(&function) }.is_null()
-}
-
 /// Reports a system call's result as a C function does.
 pub(super) fn as_in_c(result: rustix::io::Result<usize>) -> c_long {
     match result {

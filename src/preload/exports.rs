@@ -47,7 +47,8 @@ extern "C" fn __asan_default_options() -> *const c_char {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn() = start::constructor;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) =
+    start::constructor;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -71,14 +72,15 @@ static LOADER: [u8; 28] = *b"/lib64/ld-linux-x86-64.so.2\0";
 #[cfg(target_arch = "aarch64")]
 static LOADER: [u8; 27] = *b"/lib/ld-linux-aarch64.so.1\0";
 
-// Where the loader jumps when it runs the library as a program.
+// Where the loader jumps when it runs the library as a program. Two words are left free below
+// the stack's contents.
 global_asm!(
     ".globl faultmap_entry",
     "faultmap_entry:",
     #[cfg(target_arch = "x86_64")]
-    "mov rdi, rsp; and rsp, -16; call {run}",
+    "mov rdi, rsp; sub rsp, 16; and rsp, -16; call {run}",
     #[cfg(target_arch = "aarch64")]
-    "mov x0, sp; bl {run}",
+    "mov x0, sp; sub x1, x0, 16; and sp, x1, -16; bl {run}",
     run = sym start::recorder::run,
 );
 

@@ -10,6 +10,8 @@ use core::ptr::NonNull;
 use elf::abi;
 use libc::Elf64_Sym;
 
+use super::once::SetOnce;
+
 /// The public start of `struct link_map`.
 #[repr(C)]
 pub(super) struct LoadedObject {
@@ -18,6 +20,9 @@ pub(super) struct LoadedObject {
     dynamic: *const DynamicEntry,
     next: Option<&'static LoadedObject>,
 }
+
+// SAFETY: these fields of an object that is never unloaded do not change, but for `next` of the last.
+unsafe impl Sync for LoadedObject {}
 
 #[repr(C)]
 struct DynamicEntry {
@@ -58,7 +63,7 @@ fn from(first: Option<&'static LoadedObject>) -> impl Iterator<Item = &'static L
 }
 
 pub(super) fn this_library() -> Option<&'static LoadedObject> {
-    from(list()?.first).find(|object| object.dynamic == &raw const _DYNAMIC)
+    from(list()?.first).find(|object| object.is_this())
 }
 
 pub(super) fn dynamic_loader() -> Option<&'static LoadedObject> {
@@ -69,13 +74,41 @@ pub(super) fn dynamic_loader() -> Option<&'static LoadedObject> {
 /// The objects in which a function that this library replaces has its next definition: those after
 /// it, up to the C library. Later ones may have come by `dlopen`, and may go at any time.
 pub(super) fn later_objects() -> impl Iterator<Item = &'static LoadedObject> + Clone {
-    let first = this_library().and_then(|library| library.next);
-    core::iter::successors(first, |object| if object.is_libc() { None } else { object.next })
+    let after = |object: &&LoadedObject| {
+        if core::ptr::eq(*object, c_library()?) { None } else { object.next }
+    };
+    // It is empty if this library comes after the C library.
+    let up_to_libc = core::iter::successors(list().and_then(|list| list.first), after);
+    up_to_libc.skip_while(|object| !object.is_this()).skip(1)
+}
+
+/// There is none while the library is run as a program.
+pub(super) fn c_library() -> Option<&'static LoadedObject> {
+    static FOUND: SetOnce<&LoadedObject> = SetOnce::new();
+    if let Some(found) = FOUND.get() {
+        return Some(found);
+    }
+    // A function that both glibc and musl have, and that no library wraps.
+    let found =
+        from(list()?.first).find(|object| object.find(c"__ctype_get_mb_cur_max").is_some())?;
+    FOUND.set(found);
+    Some(found)
 }
 
 /// A function or a variable of the C library's own.
 pub(super) fn in_libc(name: &CStr) -> Option<NonNull<c_void>> {
-    from(list()?.first).find(|object| object.is_libc())?.find(name)
+    c_library()?.find(name)
+}
+
+pub(super) fn is_glibc() -> bool {
+    in_libc(c"gnu_get_libc_version").is_some()
+}
+
+/// Whether another copy of this library comes before it, and so gets every call first.
+pub(super) fn has_earlier_copy() -> bool {
+    let mut earlier =
+        from(list().and_then(|list| list.first)).take_while(|object| !object.is_this());
+    earlier.any(|object| object.find(c"faultmap_untag").is_some())
 }
 
 /// # Safety
@@ -94,9 +127,8 @@ impl LoadedObject {
         unsafe { CStr::from_ptr(self.name) }
     }
 
-    /// Goes by a function that both glibc and musl have, and that no library wraps.
-    fn is_libc(&self) -> bool {
-        self.find(c"__ctype_get_mb_cur_max").is_some()
+    fn is_this(&self) -> bool {
+        self.dynamic == &raw const _DYNAMIC
     }
 
     /// The address of a symbol that this object defines, in its default version.
@@ -144,9 +176,11 @@ impl LoadedObject {
         // SAFETY: the dynamic section ends with `DT_NULL`.
         let entries = (0..).map(|at| unsafe { &*self.dynamic.add(at) });
         let found = entries.take_while(|entry| entry.tag != abi::DT_NULL).find(|e| e.tag == tag)?;
-        // glibc has mostly turned these offsets into addresses. musl has not.
-        let base = if found.value < self.base { self.base } else { 0 };
-        Some(core::ptr::with_exposed_provenance(base + found.value))
+        // glibc has turned most such offsets into addresses, and musl none. An object can be linked for
+        // any address, so the one to take is that which lies near the rest of the object.
+        let candidates = [found.value, self.base.wrapping_add(found.value)];
+        let address = candidates.into_iter().min_by_key(|at| at.abs_diff(self.dynamic.addr()))?;
+        Some(core::ptr::with_exposed_provenance(address))
     }
 }
 

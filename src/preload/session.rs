@@ -10,6 +10,7 @@ use super::{advise, objects, touches};
 use crate::protocol::message::{HookMessage, SenderId};
 use crate::protocol::ring::{self, RingSlot};
 use crate::protocol::shared::{HookFlags, SharedHeader, SharedMemory};
+use crate::sys::files::DirectCalls;
 use crate::sys::memory::{Map, is_address_space_limited};
 use crate::sys::{clock, process};
 use crate::types::{Nanos, Pid};
@@ -90,7 +91,7 @@ impl Session {
         let parent = parent_id();
         // Looking into `/proc` takes a new process many times as long as asking for its parent.
         let may_have_moved = parent != self.founder.pid && !is_sandboxed();
-        let namespace = may_have_moved.then(process::pid_namespace).flatten();
+        let namespace = may_have_moved.then(|| process::pid_namespace(&DirectCalls)).flatten();
         let namespace = namespace.unwrap_or(self.founder.namespace);
         let sender = SenderId { pid: fresh_pid(), namespace };
         self.identity().store(sender.bits(), Relaxed);

@@ -8,7 +8,8 @@ use rustix::fs::{OFlags, SealFlags, Stat, fcntl_get_seals};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::shared::{SMALL, SharedMemory, WHOLE};
-use crate::sys::{files, sockets};
+use crate::sys::files::FileCalls;
+use crate::sys::sockets;
 use crate::types::{ShortText, decimal};
 
 pub(crate) const VARIABLE: &str = "FAULTMAP_RECORDING";
@@ -52,18 +53,17 @@ impl RecorderAddress {
         })
     }
 
-    /// Maps the recorder's memory. This needs nothing of the recorder, which may be busy or stopped,
-    /// and makes only calls that the dynamic loader has made.
-    pub fn open_through_proc(&self) -> Option<SharedMemory> {
+    /// Maps the recorder's memory. This needs nothing of the recorder, which may be busy or stopped.
+    pub fn open_through_proc(&self, calls: &dyn FileCalls) -> Option<SharedMemory> {
         let mut path = ShortText::<64>::new(b"/proc/");
         path.push_number(self.pid).push(b"/fd/").push_number(self.fd);
         // The pid may be another process's by now, and opening a device can have effects.
-        files::stat(path.as_c_str()).ok().filter(|found| self.describes(found))?;
-        self.map(files::open(path.as_c_str(), OFlags::RDWR).ok()?)
+        calls.stat(path.as_c_str()).filter(|found| self.describes(found))?;
+        self.map(calls.open(path.as_c_str(), OFlags::RDWR)?, calls)
     }
 
     /// The same, for a process that has changed its user, root or user namespace.
-    pub fn open_through_socket(&self) -> Option<SharedMemory> {
+    pub fn open_through_socket(&self, calls: &dyn FileCalls) -> Option<SharedMemory> {
         if self.secret == 0 {
             return None;
         }
@@ -75,12 +75,12 @@ impl RecorderAddress {
         if !fcntl_get_seals(&fd).ok()?.contains(SealFlags::SHRINK) {
             return None;
         }
-        self.map(fd)
+        self.map(fd, calls)
     }
 
     /// No descriptor is kept.
-    fn map(&self, fd: OwnedFd) -> Option<SharedMemory> {
-        let found = files::fstat(fd.as_fd()).ok().filter(|found| self.describes(found))?;
+    fn map(&self, fd: OwnedFd, calls: &dyn FileCalls) -> Option<SharedMemory> {
+        let found = calls.fstat(fd.as_fd()).filter(|found| self.describes(found))?;
         SharedMemory::open(fd.as_fd(), found.st_size as usize)
     }
 

@@ -11,6 +11,7 @@ use rustix::process::{Resource, getrlimit};
 use super::advice::SharedAdvice;
 use super::ring::{RingCursor, RingSlot};
 use super::touch_requests::TouchRequests;
+use crate::sys::files::DirectCalls;
 use crate::sys::memory::Map;
 use crate::sys::{futex, process};
 use crate::types::{MILLISECOND, Nanos, ShortText};
@@ -100,7 +101,7 @@ impl SharedMemory {
         fs::fcntl_add_seals(&fd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let shared = Self { map: Map::shared(fd.as_fd(), whole_length)?, whole_length };
         shared.header().magic.store(MAGIC, Relaxed);
-        shared.header().namespace.store(process::pid_namespace().unwrap_or(0), Relaxed);
+        shared.header().namespace.store(process::pid_namespace(&DirectCalls).unwrap_or(0), Relaxed);
         Ok((shared, fd))
     }
 

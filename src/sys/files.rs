@@ -1,9 +1,8 @@
-//! Opening and examining files with the same system calls as glibc's dynamic loader. Whatever filter
-//! a program is under has let those pass already.
+//! Opening and examining files.
 
 use core::ffi::CStr;
 
-use rustix::fd::{BorrowedFd, OwnedFd, RawFd};
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, openat, statat};
 use rustix::io::Result;
 
@@ -17,8 +16,32 @@ pub(crate) fn stat(path: &CStr) -> Result<Stat> {
     statat(CWD, path, AtFlags::empty())
 }
 
+/// The same system call as [`stat`], so that there is one fewer for a seccomp filter to kill for.
 pub(crate) fn fstat(fd: BorrowedFd) -> Result<Stat> {
     statat(fd, c"", AtFlags::EMPTY_PATH)
+}
+
+/// For code that also runs before it is known which system calls are safe.
+pub(crate) trait FileCalls {
+    fn open(&self, path: &CStr, access: OFlags) -> Option<OwnedFd>;
+    fn fstat(&self, fd: BorrowedFd) -> Option<Stat>;
+
+    fn stat(&self, path: &CStr) -> Option<Stat> {
+        self.fstat(self.open(path, OFlags::PATH)?.as_fd())
+    }
+}
+
+/// The functions above.
+pub(crate) struct DirectCalls;
+
+impl FileCalls for DirectCalls {
+    fn open(&self, path: &CStr, access: OFlags) -> Option<OwnedFd> {
+        open(path, access).ok()
+    }
+
+    fn fstat(&self, fd: BorrowedFd) -> Option<Stat> {
+        fstat(fd).ok()
+    }
 }
 
 pub(crate) fn is_regular(file: &Stat) -> bool {

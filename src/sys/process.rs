@@ -6,7 +6,7 @@ use libc::c_int;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
-use super::files;
+use super::files::FileCalls;
 use super::raw::{pointer, syscall};
 use crate::types::{Pid, decimal};
 
@@ -20,8 +20,8 @@ pub(crate) fn parent_id() -> Pid {
 }
 
 /// The inode that names this process's pid namespace.
-pub(crate) fn pid_namespace() -> Option<u32> {
-    files::stat(c"/proc/self/ns/pid").ok().map(|namespace| namespace.st_ino as u32)
+pub(crate) fn pid_namespace(calls: &dyn FileCalls) -> Option<u32> {
+    calls.stat(c"/proc/self/ns/pid").map(|namespace| namespace.st_ino as u32)
 }
 
 /// `getrusage`, for one of the `RUSAGE_` numbers.
@@ -44,9 +44,8 @@ pub(crate) struct ProcessStatus {
 }
 
 impl ProcessStatus {
-    /// Makes only calls that the dynamic loader has made before.
-    pub fn read(path: &CStr) -> Option<Self> {
-        let file = files::open(path, OFlags::RDONLY).ok()?;
+    pub fn read(calls: &dyn FileCalls, path: &CStr) -> Option<Self> {
+        let file = calls.open(path, OFlags::RDONLY)?;
         let mut buffer = [core::mem::MaybeUninit::uninit(); 1536];
         // Only a line's start is kept: the list of groups can be of any length.
         let (mut start, mut length) = ([0u8; 40], 0);

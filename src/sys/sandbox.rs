@@ -1,5 +1,6 @@
 //! What a recorder can use under the seccomp filters that it has inherited.
 
+use super::files::DirectCalls;
 use super::process::ProcessStatus;
 use super::residency::SYS_CACHESTAT;
 use super::seccomp;
@@ -88,5 +89,5 @@ fn is_not_fatal(calls: &[libc::c_long]) -> bool {
 
 /// How many filters the calling thread is under.
 pub(crate) fn filter_count() -> Option<u64> {
-    ProcessStatus::read(c"/proc/thread-self/status").map(|status| status.filters)
+    ProcessStatus::read(&DirectCalls, c"/proc/thread-self/status").map(|status| status.filters)
 }

@@ -6,7 +6,7 @@ use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use super::process::{exit_now, fork_unseen, reap_unseen};
 use super::raw::syscall;
 
-/// What no recorder can do without, beyond the calls that loading any program takes.
+/// What no recorder can do without, beyond the calls that every dynamic loader makes.
 pub(crate) const RECORDER_CALLS: &[c_long] = &[
     libc::SYS_clock_nanosleep,
     libc::SYS_eventfd2,
@@ -19,6 +19,8 @@ pub(crate) const RECORDER_CALLS: &[c_long] = &[
     libc::SYS_getpid,
     libc::SYS_gettid,
     libc::SYS_madvise,
+    libc::SYS_newfstatat,
+    libc::SYS_openat,
     libc::SYS_pipe2,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_poll,

@@ -5,12 +5,13 @@
 
 mod file;
 mod footprint;
+mod loading;
 mod other_hooks;
 mod roots;
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Lab, Launch, Launcher, Log, Outcome, page};
+use crate::support::{Lab, Launch, Launcher, Log, Outcome, each_of, page};
 
 /// The length of the cold file.
 const PAGES: u64 = 200;
@@ -32,6 +33,10 @@ const HOOKED: [&str; 13] = [
     "syscall",
 ];
 const EXITS: [&str; 2] = ["_exit", "_Exit"];
+
+fn preloaded(test: impl Fn(&Lab)) {
+    each_of(&[Launcher::Preload], test);
+}
 
 /// Makes the file `data` anew, with no page in memory.
 fn cold_file(lab: &Lab) -> PathBuf {

@@ -17,10 +17,10 @@ use super::environment::{Environment, pointer_array};
 use crate::preload::objects;
 use crate::protocol::address;
 use crate::protocol::start::{MAX_ANSWER, TASK_VARIABLE};
-use crate::sys::files;
+use crate::sys::files::{self, DirectCalls};
 use crate::sys::process::{self, exit_now, fork_unseen, reap_unseen};
 use crate::sys::raw::{pointer, syscall};
-use crate::sys::signals::AllBlocked;
+use crate::sys::signals::BlockedSignals;
 use crate::types::{ShortText, decimal};
 
 /// Long enough to load the recorder from a cold, busy disk.
@@ -33,7 +33,7 @@ pub(super) fn children_are_foreign() -> bool {
     // That link is unreadable until the namespace has a process.
     let theirs = files::stat(FOR_CHILDREN).ok().map(|namespace| namespace.st_ino as u32);
     statat(CWD, FOR_CHILDREN, AtFlags::SYMLINK_NOFOLLOW).is_ok()
-        && theirs != process::pid_namespace()
+        && theirs != process::pid_namespace(&DirectCalls)
 }
 
 /// Returns the recorder's answer, or `None` where no recorder can be started.
@@ -77,7 +77,7 @@ fn spawn(
 ) -> Option<()> {
     // An orphan comes back to PID 1, so there the intermediate has to stay as the recorder's parent.
     let must_stay = process::id() == 1;
-    let _signals = AllBlocked::new()?;
+    let _signals = BlockedSignals::all()?;
     // An orphan also comes back to a subreaper. rustix spells that flag as a pid.
     let was_subreaper =
         matches!(child_subreaper(), Ok(Some(_))) && set_child_subreaper(None).is_ok();

@@ -9,22 +9,30 @@ unsafe extern "C" {
 }
 
 /// The process's environment, while nothing else changes it.
-pub(super) struct Environment(());
+pub(super) struct Environment {
+    /// Null, or a null-terminated array.
+    entries: *const *const c_char,
+}
 
 impl Environment {
+    /// `initial` gives the array that the process began with. That serves where the constructor runs
+    /// before glibc's, which sets `environ`.
+    ///
     /// # Safety
     ///
     /// Nothing else changes the environment while this lasts.
-    pub unsafe fn borrow() -> Self {
-        Self(())
+    pub unsafe fn borrow(initial: impl FnOnce() -> Option<*const *const c_char>) -> Self {
+        // SAFETY: the caller's promise.
+        let entries = unsafe { environ };
+        Self { entries: if entries.is_null() { initial().unwrap_or(entries) } else { entries } }
     }
 
     /// Each `NAME=VALUE`.
     pub fn entries(&self) -> impl Iterator<Item = *const c_char> + Clone {
-        // SAFETY: `environ` is null or a null-terminated array, and nothing changes it.
-        let entry =
-            |at| unsafe { if environ.is_null() { environ.cast() } else { *environ.add(at) } };
-        (0..).map(entry).take_while(|entry| !entry.is_null())
+        let count = if self.entries.is_null() { 0 } else { usize::MAX };
+        // SAFETY: nothing is read past the null at the array's end.
+        let entry = |at| unsafe { *self.entries.add(at) };
+        (0..count).map(entry).take_while(|entry| !entry.is_null())
     }
 
     /// The entries that start with `start`, which holds no NUL.

@@ -16,6 +16,7 @@ use crate::preload::once::SetOnce;
 use crate::preload::session::Session;
 use crate::protocol::shared::SharedMemory;
 use crate::protocol::start::{ENGINE_SECTION, ENGINE_SYMBOL, EngineFunctions, MAX_ANSWER};
+use crate::sys::files::DirectCalls;
 use crate::sys::memory::is_address_space_limited;
 use crate::types::ShortText;
 
@@ -24,7 +25,7 @@ static ENGINE: SetOnce<&EngineFunctions> = SetOnce::new();
 /// `is_fallback` says that no recorder process could be started.
 pub(super) fn start(is_fallback: bool, warning: &mut ShortText<MAX_ANSWER>) {
     extern "C" fn join(memory: SharedMemory) {
-        super::begin(memory, None);
+        super::join::begin(memory, None, &DirectCalls);
     }
     // Each thread reserves a stack and an arena of `malloc`, and running out aborts the process.
     if is_fallback && is_address_space_limited() {
@@ -61,7 +62,9 @@ pub(in crate::preload) fn end_for_sandbox() {
 }
 
 fn load() -> Result<&'static EngineFunctions, &'static [u8]> {
-    objects::in_libc(c"gnu_get_libc_version").ok_or(b"that takes glibc".as_slice())?;
+    if !objects::is_glibc() {
+        return Err(b"that takes glibc");
+    }
     let copy = || {
         let path = objects::this_library().ok_or("the library's file cannot be found")?.path();
         LibraryFile::open(path)?.carried(ENGINE_SECTION)?.copy()

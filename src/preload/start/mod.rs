@@ -4,92 +4,58 @@ mod carried;
 mod detach;
 mod environment;
 pub(super) mod in_process;
+mod join;
+mod loader_calls;
 pub(crate) mod recorder;
 
-use rustix::fs::OFlags;
+use core::ffi::{c_char, c_int};
 
 use self::environment::Environment;
-use super::hooks::{exit, next};
-use super::sandboxed::{is_sandboxed, set_sandboxed};
-use super::session::{Session, parent_id};
-use super::{errno, stderr};
+use self::join::{join, join_after_exec, own_status};
+use self::loader_calls::LoaderCalls;
+use super::hooks::next;
+use super::sandboxed::is_sandboxed;
+use super::{errno, objects, stderr};
 use crate::protocol::address::{self, RecorderAddress};
-use crate::protocol::message::HookMessage;
-use crate::protocol::shared::SharedMemory;
 use crate::protocol::start::{FAILED, MAX_ANSWER};
-use crate::sys::process::{self, ProcessStatus};
-use crate::sys::{clock, files, seccomp};
+use crate::sys::process::ProcessStatus;
+use crate::sys::seccomp;
 use crate::types::{ShortText, switch};
 
 /// # Safety
 ///
 /// Only the dynamic loader may call this, once. It reads and replaces the environment without a lock.
-pub(crate) unsafe extern "C" fn constructor() {
-    // The loader of glibc 2.17 calls this also when it runs the library as a program.
-    if !errno::exists() {
+/// glibc passes the arguments of `main`, and musl none.
+pub(crate) unsafe extern "C" fn constructor(
+    _: c_int,
+    _: *const *const c_char,
+    variables: *const *const c_char,
+) {
+    // Some loaders call this even when they run the library as a program.
+    let Some(libc) = objects::c_library() else { return };
+    next::find_all();
+    // A setuid program, which only `/etc/ld.so.preload` reaches, must not obey its caller's variables.
+    // SAFETY: it reads a value that the kernel passed at exec.
+    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 || objects::has_earlier_copy() {
         return;
     }
-    next::find_all();
     // SAFETY: nothing else changes the environment while constructors run.
-    let environment = unsafe { Environment::borrow() };
+    let environment = unsafe { Environment::borrow(|| objects::is_glibc().then_some(variables)) };
+    let calls = LoaderCalls { libc };
     errno::keeping(|| match environment.get(address::VARIABLE) {
-        Some(address) => join_after_exec(address),
-        None => start_recording(environment),
+        Some(address) => join_after_exec(address, &calls),
+        None => start_recording(environment, &calls),
     });
-}
-
-fn own_status() -> Option<ProcessStatus> {
-    // Constructors run on the first thread, whose own folder takes the kernel longer to find.
-    ProcessStatus::read(c"/proc/self/status")
-}
-
-/// `status` shows the filters that were added before the last `exec`. Without it there may be any.
-fn join(address: &RecorderAddress, status: Option<ProcessStatus>) -> Option<&'static Session> {
-    if status.is_none_or(|status| status.filters > address.filters) {
-        set_sandboxed();
-    }
-    match address.open_through_proc() {
-        // This `/proc` shows the recorder, so the recorder is in its namespace or in one inside that.
-        // And its processes are in its own namespace or further inside.
-        Some(memory) if status.is_some_and(|status| status.is_in_namespace_of_proc) => {
-            let namespace = memory.header().namespace();
-            begin(memory, Some(namespace))
-        }
-        Some(memory) => begin(memory, None),
-        None if is_sandboxed() => None,
-        None => begin(address.open_through_socket()?, None),
-    }
-}
-
-fn begin(memory: SharedMemory, namespace: Option<u32>) -> Option<&'static Session> {
-    let namespace = namespace.or_else(process::pid_namespace).unwrap_or(0);
-    let session = Session::begin(memory, namespace)?;
-    exit::prepare(session);
-    Some(session)
-}
-
-fn join_after_exec(address: &[u8]) {
-    let Some(address) = RecorderAddress::parse(address) else { return };
-    if let Some(session) = join(&address, own_status())
-        && !session.has_perf()
-    {
-        let mut name = [0; 16];
-        let file = files::open(c"/proc/self/comm", OFlags::RDONLY);
-        let length = file.and_then(|file| rustix::io::read(file, &mut name)).unwrap_or(0);
-        let name = name.get(..length).unwrap_or_default().trim_ascii_end();
-        let message = HookMessage::Execed { parent: parent_id().into() };
-        session.send_as(session.sender(), clock::now(), message, name);
-    }
 }
 
 /// Not inlined, so that its large frame costs no other process a page of stack.
 #[inline(never)]
-fn start_recording(environment: Environment) {
+fn start_recording(environment: Environment, calls: &LoaderCalls) {
     // Each descendant would otherwise fail in the same way, or start a recording of its own.
     let mut for_descendants = address::NOBODY.as_bytes();
     let mut warning = ShortText::<MAX_ANSWER>::new(b"");
     let mut buffer = [0; MAX_ANSWER];
-    let status = own_status();
+    let status = own_status(calls);
     if let Err(obstacle) = check_host(status) {
         warning.push(obstacle.as_bytes()).push(NOT_RECORDING);
     } else if environment.get("FAULTMAP_IN_PROCESS").and_then(switch) == Some(true) {
@@ -102,7 +68,7 @@ fn start_recording(environment: Environment) {
             warning.push(NOT_RECORDING);
         } else if let Some(address) = RecorderAddress::parse(first) {
             for_descendants = first;
-            join(&address, status);
+            join(&address, status, calls);
         }
     } else {
         in_process::start(true, &mut warning);

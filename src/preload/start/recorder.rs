@@ -32,13 +32,15 @@ struct InitialStack {
 
 /// # Safety
 ///
-/// `stack` is the stack pointer with which the dynamic loader entered the library.
+/// `stack` is the stack pointer with which the dynamic loader entered the library, and the
+/// word below it is free.
 pub(crate) unsafe extern "C" fn run(stack: *mut usize) -> ! {
     // SAFETY: the caller's promise. The loader has made the library's path the first argument.
-    let (initial, path) = unsafe {
+    let (stack, initial, path) = unsafe {
+        let stack = aligned(stack);
         let initial = InitialStack::at(stack);
         let path = CStr::from_ptr(*initial.arguments);
-        (initial, path)
+        (stack, initial, path)
     };
     // Without an answer the program goes on to record itself, and tells the user.
     let Some(entry) = load(path, initial) else { exit_now(1) };
@@ -49,6 +51,23 @@ pub(crate) unsafe extern "C" fn run(stack: *mut usize) -> ! {
         asm!("mov rsp, {}", "jmp {}", in(reg) stack, in(reg) entry, in("rdx") 0, options(noreturn));
         #[cfg(target_arch = "aarch64")]
         asm!("mov sp, {}", "br x16", in(reg) stack, in("x16") entry, in("x0") 0, options(noreturn));
+    }
+}
+
+/// musl drops its own argument from the stack without aligning the rest, which aarch64 cannot bear.
+///
+/// # Safety
+///
+/// As for [`run`].
+unsafe fn aligned(stack: *mut usize) -> *mut usize {
+    if stack.addr().is_multiple_of(16) {
+        return stack;
+    }
+    // SAFETY: the caller's promise. The pair that ends the auxiliary vector moves too.
+    unsafe {
+        let end = InitialStack::at(stack).auxiliary.as_ptr_range().end.add(1);
+        stack.copy_to(stack.sub(1), end.cast::<usize>().offset_from_unsigned(stack));
+        stack.sub(1)
     }
 }
 

@@ -4,13 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{EXITS, HOOKED, PAGES, cold_file, readelf, run_exactly};
+use super::{EXITS, HOOKED, PAGES, cold_file, preloaded, readelf, run_exactly};
 use crate::launching::assert_one_line_naming;
-use crate::support::{Lab, Launch, Launcher, each_of};
-
-fn preloaded(test: impl Fn(&Lab)) {
-    each_of(&[Launcher::Preload], test);
-}
+use crate::support::{Lab, Launch};
 
 fn touch_with_copy(lab: &Lab) -> Launch<'_> {
     lab.record("touch").arg("data").env("LD_PRELOAD", lab.path("copy.so"))

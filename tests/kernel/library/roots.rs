@@ -137,6 +137,33 @@ fn run_passes_the_library_to_a_descendant_there() {
 }
 
 #[test]
+fn ld_so_preload_serves_like_the_variable() {
+    every_root(Launcher::Preload, |lab, root| {
+        // Only glibc has that file.
+        if root.libc.files.len() > 1 {
+            fs::create_dir(lab.path("root/etc")).unwrap();
+            lab.write("root/etc/ld.so.preload", lab.library().to_str().unwrap());
+            let launch = quietly(lab, &lab.program("library/in_root")).env("LD_PRELOAD", "");
+            run_exactly(lab, launch.arg("root").arg(root.program("touch")).arg("data"));
+        }
+    });
+}
+
+/// That loader makes do with `open` and `fstat`.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_filter_that_lets_musls_loader_pass_lets_the_library_pass() {
+    let musl = Libc::musl();
+    if !fs::exists(&musl.files[0].0).unwrap() {
+        return unsupported("musl is not installed; see .ci/install");
+    }
+    each_of(&[Launcher::Preload, Launcher::Run], |lab| {
+        let launch = quietly(lab, &lab.program("hazards/kill_for")).arg("openat,newfstatat");
+        run_exactly(lab, launch.arg(Root::new(lab, &musl).program("touch")).arg("data"));
+    });
+}
+
+#[test]
 fn recording_inside_the_program_is_refused_in_one_line() {
     every_root(Launcher::InProcess, |lab, root| {
         cold_file(lab);

@@ -11,6 +11,7 @@ static const struct {
     CALL(getpid),      CALL(getppid),    CALL(getrusage),       CALL(madvise), CALL(userfaultfd),
     CALL(mincore),     CALL(mremap),     CALL(memfd_create),    CALL(pidfd_open),
     CALL(socket),      CALL(statx),      CALL(perf_event_open), CALL(lseek),
+    CALL(openat),      CALL(newfstatat),
 };
 
 int main(int argc, char **argv) {
