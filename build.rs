@@ -144,7 +144,9 @@ fn compile_library(folder: &Path, recorder: &Path, engine: &Path) -> PathBuf {
     let flags = if is_aarch64 { "-Ctarget-feature=-outline-atomics" } else { "" };
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("CARGO_PROFILE_RELEASE_PANIC");
     cargo.env("FAULTMAP_RECORDER_FILE", recorder).env("FAULTMAP_ENGINE_FILE", engine);
-    cargo.args(["--", &format!("-Clinker={}", linker()), "-Clink-arg=-nostartfiles"]);
-    succeed(cargo.arg("-Clink-arg=-Wl,-e,faultmap_entry,-z,nodelete"));
+    cargo.args(["--", &format!("-Clinker={}", linker())]);
+    cargo.arg("-Clink-args=-nostartfiles -Wl,-e,faultmap_entry,-z,nodelete");
+    // Two segments and no `mprotect`, since each costs every process time at its start.
+    succeed(cargo.arg("-Clink-args=-fuse-ld=bfd -Wl,-z,noseparate-code,-z,norelro"));
     folder.join(variable("TARGET")).join("release/libfaultmap_preload.so")
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use crate::types::{as_plain, escaped};
+use crate::types::{as_plain, spell};
 
 /// The value of the note `format=`.
 pub(crate) const VERSION: u32 = 1;
@@ -13,9 +13,14 @@ pub(crate) const VERSION: u32 = 1;
 /// A spreadsheet takes a cell that starts with one of these for a formula, or drops the character.
 const NEEDS_GUARD: [char; 7] = ['=', '+', '-', '@', '\'', '\t', '\r'];
 
-/// Spells any bytes as UTF-8, by the rule of [`escaped`].
+/// Spells any bytes as UTF-8, by the rule of [`spell`].
 pub(crate) fn escape(bytes: &[u8]) -> Cow<'_, str> {
-    as_plain(bytes).map_or_else(|| escaped(bytes).collect(), Cow::from)
+    if let Some(text) = as_plain(bytes) {
+        return text.into();
+    }
+    let mut text = String::new();
+    spell(bytes, &mut |piece| text.push_str(piece));
+    text.into()
 }
 
 /// Undoes [`escape`]. A backslash that starts no `\xNN` stands for itself.

@@ -10,11 +10,13 @@ use rustix::io::{Errno, Result};
 use rustix::mm;
 
 use super::mapping::NewMapping;
+use super::once::SetOnce;
 use super::sandboxed::is_sandboxed;
 use super::session::Session;
 use crate::protocol::address::socket_name;
 use crate::protocol::shared::HookFlags;
 use crate::protocol::touch_requests::{RequestKind, TouchRequest};
+use crate::sys::memory::Map;
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{clock, sockets};
 
@@ -28,14 +30,15 @@ static HAS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
 static FORKED_AT: AtomicU64 = AtomicU64::new(0);
 
 /// A bit for each 2 MiB of addresses, wrapping round. Calls on memory that was never followed, such as
-/// an allocator's, need not wait.
-static FOLLOWED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+/// an allocator's, need not wait. It is mapped only when it is needed.
+static FOLLOWED: SetOnce<&[AtomicU64; WORDS]> = SetOnce::new();
+const WORDS: usize = 1024;
 
 fn bits(address: u64, length: u64) -> impl Iterator<Item = (&'static AtomicU64, u64)> {
     let blocks: Range<u64> = address >> 21..(address.saturating_add(length) >> 21) + 1;
-    blocks
-        .take(64 * FOLLOWED.len())
-        .map(|block| (&FOLLOWED[(block / 64) as usize % FOLLOWED.len()], 1 << (block % 64)))
+    let place =
+        |block: u64| Some((&FOLLOWED.get()?[(block / 64) as usize % WORDS], 1 << (block % 64)));
+    blocks.take(64 * WORDS).map_while(place)
 }
 
 pub(super) fn is_on() -> bool {
@@ -44,9 +47,15 @@ pub(super) fn is_on() -> bool {
 
 /// At the start of a program, and of a forked child.
 pub(super) fn enrol(session: &Session) {
-    if session.has(HookFlags::TOUCHES) && !is_sandboxed() {
-        IS_ENROLLED.store(send_userfaultfd(session).is_ok(), Relaxed);
+    if !session.has(HookFlags::TOUCHES) || is_sandboxed() {
+        return;
     }
+    if FOLLOWED.get().is_none() {
+        let Ok(memory) = Map::private(size_of::<[AtomicU64; WORDS]>()) else { return };
+        // SAFETY: the memory is zeroed, aligned, and ours for good.
+        FOLLOWED.set(unsafe { &*memory.leak().cast() });
+    }
+    IS_ENROLLED.store(send_userfaultfd(session).is_ok(), Relaxed);
 }
 
 #[inline(never)]

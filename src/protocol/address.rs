@@ -41,16 +41,12 @@ pub(crate) fn socket_name(number: u64) -> ShortText<32> {
 
 impl RecorderAddress {
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut fields = text.split(|byte| *byte == b':').map(decimal);
-        let mut next = || fields.next().flatten();
-        Some(Self {
-            pid: next()?,
-            fd: next()?,
-            inode: next()?,
-            filters: next()?,
-            socket: next()?,
-            secret: next()?,
-        })
+        let (mut fields, mut numbers) = (text.split(|byte| *byte == b':'), [0; 6]);
+        for number in &mut numbers {
+            *number = decimal(fields.next()?)?;
+        }
+        let [pid, fd, inode, filters, socket, secret] = numbers;
+        Some(Self { pid, fd, inode, filters, socket, secret })
     }
 
     /// Maps the recorder's memory. This needs nothing of the recorder, which may be busy or stopped.

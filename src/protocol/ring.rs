@@ -62,7 +62,7 @@ pub(crate) fn push<'a>(
         let (bank, ticket) = ((head >> 63) as usize, (head & !BANK).min(1 << 32) as usize);
         let needed = 2 * (ticket + count);
         let Some(span) = slots(needed).get(2 * ticket..needed) else { break };
-        let run = || span.iter().skip(bank).step_by(2);
+        let run = || span.as_chunks::<2>().0.iter().map(|pair| &pair[bank]);
         // Acquire: the reader has finished with a slot before it frees it.
         let claimed = run()
             .take_while(|s| s.0[0].compare_exchange(FREE, BUSY, Acquire, Relaxed).is_ok())

@@ -28,7 +28,7 @@ pub(crate) use note::{Note, NoteKey, WarningCause};
 pub(crate) use sample::{FileKey, FileTarget, MemorySample, MemoryTarget, Residency, TaskReading};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, PartCounts};
-pub(crate) use text::{ShortText, as_plain, decimal, escaped, switch};
+pub(crate) use text::{ShortText, as_plain, decimal, spell, switch};
 pub(crate) use touch::{ScanReason, TouchCells, TouchScan};
 pub(crate) use units::{LARGE_MAPPING, MAX_NAME, MILLISECOND, Nanos, Pid, SECOND};
 pub(crate) use unseen::Unseen;

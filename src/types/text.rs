@@ -14,40 +14,39 @@ pub(crate) fn decimal(digits: &[u8]) -> Option<u64> {
 
 /// Reads a setting that is on or off.
 pub(crate) fn switch(text: &[u8]) -> Option<bool> {
-    let is_among = |words: [&str; 4]| {
-        words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text.trim_ascii()))
-    };
-    if is_among(["1", "on", "true", "yes"]) {
-        Some(true)
-    } else if is_among(["0", "off", "false", "no"]) {
-        Some(false)
-    } else {
-        None
-    }
+    let words = ["1", "on", "true", "yes", "0", "off", "false", "no"];
+    let is_it = |word: &&str| word.as_bytes().eq_ignore_ascii_case(text.trim_ascii());
+    words.iter().position(is_it).map(|at| at < words.len() / 2)
 }
 
 fn needs_escape(c: char) -> bool {
     matches!(c, '\\' | '\0')
 }
 
-/// The text, if [`escaped`] would leave it as it is.
+/// The text, if [`spell`] would leave it as it is.
 pub(crate) fn as_plain(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains(needs_escape))
 }
 
-/// Any bytes as the log spells them: a backslash, a NUL and each invalid byte become `\xNN`.
-pub(crate) fn escaped(bytes: &[u8]) -> impl Iterator<Item = char> {
-    let digit = |value: u8| char::from_digit(value.into(), 16);
-    let spelled = move |byte: u8| [Some('\\'), Some('x'), digit(byte >> 4), digit(byte & 15)];
-    let valid =
-        move |c| if needs_escape(c) { spelled(c as u8) } else { [Some(c), None, None, None] };
-    bytes
-        .utf8_chunks()
-        .flat_map(move |chunk| {
-            chunk.valid().chars().map(valid).chain(chunk.invalid().iter().copied().map(spelled))
-        })
-        .flatten()
-        .flatten()
+/// Gives any bytes, a piece at a time, as the log spells them: a backslash, a NUL and each invalid byte
+/// become `\xNN`.
+pub(crate) fn spell(bytes: &[u8], write: &mut dyn FnMut(&str)) {
+    fn write_escape(byte: u8, write: &mut dyn FnMut(&str)) {
+        let digit = |value: u8| b"0123456789abcdef"[usize::from(value & 15)];
+        write(str::from_utf8(&[b'\\', b'x', digit(byte >> 4), digit(byte)]).unwrap_or_default());
+    }
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if needs_escape(c) {
+                write_escape(c as u8, write);
+            } else {
+                write(c.encode_utf8(&mut [0; 4]));
+            }
+        }
+        for byte in chunk.invalid() {
+            write_escape(*byte, write);
+        }
+    }
 }
 
 /// Text of fewer than `N` bytes, with a NUL after it. What does not fit is left out.

@@ -6,7 +6,7 @@ use crate::preload::mapping::{MappedFile, PATH_BYTES};
 use crate::protocol::advice::{PostedRule, PostedRules};
 use crate::protocol::glob;
 use crate::sys::files;
-use crate::types::{as_plain, escaped};
+use crate::types::{as_plain, spell};
 
 /// A bit for each rule, or `None` if the file's path is not known. Not inlined, to keep its buffer off
 /// the stack of every other call.
@@ -19,7 +19,7 @@ pub(super) fn rules_naming(file: MappedFile, rules: &PostedRules) -> Option<u64>
         path = path.strip_suffix(b" (deleted)").unwrap_or(path);
     }
     // A signal stack has no room for a second buffer, so the rest of this one has to do.
-    let path = as_plain(path).or_else(|| spell(path, spare))?;
+    let path = as_plain(path).or_else(|| spelled(path, spare))?;
     let names_it = |rule: &PostedRule| {
         rule.glob.to_str().is_ok_and(|text| glob::names(text, path) || leads_to(rule, file))
     };
@@ -27,14 +27,17 @@ pub(super) fn rules_naming(file: MappedFile, rules: &PostedRules) -> Option<u64>
 }
 
 /// The path as the log spells it, if that fits.
-fn spell<'a>(path: &[u8], room: &'a mut [MaybeUninit<u8>]) -> Option<&'a str> {
+fn spelled<'a>(path: &[u8], room: &'a mut [MaybeUninit<u8>]) -> Option<&'a str> {
     let mut length = 0;
-    for c in escaped(path) {
-        for byte in c.encode_utf8(&mut [0; 4]).bytes() {
-            room.get_mut(length)?.write(byte);
+    spell(path, &mut |piece| {
+        for byte in piece.bytes() {
+            if let Some(place) = room.get_mut(length) {
+                place.write(byte);
+            }
             length += 1;
         }
-    }
+    });
+    let room = room.get(..length)?;
     // SAFETY: that many bytes have just been written.
     str::from_utf8(unsafe { core::slice::from_raw_parts(room.as_ptr().cast(), length) }).ok()
 }
