@@ -9,6 +9,7 @@ mod advise;
 mod baseline;
 mod errno;
 pub(crate) mod hooks;
+mod identity;
 mod mapping;
 mod objects;
 mod once;

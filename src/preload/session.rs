@@ -4,16 +4,16 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
+use super::identity::{Identity, Owner, parent_id};
 use super::once::SetOnce;
 use super::sandboxed::{self, is_sandboxed};
 use super::{advise, objects, touches};
 use crate::protocol::message::{HookMessage, SenderId};
 use crate::protocol::ring::{self, RingSlot};
 use crate::protocol::shared::{HookFlags, SharedHeader, SharedMemory};
-use crate::sys::files::DirectCalls;
-use crate::sys::memory::{Map, is_address_space_limited};
+use crate::sys::memory::is_address_space_limited;
 use crate::sys::{clock, process};
-use crate::types::{Nanos, Pid};
+use crate::types::Nanos;
 
 /// The recorder is woken when a bank holds this many slots: a quarter of its small part.
 const WAKE_AT: usize = 1024;
@@ -29,10 +29,7 @@ pub(super) struct Session {
     may_widen: AtomicBool,
     /// A copy, since a forked child takes a fault for its first look at the shared memory.
     flags: HookFlags,
-    /// Holds the `SenderId`. A fork wipes it, also one that bypasses the C library's handlers.
-    identity: Map,
-    /// Who began the session. A child of it is in the same pid namespace, if it can see that parent.
-    founder: SenderId,
+    identity: Identity,
 }
 
 impl Session {
@@ -43,16 +40,19 @@ impl Session {
 
     /// `namespace` is this process's pid namespace, or 0 if that is not known.
     pub fn begin(small: SharedMemory, namespace: u32) -> Option<&'static Self> {
-        let identity = Map::private(size_of::<u64>()).ok()?;
-        if !is_sandboxed() {
-            identity.wipe_on_fork();
-        }
         sandboxed::prepare();
-        let (flags, founder) = (small.header().flags(), SenderId { pid: fresh_pid(), namespace });
-        let (whole, may_widen) = (SetOnce::new(), true.into());
-        let session = Self { small, whole, may_widen, flags, identity, founder };
-        session.identity().store(founder.bits(), Relaxed);
-        SESSION.set(session)?;
+        let (flags, identity) = (small.header().flags(), Identity::new(namespace));
+        // With these flags every child has to be noticed. And a child in a new namespace is PID 1 too.
+        if flags.intersects(HookFlags::NO_PERF | HookFlags::TOUCHES) || identity.known().pid == 1 {
+            identity.confirm();
+        }
+        SESSION.set(Self {
+            small,
+            whole: SetOnce::new(),
+            may_widen: true.into(),
+            flags,
+            identity,
+        })?;
         register_fork_handlers();
         let session = Self::current()?;
         touches::enrol(session);
@@ -64,39 +64,42 @@ impl Session {
         self.small.header()
     }
 
-    pub fn has(&self, flag: HookFlags) -> bool {
-        self.flags.contains(flag)
+    /// Whether any of these is set.
+    pub fn has(&self, flags: HookFlags) -> bool {
+        self.flags.intersects(flags)
     }
 
     pub fn has_perf(&self) -> bool {
         !self.has(HookFlags::NO_PERF)
     }
 
-    fn identity(&self) -> &AtomicU64 {
-        // SAFETY: the mapping is aligned, ours alone, and never unmapped.
-        unsafe { AtomicU64::from_ptr(self.identity.as_ptr().cast()) }
-    }
-
     /// The process that owns this address space. For a child of `vfork`, that is its parent.
     pub fn sender(&self) -> SenderId {
-        match self.identity().load(Relaxed) {
-            // After a raw `clone`, only a system call tells who this is. The recorder ignores pid 0.
-            0 if is_sandboxed() => SenderId { pid: 0, namespace: 0 },
-            0 => self.announce_fork(clock::now()),
-            bits => SenderId::from_bits(bits),
+        if let Owner::Known(sender) = self.identity.owner() {
+            return sender;
+        }
+        let sender = self.sender_for_once();
+        if sender == self.identity.known() {
+            self.identity.confirm();
+        }
+        sender
+    }
+
+    /// The same, without preparing for further calls.
+    pub fn sender_for_once(&self) -> SenderId {
+        match self.identity.owner() {
+            Owner::Known(sender) => sender,
+            Owner::NewChild => self.announce_fork(clock::now()),
+            Owner::Unmarked if process::id() == self.identity.known().pid => self.identity.known(),
+            // A child of a raw `clone`, or of a `vfork` by a parent that has mapped nothing.
+            Owner::Unmarked => self.identity.of_caller(),
         }
     }
 
     fn announce_fork(&self, time: Nanos) -> SenderId {
-        let parent = parent_id();
-        // Looking into `/proc` takes a new process many times as long as asking for its parent.
-        let may_have_moved = parent != self.founder.pid && !is_sandboxed();
-        let namespace = may_have_moved.then(|| process::pid_namespace(&DirectCalls)).flatten();
-        let namespace = namespace.unwrap_or(self.founder.namespace);
-        let sender = SenderId { pid: fresh_pid(), namespace };
-        self.identity().store(sender.bits(), Relaxed);
+        let sender = self.identity.become_child();
         if !self.has_perf() {
-            self.send_as(sender, time, HookMessage::Forked { parent: parent.into() }, &[]);
+            self.send_as(sender, time, HookMessage::Forked { parent: parent_id().into() }, &[]);
         }
         sender
     }
@@ -148,16 +151,6 @@ impl Session {
         }
         self.whole.get().map_or(small, SharedMemory::slots)
     }
-}
-
-/// The pid of a process that has just begun, by `fork` or by `exec`.
-fn fresh_pid() -> Pid {
-    if is_sandboxed() { sandboxed::thread_id() } else { process::id() }
-}
-
-/// The parent's pid, or 0 where it is not safe to ask.
-pub(super) fn parent_id() -> Pid {
-    if is_sandboxed() { 0 } else { process::parent_id() }
 }
 
 fn register_fork_handlers() {

@@ -117,10 +117,12 @@ impl<'fd> Probe<'fd> {
             self.is_mincore_honest = true;
         }
         let view = self.view(pages)?;
-        for first in pages.clone().step_by(CHUNK as usize) {
+        for chunk in 0..(pages.end - pages.start).div_ceil(CHUNK) {
+            let first = pages.start + chunk * CHUNK;
             let states = &mut states[..CHUNK.min(pages.end - first) as usize];
             mincore(&view, first - pages.start, states)?;
-            for (group, start) in states.chunks(128).zip((first..).step_by(128)) {
+            for (index, group) in (0..).zip(states.chunks(128)) {
+                let start = first + 128 * index;
                 let resident =
                     group.iter().rev().fold(0u128, |bits, state| bits << 1 | u128::from(state & 1));
                 report(Run { pages: start..start + group.len() as u64, resident });

@@ -34,8 +34,13 @@ pub(crate) const RECORDER_CALLS: &[c_long] = &[
 ];
 
 /// What the library needs as well.
-pub(crate) const LIBRARY_CALLS: &[c_long] =
-    &[libc::SYS_getppid, libc::SYS_getrusage, libc::SYS_memfd_create, libc::SYS_mremap];
+pub(crate) const LIBRARY_CALLS: &[c_long] = &[
+    libc::SYS_clock_gettime,
+    libc::SYS_getppid,
+    libc::SYS_getrusage,
+    libc::SYS_memfd_create,
+    libc::SYS_mremap,
+];
 
 /// Whether the calling thread would live through all of these calls. `None` if no child can be
 /// started to try them.

@@ -5,6 +5,7 @@ use libc::{c_int, c_long, c_ulong, c_void};
 
 use super::next;
 use crate::preload::sandboxed::{announces_filter, is_sandboxed, set_sandboxed};
+use crate::preload::session::Session;
 use crate::preload::start::in_process;
 use crate::preload::touches;
 use crate::sys::userfault;
@@ -42,6 +43,10 @@ fn before(number: c_long, [a, b, c]: [c_ulong; 3]) {
         touches::withdraw();
         // A filter can be put on all threads at once, so ours have to be gone by then.
         in_process::end_for_sandbox();
+        if let Some(session) = Session::current() {
+            // This is the last chance to prepare for noticing a fork.
+            session.sender();
+        }
         set_sandboxed();
     }
     if number == libc::SYS_ioctl && userfault::is_handshake(b) {

@@ -5,9 +5,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use libc::{c_int, c_void};
 
 use super::next;
+use crate::preload::identity::parent_id;
 use crate::preload::once::SetOnce;
 use crate::preload::sandboxed::is_sandboxed;
-use crate::preload::session::{Session, parent_id};
+use crate::preload::session::Session;
 use crate::preload::{objects, stderr, touches};
 use crate::protocol::message::{HookMessage, SenderId, UNKNOWN};
 use crate::protocol::touch_requests::RequestKind;
@@ -19,7 +20,7 @@ static STANDARD_ERROR: SetOnce<Option<(u64, u64)>> = SetOnce::new();
 
 /// For the constructor.
 pub(in crate::preload) fn prepare(session: &Session) {
-    if is_first(session, session.sender()) && !is_sandboxed() {
+    if is_first(session, session.sender_for_once()) && !is_sandboxed() {
         STANDARD_ERROR.set(stderr::identity());
     }
 }
@@ -70,14 +71,15 @@ fn is_first(session: &Session, sender: SenderId) -> bool {
 
 fn report_exit(code: Option<u8>) {
     let Some(session) = Session::current() else { return };
-    let mut sender = session.sender();
-    let mut usage = None;
+    let mut sender = session.sender_for_once();
+    let (mut usage, mut time) = (None, None);
     if !is_sandboxed() {
         // A child of `vfork` has its parent's memory, and so its identity.
         if core::mem::replace(&mut sender.pid, process::id()) == sender.pid {
             touches::request(RequestKind::Exiting, 0, 0, 0);
         }
         usage = process::usage(libc::RUSAGE_SELF).zip(process::usage(libc::RUSAGE_CHILDREN));
+        time = clock::now_by_system_call();
     }
     let status = u64::from(code.map_or(u32::MAX, u32::from)) | u64::from(parent_id()) << 32;
     let message = match usage {
@@ -96,7 +98,7 @@ fn report_exit(code: Option<u8>) {
             read_bytes: 0,
         },
     };
-    let is_sent = session.send_as(sender, clock::now(), message, &[]);
+    let is_sent = session.send_as(sender, time.unwrap_or_else(clock::now), message, &[]);
     if is_first(session, sender) {
         if is_sent {
             wait_for_log(session);

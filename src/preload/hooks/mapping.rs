@@ -13,36 +13,53 @@ use crate::preload::sandboxed::is_sandboxed;
 use crate::preload::session::Session;
 use crate::preload::{advise, baseline, touches};
 use crate::protocol::message::HookMessage;
+use crate::protocol::shared::HookFlags;
 use crate::protocol::touch_requests::RequestKind;
 use crate::sys::{clock, files};
 use crate::types::{Advice, LARGE_MAPPING};
 
 type Mmap = unsafe fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
 
-pub(crate) unsafe fn mmap(
-    a: *mut c_void,
-    b: usize,
-    c: c_int,
-    d: c_int,
-    e: c_int,
-    f: i64,
-) -> *mut c_void {
-    // SAFETY: this is the program's own call.
-    unsafe { map(next::mmap, a, b, c, d, e, f) }
+/// Defines a hook that steps aside where it can. After a system call the processor mispredicts each
+/// return, so the usual case leaves no frame of ours to return through.
+macro_rules! mmap_hook {
+    ($name:ident) => {
+        #[inline(always)]
+        pub(crate) unsafe fn $name(
+            hint: *mut c_void,
+            length: usize,
+            protection: c_int,
+            flags: c_int,
+            fd: c_int,
+            offset: i64,
+        ) -> *mut c_void {
+            // SAFETY: this is the program's own call.
+            unsafe {
+                if has_work(length, flags) {
+                    map(next::$name, hint, length, protection, flags, fd, offset)
+                } else {
+                    next::$name(hint, length, protection, flags, fd, offset)
+                }
+            }
+        }
+    };
 }
 
-pub(crate) unsafe fn mmap64(
-    a: *mut c_void,
-    b: usize,
-    c: c_int,
-    d: c_int,
-    e: c_int,
-    f: i64,
-) -> *mut c_void {
-    // SAFETY: this is the program's own call.
-    unsafe { map(next::mmap64, a, b, c, d, e, f) }
+mmap_hook!(mmap);
+mmap_hook!(mmap64);
+
+/// Whether there may be anything to add to perf's own record of a mapping.
+#[inline(always)]
+fn has_work(length: usize, flags: c_int) -> bool {
+    let acts_on_all = HookFlags::NO_PERF | HookFlags::TOUCHES | HookFlags::ADVISE;
+    Session::current().is_some_and(|session| {
+        session.has(acts_on_all)
+            || flags & (libc::MAP_POPULATE | libc::MAP_LOCKED) != 0
+            || (length as u64 >= LARGE_MAPPING && flags & libc::MAP_ANONYMOUS == 0)
+    })
 }
 
+#[inline(never)]
 unsafe fn map(
     next: Mmap,
     hint: *mut c_void,
@@ -114,8 +131,12 @@ fn report_mapping(session: &Session, mapping: &NewMapping) {
 }
 
 pub(crate) unsafe fn munmap(start: *mut c_void, length: usize) -> c_int {
-    advise::unmapping(start, length);
-    touches::before(RequestKind::Unmapping, start, length);
+    if advise::is_on() {
+        advise::unmapping(start, length);
+    }
+    if touches::is_on() {
+        touches::before(RequestKind::Unmapping, start, length);
+    }
     // Stamped before the call, since another thread can reuse the addresses at once.
     let before = Session::current().map(|session| (session, clock::now()));
     // SAFETY: this is the program's own call.

@@ -16,9 +16,12 @@ static IS_FOUND: AtomicBool = AtomicBool::new(false);
 struct Definition(AtomicPtr<c_void>);
 
 impl Definition {
+    #[inline(always)]
     fn get(&self) -> Option<NonNull<c_void>> {
         // The constructors of the program's own libraries run before ours.
-        find_all();
+        if !IS_FOUND.load(Acquire) {
+            find_all();
+        }
         NonNull::new(self.0.load(Relaxed))
     }
 }
@@ -35,10 +38,8 @@ macro_rules! definitions {
 
         /// The constructor calls this. It only reads the loader's tables, so it neither locks nor
         /// allocates, and threads that race here find the same.
+        #[cold]
         pub(in crate::preload) fn find_all() {
-            if IS_FOUND.load(Acquire) {
-                return;
-            }
             let wanted = [$(($symbol, &NEXT.$name)),*];
             for object in objects::later_objects() {
                 for (symbol, Definition(place)) in wanted {
@@ -51,6 +52,7 @@ macro_rules! definitions {
         }
 
         $(
+            #[inline(always)]
             pub(super) unsafe fn $name($($argument: $type),*) -> $result {
                 // SAFETY: a function of this name has this type, and the caller keeps its contract.
                 unsafe {
@@ -67,8 +69,16 @@ macro_rules! definitions {
 /// The system call, with its result as a C function gives it.
 macro_rules! kernel {
     ($number:expr, $($argument:expr),*) => {
-        errno::as_in_c(raw::syscall($number, [$($argument as usize),*])) as _
+        system_call($number, &[$($argument as usize),*]) as _
     };
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn system_call(number: c_long, given: &[usize]) -> c_long {
+    let arguments: [usize; 6] = core::array::from_fn(|at| given.get(at).copied().unwrap_or(0));
+    // SAFETY: this is the program's own call.
+    errno::as_in_c(unsafe { raw::syscall(number, arguments) })
 }
 
 type Memory = *mut c_void;

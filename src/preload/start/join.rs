@@ -4,8 +4,9 @@
 use rustix::fs::OFlags;
 
 use crate::preload::hooks::exit;
+use crate::preload::identity::parent_id;
 use crate::preload::sandboxed::{is_sandboxed, set_sandboxed};
-use crate::preload::session::{Session, parent_id};
+use crate::preload::session::Session;
 use crate::protocol::address::RecorderAddress;
 use crate::protocol::message::HookMessage;
 use crate::protocol::shared::SharedMemory;
