@@ -14,6 +14,8 @@ use super::columns::COLUMNS;
 #[derive(Debug)]
 pub(crate) struct LogFile {
     path: PathBuf,
+    /// Where it was created, even after the recorder has changed its folder.
+    absolute_path: PathBuf,
     file: File,
     /// The length of what has been written whole. `None` for a stream.
     length: Option<u64>,
@@ -54,7 +56,7 @@ impl LogFile {
                 _ => error,
             })?;
         fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
-        let mut log = Self { path: path.into(), file, length: None, header };
+        let mut log = Self { path: path.into(), absolute_path: std::path::absolute(path).unwrap_or(path.into()), file, length: None, header };
         if log.file.metadata()?.is_file() {
             lock_and_empty(&log.file, noun, &log.header[..signature])?;
             log.length = Some(0);
@@ -83,13 +85,17 @@ impl LogFile {
             })
     }
 
+    pub fn absolute_path(&self) -> &Path {
+        &self.absolute_path
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Takes note that the file now has another name.
     pub fn moved_to(&mut self, path: &Path) {
-        self.path = path.into();
+        (self.path, self.absolute_path) = (path.into(), path.into());
     }
 
     pub fn length(&self) -> u64 {

@@ -77,7 +77,7 @@ pub(super) struct Rotation {
 impl Rotation {
     /// `None` for a log that has no plain name of its own, such as a pipe or `/dev/fd/3`.
     pub fn new(log: &LogFile, limits: Limits) -> Option<Self> {
-        let path = std::path::absolute(log.path()).ok()?;
+        let path = log.absolute_path().to_path_buf();
         let is_possible =
             limits.bytes != u64::MAX && log.is_at(&path) && sandbox::survives_rotating();
         is_possible.then_some(Self {

@@ -148,7 +148,8 @@ fn rotating(lab: &Lab, keep: &str) {
         .option("interval", "10ms")
         .option("rotate", "4K")
         .option("keep", keep);
-    launch.log_to("misses.csv").outcome().success();
+    // By a relative path, although a preloaded recorder leaves the folder.
+    launch.default_log().env("FAULTMAP_LOG", "misses.csv").outcome().success();
 }
 
 #[test]
