@@ -24,6 +24,9 @@ pub(crate) struct Platform {
 impl Platform {
     /// Comes before the host starts a thread or looks at a file, for which a filter may kill too.
     pub fn check(placement: Placement) -> Result<Self, Error> {
+        if placement == Placement::OwnProcess {
+            sandbox::keep_filter_count();
+        }
         let survives = sandbox::survives_recording()
             && (placement == Placement::OwnProcess || sandbox::survives_threads());
         if !survives {

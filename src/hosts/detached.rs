@@ -31,7 +31,6 @@ pub(crate) fn main(mut inherited: Vec<OwnedFd>) -> ! {
     };
     let _ = nix::sys::prctl::set_name(c"faultmap");
     lift_inherited_limits();
-    use_built_in_name_services();
     own_process::tune();
     descriptors::fill_standard_streams();
     let outcome = std::panic::catch_unwind(|| record(pid, inherited, answer_to));
@@ -78,6 +77,9 @@ fn start(
     inherited: Vec<OwnedFd>,
 ) -> Result<(Engine, RecorderAddress, String), Error> {
     let config = Config::from_environment()?;
+    if config.metrics.is_some() {
+        use_built_in_name_services();
+    }
     let mut hooks = platform.hook_server()?;
     hooks.listen();
     let address = hooks.address;

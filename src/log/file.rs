@@ -56,7 +56,13 @@ impl LogFile {
                 _ => error,
             })?;
         fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
-        let mut log = Self { path: path.into(), absolute_path: std::path::absolute(path).unwrap_or(path.into()), file, length: None, header };
+        let mut log = Self {
+            path: path.into(),
+            absolute_path: std::path::absolute(path).unwrap_or(path.into()),
+            file,
+            length: None,
+            header,
+        };
         if log.file.metadata()?.is_file() {
             lock_and_empty(&log.file, noun, &log.header[..signature])?;
             log.length = Some(0);

@@ -33,6 +33,8 @@ const MANY_PAGES: u64 = 4096;
 struct FilePass {
     /// As it was before the pass began, if that was read.
     cache_before: Option<CacheState>,
+    /// When the file had last been written, at that time.
+    modified: (i64, i64),
     is_complete: bool,
     pages: Spans,
     next_page: u64,
@@ -92,21 +94,24 @@ impl FileSampler {
             .open
             .remove(&target.key)
             .map_or_else(|| locate::open(self.procfs, &target.into()), Ok)?;
+        let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
+        let modified = (found.ctime(), found.ctime_nsec());
         let still_holds = |pass: &FilePass| {
             self.cache_now.is_some()
                 && pass.cache_before == self.cache_now
+                && pass.modified == modified
                 && pass.pages == target.pages
         };
         let pass = self.passes.remove(&target.key);
         let pass = pass.filter(|pass| !pass.is_complete || still_holds(pass));
         let mut pass = pass.unwrap_or_else(|| FilePass {
             cache_before: self.cache_now,
+            modified,
             is_complete: false,
             pages: target.pages.clone(),
             next_page: 0,
             resident: Pages::new(),
         });
-        let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
         let readahead_bytes = self.readahead.bytes(found.dev());
         let outcome = self.advance(&file, found.len(), &mut pass, deadline);
         if self.open.len() < self.max_open {

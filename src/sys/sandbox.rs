@@ -1,5 +1,7 @@
 //! What a recorder can use under the seccomp filters that it has inherited.
 
+use std::sync::OnceLock;
+
 use super::files::DirectCalls;
 use super::process::ProcessStatus;
 use super::residency::SYS_CACHESTAT;
@@ -87,7 +89,18 @@ fn is_not_fatal(calls: &[libc::c_long]) -> bool {
     filter_count() == Some(0) || seccomp::survives(calls) != Some(false)
 }
 
+static KEPT_FILTER_COUNT: OnceLock<Option<u64>> = OnceLock::new();
+
+/// Saves asking again, in a process that only records and so never installs a filter.
+pub(crate) fn keep_filter_count() {
+    KEPT_FILTER_COUNT.get_or_init(read_filter_count);
+}
+
 /// How many filters the calling thread is under.
 pub(crate) fn filter_count() -> Option<u64> {
+    KEPT_FILTER_COUNT.get().copied().unwrap_or_else(read_filter_count)
+}
+
+fn read_filter_count() -> Option<u64> {
     ProcessStatus::read(&DirectCalls, c"/proc/thread-self/status").map(|status| status.filters)
 }

@@ -116,6 +116,9 @@ fn find_header(
             if missing.len() < best.missing.len() {
                 best = HeaderLine { start, line, separator, missing };
             }
+            if best.missing.is_empty() {
+                break;
+            }
         }
     }
     Ok(best)
