@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader};
 
 use crate::types::{Backing, FileId, Mapping};
 
+#[cfg_attr(not(feature = "trap"), allow(dead_code, reason = "only a trap asks for the flags"))]
 pub(crate) struct MapsLine {
     pub mapping: Mapping,
     pub is_shared: bool,
