@@ -3,7 +3,7 @@
 use core::hash::BuildHasher;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::mapping::MappedFile;
+use super::mapping::OpenFile;
 use super::session::Session;
 use crate::protocol::message::HookMessage;
 use crate::protocol::shared::HookFlags;
@@ -22,7 +22,7 @@ static NEXT_REPEAT_AT: AtomicU64 = AtomicU64::new(0);
 
 /// Returns whether it sent anything. Not inlined, to keep its buffer off the stack of other calls.
 #[inline(never)]
-pub(super) fn take(session: &Session, file: MappedFile, offset: u64, length: u64) -> bool {
+pub(super) fn take(session: &Session, file: OpenFile, offset: u64, length: u64) -> bool {
     let (header, inode) = (session.header(), file.status.st_ino);
     if !session.has(HookFlags::MINCORE) || !files::is_regular(file.status) {
         return false;

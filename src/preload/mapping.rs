@@ -19,22 +19,22 @@ pub(super) struct NewMapping<'a> {
     pub offset: u64,
     pub is_file: bool,
     /// `None` in a sandbox, and where nobody needs it.
-    pub file: Option<MappedFile<'a>>,
+    pub file: Option<OpenFile<'a>>,
 }
 
 impl NewMapping<'_> {
-    pub fn regular_file(&self) -> Option<MappedFile<'_>> {
+    pub fn regular_file(&self) -> Option<OpenFile<'_>> {
         self.file.filter(|file| files::is_regular(file.status))
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct MappedFile<'a> {
+pub(super) struct OpenFile<'a> {
     pub fd: BorrowedFd<'a>,
     pub status: &'a Stat,
 }
 
-impl MappedFile<'_> {
+impl OpenFile<'_> {
     pub fn size(self) -> u64 {
         self.status.st_size as u64
     }

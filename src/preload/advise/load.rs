@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use rustix::fs::fstatfs;
 
 use super::{Adviser, madvise};
-use crate::preload::mapping::{MappedFile, NewMapping};
+use crate::preload::mapping::{NewMapping, OpenFile};
 use crate::protocol::advice::PostedRule;
 use crate::protocol::shared::HookFlags;
 use crate::sys::memory::{READAHEAD_STEP, page_size};
@@ -18,7 +18,7 @@ pub(super) fn load(
     range: &Range<u64>,
     rule: PostedRule,
     mapping: &NewMapping,
-    file: MappedFile,
+    file: OpenFile,
 ) -> bool {
     // Databases reserve terabytes past the end of a file, or with no access.
     let in_file = file.size().saturating_sub(mapping.offset).next_multiple_of(page_size());

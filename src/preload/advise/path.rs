@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use crate::preload::mapping::{MappedFile, PATH_BYTES};
+use crate::preload::mapping::{OpenFile, PATH_BYTES};
 use crate::protocol::advice::{PostedRule, PostedRules};
 use crate::protocol::glob;
 use crate::sys::files;
@@ -11,7 +11,7 @@ use crate::types::{as_plain, spell};
 /// A bit for each rule, or `None` if the file's path is not known. Not inlined, to keep its buffer off
 /// the stack of every other call.
 #[inline(never)]
-pub(super) fn rules_naming(file: MappedFile, rules: &PostedRules) -> Option<u64> {
+pub(super) fn rules_naming(file: OpenFile, rules: &PostedRules) -> Option<u64> {
     let mut buffer = [MaybeUninit::uninit(); PATH_BYTES];
     let (mut path, spare): (&[u8], _) =
         file.path(&mut buffer).map(|(path, spare)| (&*path, spare))?;
@@ -43,7 +43,7 @@ fn spelled<'a>(path: &[u8], room: &'a mut [MaybeUninit<u8>]) -> Option<&'a str> 
 }
 
 /// The kernel gives a path without its symbolic links, while a rule may spell it with them.
-fn leads_to(rule: &PostedRule, file: MappedFile) -> bool {
+fn leads_to(rule: &PostedRule, file: OpenFile) -> bool {
     rule.glob.to_bytes().starts_with(b"/")
         && files::stat(rule.glob).is_ok_and(|named| {
             (named.st_dev, named.st_ino) == (file.status.st_dev, file.status.st_ino)

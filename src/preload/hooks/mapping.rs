@@ -8,7 +8,7 @@ use rustix::fs::Stat;
 
 use super::advice::report_advice;
 use super::next;
-use crate::preload::mapping::{MappedFile, NewMapping, PATH_BYTES};
+use crate::preload::mapping::{NewMapping, OpenFile, PATH_BYTES};
 use crate::preload::sandboxed::is_sandboxed;
 use crate::preload::session::Session;
 use crate::preload::{advise, baseline, touches};
@@ -18,7 +18,7 @@ use crate::protocol::touch_requests::RequestKind;
 use crate::sys::{clock, files};
 use crate::types::{Advice, LARGE_MAPPING};
 
-type Mmap = unsafe fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
+type NextMmap = unsafe fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
 
 /// Defines a hook that steps aside where it can. After a system call the processor mispredicts each
 /// return, so the usual case leaves no frame of ours to return through.
@@ -61,7 +61,7 @@ fn has_work(length: usize, flags: c_int) -> bool {
 
 #[inline(never)]
 unsafe fn map(
-    next: Mmap,
+    next: NextMmap,
     hint: *mut c_void,
     length: usize,
     protection: c_int,
@@ -84,7 +84,7 @@ unsafe fn map(
         && (length >= LARGE_MAPPING || !session.has_perf() || touches::is_on() || advise::is_on());
     let status: Option<Stat> =
         if wants_file { fd.and_then(|fd| files::fstat(fd).ok()) } else { None };
-    let file = fd.zip(status.as_ref()).map(|(fd, status)| MappedFile { fd, status });
+    let file = fd.zip(status.as_ref()).map(|(fd, status)| OpenFile { fd, status });
     let has_baseline = file.is_some_and(|file| baseline::take(session, file, offset, length));
 
     let is_populating = flags & libc::MAP_POPULATE != 0;
