@@ -16,14 +16,6 @@ fn main() {
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;
     }
-    // A library that was built already saves a second build where none is run, as for a check.
-    println!("cargo::rerun-if-env-changed=FAULTMAP_PREBUILT_LIBRARY");
-    if let Ok(library) = env::var("FAULTMAP_PREBUILT_LIBRARY") {
-        println!("cargo::rustc-env=FAULTMAP_PRELOAD_LIBRARY={library}");
-        println!("cargo::rustc-env=FAULTMAP_PRELOAD_HASH=prebuilt");
-        println!("cargo::metadata=library={library}");
-        return;
-    }
     for entry in fs::read_dir("src").expect("the package has sources").flatten() {
         if entry.file_name() != "cli" {
             println!("cargo::rerun-if-changed={}", entry.path().display());

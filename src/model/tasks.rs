@@ -30,6 +30,8 @@ struct Task {
     has_ended: bool,
     /// False while only `/proc` has shown it, since the record of its birth may be on its way.
     is_announced: bool,
+    /// When it was born, for as long as no record has told of a second thread.
+    single_threaded_since: Option<Nanos>,
     dead_children: TaskTotals,
     /// Its own misses by perf's samples, and with those from before the recording.
     sampled: u64,
@@ -133,12 +135,22 @@ impl Tasks {
         let pid = event.pid;
         match event.kind {
             EventKind::Forked { parent } | EventKind::Found { parent } => {
-                let is_reused = matches!(event.kind, EventKind::Forked { .. })
+                let is_born = matches!(event.kind, EventKind::Forked { .. });
+                let is_reused = is_born
                     && self.tasks.get(&pid).is_some_and(|task| task.has_ended && task.is_announced);
                 if is_reused {
                     self.remove(pid);
                 }
-                self.add(pid, parent).is_announced |= event.time > 0;
+                let task = self.add(pid, parent);
+                if is_born && !task.is_announced {
+                    task.single_threaded_since = Some(event.time);
+                }
+                task.is_announced |= event.time > 0;
+            }
+            EventKind::ThreadStarted(_) => {
+                if let Some(task) = self.tasks.get_mut(&pid) {
+                    task.single_threaded_since = None;
+                }
             }
             EventKind::ThreadEnded { tid, parent } => {
                 if let Some(task) = self.tasks.get_mut(&pid) {
@@ -162,8 +174,11 @@ impl Tasks {
                 }
             }
             EventKind::Exiting(ref report) => {
+                let since = self.tasks.get(&pid).and_then(|task| task.single_threaded_since);
+                let had_one_thread = since.is_some_and(|since| since > self.records_lost_until);
                 if let Some(reading) = report.totals {
-                    self.update(pid, reading);
+                    let is_final = had_one_thread || !report.is_of_one_thread;
+                    self.update(pid, TaskReading { is_final, ..reading });
                 }
             }
             EventKind::Fault(_) | EventKind::Area(_) | EventKind::Execed => {
@@ -194,7 +209,6 @@ impl Tasks {
             | EventKind::Touched(_)
             | EventKind::Scanned(_)
             | EventKind::Named(_)
-            | EventKind::ThreadStarted(_)
             | EventKind::Gone => {}
         }
     }

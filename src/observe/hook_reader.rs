@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::protocol::message::HookMessage;
+use crate::protocol::message::{ExitFlags, HookMessage};
 use crate::protocol::ring::{RingCursor, RingSlot};
 use crate::protocol::ring_reader::RingReader;
 use crate::types::{
@@ -124,10 +124,12 @@ impl<F: FnMut(Nanos, EventKind)> Translation<F> {
                     ignores_children: false,
                     is_final: true,
                 };
+                let flags = ExitFlags::from_bits_truncate(status);
                 let is_credible = [misses, reaped_misses].iter().all(|count| *count < 1 << 48);
                 self.now(EventKind::Exiting(
                     ExitReport {
-                        exit_code: u8::try_from(status as u32).ok(),
+                        exit_code: flags.contains(ExitFlags::HAS_CODE).then_some(status as u8),
+                        is_of_one_thread: flags.contains(ExitFlags::ONE_THREAD),
                         totals: is_credible.then_some(totals),
                     }
                     .into(),

@@ -56,6 +56,15 @@ macro_rules! messages {
 /// In place of a figure that a process could not find out.
 pub(crate) const UNKNOWN: u64 = u64::MAX;
 
+bitflags::bitflags! {
+    #[derive(Clone, Copy)]
+    pub(crate) struct ExitFlags: u64 {
+        const HAS_CODE = 1 << 8;
+        /// The process's own totals are those of the calling thread, which it takes for its only one.
+        const ONE_THREAD = 1 << 9;
+    }
+}
+
 messages! {
     /// Sent only without perf. `protection` has the device above its low byte. The text is the path.
     1 => Mapped { address, length, offset, protection, inode },
@@ -68,8 +77,8 @@ messages! {
     6 => Forked { parent },
     /// Sent only without perf. The text is the process's name.
     7 => Execed { parent },
-    /// `status` has the parent in its high half, and in its low half the exit code, or more than 255 if
-    /// that is not known. `misses` may be [`UNKNOWN`].
+    /// `status` has the exit code in its low byte, [`ExitFlags`] above that, and the parent in its high
+    /// half. `misses` may be [`UNKNOWN`].
     8 => Exiting { status, misses, reaped_misses, reaped_minor_faults, read_bytes },
     /// The text is the name.
     20 => Tagged { id, address, length },

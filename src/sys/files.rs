@@ -42,6 +42,10 @@ impl FileCalls for DirectCalls {
     fn fstat(&self, fd: BorrowedFd) -> Option<Stat> {
         fstat(fd).ok()
     }
+
+    fn stat(&self, path: &CStr) -> Option<Stat> {
+        stat(path).ok()
+    }
 }
 
 pub(crate) fn is_regular(file: &Stat) -> bool {

@@ -170,4 +170,6 @@ pub(crate) struct ExitReport {
     pub exit_code: Option<u8>,
     /// Missing when a sandbox might have killed the process for asking.
     pub totals: Option<super::TaskReading>,
+    /// The totals leave out any other thread that the process has ever had.
+    pub is_of_one_thread: bool,
 }

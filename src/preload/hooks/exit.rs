@@ -10,7 +10,7 @@ use crate::preload::once::SetOnce;
 use crate::preload::sandboxed::is_sandboxed;
 use crate::preload::session::Session;
 use crate::preload::{objects, stderr, touches};
-use crate::protocol::message::{HookMessage, SenderId, UNKNOWN};
+use crate::protocol::message::{ExitFlags, HookMessage, SenderId, UNKNOWN};
 use crate::protocol::touch_requests::RequestKind;
 use crate::sys::{clock, process};
 use crate::types::{MILLISECOND, SECOND};
@@ -69,19 +69,35 @@ fn is_first(session: &Session, sender: SenderId) -> bool {
     sender.pid != 0 && session.header().first.load(Relaxed) == sender.bits()
 }
 
+/// Whether glibc 2.32 or later says that this program has never started a thread.
+fn is_single_threaded() -> bool {
+    let flag = objects::in_libc(c"__libc_single_threaded");
+    // SAFETY: a variable of that name is a byte.
+    flag.is_some_and(|flag| unsafe { flag.cast::<u8>().read_volatile() } != 0)
+}
+
 fn report_exit(code: Option<u8>) {
     let Some(session) = Session::current() else { return };
     let mut sender = session.sender_for_once();
     let (mut usage, mut time) = (None, None);
+    let mut flags = ExitFlags::empty();
+    flags.set(ExitFlags::HAS_CODE, code.is_some());
     if !is_sandboxed() {
         // A child of `vfork` has its parent's memory, and so its identity.
         if core::mem::replace(&mut sender.pid, process::id()) == sender.pid {
             touches::request(RequestKind::Exiting, 0, 0, 0);
         }
-        usage = process::usage(libc::RUSAGE_SELF).zip(process::usage(libc::RUSAGE_CHILDREN));
+        // Asking for the whole process has the scheduler update its accounts. That can end a short
+        // command's time slice, and cost it a tenth of its time. With perf, the recorder can check
+        // that there was never another thread.
+        let is_one_thread =
+            session.has_perf() && !is_first(session, sender) && is_single_threaded();
+        flags.set(ExitFlags::ONE_THREAD, is_one_thread);
+        let who = if is_one_thread { libc::RUSAGE_THREAD } else { libc::RUSAGE_SELF };
+        usage = process::usage(who).zip(process::usage(libc::RUSAGE_CHILDREN));
         time = clock::now_by_system_call();
     }
-    let status = u64::from(code.map_or(u32::MAX, u32::from)) | u64::from(parent_id()) << 32;
+    let status = u64::from(code.unwrap_or(0)) | flags.bits() | u64::from(parent_id()) << 32;
     let message = match usage {
         Some((own, reaped)) => HookMessage::Exiting {
             status,

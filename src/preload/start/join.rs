@@ -11,7 +11,7 @@ use crate::protocol::address::RecorderAddress;
 use crate::protocol::message::HookMessage;
 use crate::protocol::shared::SharedMemory;
 use crate::sys::clock;
-use crate::sys::files::FileCalls;
+use crate::sys::files::{DirectCalls, FileCalls};
 use crate::sys::process::{self, ProcessStatus};
 
 pub(super) fn own_status(calls: &dyn FileCalls) -> Option<ProcessStatus> {
@@ -28,6 +28,7 @@ pub(super) fn join(
     if status.is_none_or(|status| status.filters > address.filters) {
         set_sandboxed();
     }
+    let calls = if is_sandboxed() { calls } else { &DirectCalls };
     match address.open_through_proc(calls) {
         // This `/proc` shows the recorder, so the recorder is in its namespace or in one inside that.
         // And its processes are in its own namespace or further inside.
