@@ -129,16 +129,18 @@ fn compile_library(folder: &Path, recorder: &Path, engine: &Path) -> PathBuf {
     fs::write(folder.join("Cargo.lock"), lock).expect("OUT_DIR is writable");
 
     let mut cargo = cargo_rustc(folder);
-    cargo.args(["--release", "--offline", "--manifest-path"]).arg(folder.join("Cargo.toml"));
+    cargo
+        .args(["--profile=library", "--offline", "--manifest-path"])
+        .arg(folder.join("Cargo.toml"));
     // The user's flags for profiling or sanitizing would have it need a runtime. So would aarch64's
     // choice of atomic instructions at run time, which a constructor makes by asking the C library.
     let is_aarch64 = variable("CARGO_CFG_TARGET_ARCH") == "aarch64";
     let flags = if is_aarch64 { "-Ctarget-feature=-outline-atomics" } else { "" };
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("CARGO_PROFILE_RELEASE_PANIC");
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
     cargo.env("FAULTMAP_RECORDER_FILE", recorder).env("FAULTMAP_ENGINE_FILE", engine);
     cargo.args(["--", &format!("-Clinker={}", linker())]);
     cargo.arg("-Clink-args=-nostartfiles -Wl,-e,faultmap_entry,-z,nodelete");
     // Two segments and no `mprotect`, since each costs every process time at its start.
     succeed(cargo.arg("-Clink-args=-fuse-ld=bfd -Wl,-z,noseparate-code,-z,norelro"));
-    folder.join(variable("TARGET")).join("release/libfaultmap_preload.so")
+    folder.join(variable("TARGET")).join("library/libfaultmap_preload.so")
 }
