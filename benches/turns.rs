@@ -23,8 +23,14 @@ use mode::Mode;
 const TURNS: usize = 1000;
 
 /// Each with the pages of its file. All copies share that, unless it has to be cold.
-const WORKLOADS: [(&str, usize); 5] =
-    [("misses", 131_072), ("warm", 65_536), ("malloc", 1), ("mmap", 16), ("exec", 1)];
+const WORKLOADS: [(&str, usize); 6] = [
+    ("misses", 131_072),
+    ("warm", 65_536),
+    ("malloc", 1),
+    ("mmap", 16),
+    ("exec", 1),
+    ("thread", 1),
+];
 
 /// The copy of the program that runs in one mode.
 struct Instance {

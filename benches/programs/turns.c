@@ -1,5 +1,6 @@
-/* turns misses|warm|malloc|mmap|exec FILE: for each byte of input, works for a few milliseconds and says how long. */
+/* turns misses|warm|malloc|mmap|exec|thread FILE: for each byte of input, works for a few milliseconds and says how long. */
 #include "bench.h"
+#include <pthread.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -15,8 +16,12 @@ static void run_true(void) {
     require(waitpid(child, &status, 0) == child && status == 0, "/bin/true");
 }
 
+static void *do_nothing(void *unused) {
+    return unused;
+}
+
 int main(int argc, char **argv) {
-    require(argc == 3, "usage: turns misses|warm|malloc|mmap|exec FILE");
+    require(argc == 3, "usage: turns misses|warm|malloc|mmap|exec|thread FILE");
     int file = open(argv[2], O_RDONLY);
     require(file >= 0, argv[2]);
     size_t size = (size_t)lseek(file, 0, SEEK_END), page = (size_t)getpagesize();
@@ -40,6 +45,12 @@ int main(int argc, char **argv) {
             for (int i = 0; i < 2; i++) {
                 start = now_ns();
                 run_true();
+            }
+        } else if (strcmp(argv[1], "thread") == 0) {
+            for (int i = 0; i < 100; i++) {
+                pthread_t thread;
+                require(pthread_create(&thread, NULL, do_nothing, NULL) == 0, "pthread_create");
+                require(pthread_join(thread, NULL) == 0, "pthread_join");
             }
         } else {
             for (int i = 0; i < 200; i++) {
