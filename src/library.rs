@@ -18,6 +18,7 @@ mod protocol {
     pub mod advice;
     pub mod glob;
     pub mod message;
+    pub mod open_files;
     pub mod ring;
     pub mod shared;
     pub mod start;

@@ -1,7 +1,8 @@
 //! Decides whether the logged misses agree with the kernel's two counters.
 //!
 //! The counters are read at slightly different moments, so only sums are compared. Each is blind to
-//! something, so a healthy log matches the larger one.
+//! something, so a healthy log matches the larger one. Where task accounting lacks a process's last
+//! count, the log can exceed both: by the unplaced misses that only its earlier readings showed.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,8 @@ use super::sums::add_cell;
 #[derive(Clone, Copy, Default)]
 pub struct AuditCounts {
     pub logged: u64,
+    /// Those of them that are on check rows.
+    pub unplaced: u64,
     pub counter: Option<u64>,
     pub task: Option<u64>,
 }
@@ -19,12 +22,18 @@ pub struct AuditCounts {
 impl AuditCounts {
     pub fn merge(&mut self, other: Self) {
         self.logged = self.logged.saturating_add(other.logged);
+        self.unplaced = self.unplaced.saturating_add(other.unplaced);
         add_cell(&mut self.counter, other.counter);
         add_cell(&mut self.task, other.task);
     }
 
-    fn is_off(self) -> bool {
-        self.counter.max(self.task).is_some_and(|kernel| kernel != self.logged)
+    fn is_off(self, is_partial: bool) -> bool {
+        let Some(kernel) = self.counter.max(self.task) else { return false };
+        let most = match self.counter {
+            Some(counter) if is_partial => kernel.max(counter.saturating_add(self.unplaced)),
+            Some(_) | None => kernel,
+        };
+        !(kernel..=most).contains(&self.logged)
     }
 }
 
@@ -49,6 +58,15 @@ impl AuditVerdict {
     }
 }
 
+/// What the files of one recording say together.
+#[derive(Default)]
+struct RecordingAudit {
+    counts: AuditCounts,
+    any_file_is_off: bool,
+    is_partial: bool,
+    is_settled: bool,
+}
+
 pub struct Audit {
     pub counts: AuditCounts,
     pub verdict: AuditVerdict,
@@ -58,18 +76,19 @@ impl Audit {
     pub fn of(logs: &[LogStatus]) -> Self {
         let mut counts = AuditCounts::default();
         // The files of a rotated log share a first process, and may balance only together.
-        let mut recordings = BTreeMap::<_, (AuditCounts, bool, bool)>::new();
+        let mut recordings = BTreeMap::<_, RecordingAudit>::new();
         for log in logs {
             counts.merge(log.counts);
-            let (together, any_off, settled) = recordings.entry(log.first_pid).or_default();
-            together.merge(log.counts);
-            *any_off |= log.counts.is_off();
-            *settled |= log.is_settled();
+            let recording = recordings.entry(log.first_pid).or_default();
+            recording.counts.merge(log.counts);
+            recording.any_file_is_off |= log.counts.is_off(log.notes.is_partial);
+            recording.is_partial |= log.notes.is_partial;
+            recording.is_settled |= log.is_settled();
         }
         let worst = recordings
             .into_values()
-            .filter(|&(together, any_off, _)| any_off && together.is_off())
-            .map(|(_, _, settled)| settled)
+            .filter(|one| one.any_file_is_off && one.counts.is_off(one.is_partial))
+            .map(|one| one.is_settled)
             .max();
         let verdict = match worst {
             Some(true) => AuditVerdict::Disagree,

@@ -8,7 +8,7 @@ use crate::log::Row;
 /// A file's start is this long, from its first row in a log.
 const START: Duration = Duration::from_secs(60);
 
-/// Misses that are not known to be repeats, and the bytes that were loaded meanwhile.
+/// Misses that are neither repeats nor on cached pages, and the bytes that were loaded meanwhile.
 #[derive(Clone, Copy, Default)]
 pub struct Loading {
     pub misses: u64,
@@ -73,7 +73,8 @@ impl FileHistory {
             began: row.time,
             ..LogLoading::default()
         });
-        let misses = row.misses.unwrap_or(0).saturating_sub(row.repeat_misses.unwrap_or(0));
+        let others = [row.repeat_misses, row.cached_misses].into_iter().flatten();
+        let misses = others.fold(row.misses.unwrap_or(0), u64::saturating_sub);
         let loading = Loading { misses, loaded: row.loaded };
         run.whole.merge(loading);
         if row.time.saturating_sub(run.began) < START {

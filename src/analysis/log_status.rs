@@ -61,6 +61,7 @@ impl LogStatus {
         self.lost = self.lost.saturating_add(row.lost.unwrap_or(0));
         self.counts.merge(AuditCounts {
             logged: self.unchecked.take().unwrap_or(0),
+            unplaced: row.misses.unwrap_or(0),
             counter: row.counter_misses,
             task: row.task_misses,
         });

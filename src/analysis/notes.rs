@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::sums::add_cell;
 use crate::log::{Kind, Row, cells};
-use crate::types::{NoteKey, WarningCause};
+use crate::types::{KernelVersion, NoteKey, WarningCause};
 
 /// Assumed of a log that lacks the note `interval=`.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -16,6 +16,7 @@ pub enum LogNote<'a> {
     Format,
     Command(&'a str),
     Interval(Option<Duration>),
+    Kernel(Option<KernelVersion>),
     PageSize(Option<u64>),
     Perf {
         user_faults_only: bool,
@@ -60,6 +61,7 @@ impl<'a> LogNote<'a> {
             NoteKey::Format => Self::Format,
             NoteKey::Command => Self::Command(value),
             NoteKey::Interval => Self::Interval(seconds().filter(|time| !time.is_zero())),
+            NoteKey::Kernel => Self::Kernel(KernelVersion::parse(value)),
             NoteKey::PageSize => Self::PageSize(number.filter(|&size| size > 0)),
             NoteKey::Perf => Self::Perf { user_faults_only: value == "user" },
             NoteKey::MissesBefore => Self::MissesBefore(number),
@@ -91,6 +93,7 @@ impl<'a> LogNote<'a> {
 pub struct LogNotes {
     pub command: Option<String>,
     pub interval: Option<Duration>,
+    pub kernel: Option<KernelVersion>,
     pub page_size: Option<u64>,
     pub user_faults_only: bool,
     pub misses_before: Option<u64>,
@@ -113,6 +116,7 @@ impl LogNotes {
             LogNote::Format => self.end = None,
             LogNote::Command(command) => self.command = Some(command.into()),
             LogNote::Interval(interval) => self.interval = interval,
+            LogNote::Kernel(version) => self.kernel = version,
             LogNote::PageSize(size) => self.page_size = size,
             LogNote::Perf { user_faults_only } => self.user_faults_only = user_faults_only,
             LogNote::MissesBefore(misses) => add_cell(&mut self.misses_before, misses),

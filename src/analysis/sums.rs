@@ -103,6 +103,7 @@ pub struct Sums {
     pub evicted: Option<u64>,
     pub read_bytes: Option<u64>,
     pub repeat_misses: Option<u64>,
+    pub cached_misses: Option<u64>,
     pub minor_faults: Option<u64>,
     pub fault_us: Option<u64>,
     /// Whole microseconds if it comes from a log.
@@ -149,6 +150,11 @@ impl Sums {
         }
     }
 
+    /// The misses that are not taken to have found their page cached or on its way.
+    pub fn reading_misses(&self) -> u64 {
+        self.misses.saturating_sub(self.cached_misses.unwrap_or(0))
+    }
+
     pub fn stall_us(&self) -> Option<u64> {
         self.stall.map(|stall| stall.as_micros().try_into().unwrap_or(u64::MAX))
     }
@@ -178,6 +184,7 @@ impl Sums {
         add_cell(&mut self.evicted, row.evicted);
         add_cell(&mut self.read_bytes, row.read_bytes);
         add_cell(&mut self.repeat_misses, row.repeat_misses);
+        add_cell(&mut self.cached_misses, row.cached_misses);
         add_cell(&mut self.minor_faults, row.minor_faults);
         add_cell(&mut self.fault_us, row.fault_us);
         self.add_stall(row.stall_us.map(Duration::from_micros));
@@ -191,6 +198,7 @@ impl Sums {
         add_cell(&mut self.evicted, other.evicted);
         add_cell(&mut self.read_bytes, other.read_bytes);
         add_cell(&mut self.repeat_misses, other.repeat_misses);
+        add_cell(&mut self.cached_misses, other.cached_misses);
         add_cell(&mut self.minor_faults, other.minor_faults);
         add_cell(&mut self.fault_us, other.fault_us);
         self.add_stall(other.stall);

@@ -113,9 +113,7 @@ impl IntervalCloser<'_> {
         for pid in unfollowed {
             self.notes.unfollowed(pid);
         }
-        if let Some(sweeps) = self.observers.sweeps() {
-            self.notes.warn_all(sweeps.take_warnings());
-        }
+        self.notes.warn_all(self.observers.take_warnings());
         self.observers.tidy();
         let is_in_doubt = rows.is_in_doubt || any_ran_unfollowed || check.lost > 0;
         Interval {

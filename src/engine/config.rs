@@ -139,6 +139,7 @@ impl Config {
             stacks: self.stacks,
             touches: self.touches,
             thread_names: self.trace.is_some(),
+            ..Detail::default()
         }
     }
 }

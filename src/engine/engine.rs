@@ -14,8 +14,9 @@ use crate::observe::hook_server::HookServer;
 use crate::observe::registry;
 use crate::output::outputs::Outputs;
 use crate::sys::clock;
+use crate::sys::launch::Ended;
 use crate::types::{
-    CheckRow, Detail, Event, EventKind, Interval, MILLISECOND, Nanos, Note, NoteKey, SECOND,
+    CheckRow, Detail, Event, EventKind, Interval, MILLISECOND, Nanos, Note, NoteKey, Pid, SECOND,
     WarningCause,
 };
 
@@ -91,6 +92,9 @@ impl Engine {
 
     /// Sleeps until there is work or one of `others` is readable, and does the work.
     pub fn step(&mut self, others: &[BorrowedFd]) {
+        if let Some(server) = self.observers.hook_server() {
+            self.sampling.serve_hooks(server);
+        }
         let resample_at = self.model.want_loading_files(clock::now());
         let scan_at = self.sampling.ask(&mut self.model);
         let sweeps = self.observers.sweeps();
@@ -201,11 +205,18 @@ impl Engine {
         self.observers.tree_mut().read();
     }
 
-    /// Takes what only its parent learns of the first process's end.
-    pub fn first_has_ended(&mut self, wait_status: i32, read_bytes: u64) {
-        self.observers.tree_mut().read_ended_first(read_bytes);
+    /// Takes what only its parent learns of a process's end, before it is reaped.
+    pub fn child_has_ended(&mut self, &Ended { pid, wait_status, read_bytes }: &Ended) {
+        self.observers.tree_mut().read_ended(pid, read_bytes);
         self.catch_up();
-        self.observers.tree_mut().set_wait_status(wait_status);
+        if pid == self.observers.tree().first() {
+            self.observers.tree_mut().set_wait_status(wait_status);
+        }
+    }
+
+    /// The recorded processes that still run.
+    pub fn running(&self) -> impl Iterator<Item = Pid> {
+        self.observers.tree().running()
     }
 
     /// Whether any recorded process but the first still runs.
@@ -286,7 +297,7 @@ impl Engine {
         let warnings: Vec<_> = unmatched.into_iter().chain(shortfall).collect();
         interval.notes.extend(notes::refused_tags(self.model.refused_tags()));
         let tree = self.observers.tree();
-        let is_exact = tree.tasks().is_complete() && self.ledger.matches_task_accounting();
+        let is_exact = tree.is_complete() && self.ledger.matches_task_accounting();
         interval.notes.extend(notes::closing(tree, is_exact, reason));
         LastInterval {
             interval,

@@ -91,6 +91,7 @@ fn record_garbage(seed: u64) -> (usize, usize) {
         for target in [wanted, ended.file_targets()].concat() {
             let (pages, resident) = (target.pages, (0..4).collect());
             let sample = Residency {
+                device: 0,
                 pages,
                 resident,
                 file_size: 64 * PAGE,

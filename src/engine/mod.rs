@@ -9,6 +9,7 @@ mod engine;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+mod miss_source;
 mod notes;
 mod observers;
 mod platform;

@@ -7,6 +7,7 @@ use crate::log::format::VERSION;
 use crate::log::render::seconds;
 use crate::log::shell::command_line;
 use crate::model::MAX_TAGS;
+use crate::observe::kernel;
 use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
 use crate::types::{Note, NoteKey, Pid, Text, Unseen, WarningCause};
@@ -39,6 +40,7 @@ impl PendingNotes {
             command,
             Note::new(NoteKey::Interval, seconds(schedule.step_millis(), schedule.step_millis())),
             Note::new(NoteKey::Host, host.trim_end()),
+            Note::new(NoteKey::Kernel, kernel::release()),
             Note::new(NoteKey::PageSize, page_size()),
             Note::new(NoteKey::Perf, counting.perf_note),
             Note::new(NoteKey::MissesBefore, misses_before),
@@ -65,8 +67,13 @@ impl PendingNotes {
         self.unseen = self.unseen.saturating_add(1);
         let why = match why {
             Unseen::Withheld => {
-                "the kernel shows it only to a user who owns the file or may write it, and only outside some sandboxes"
+                "the kernel shows it only to a user who owns the file or may write it"
             }
+            Unseen::Denied => {
+                "a sandbox or seccomp filter denies mincore; `faultmap doctor` there prints the fix"
+            }
+            Unseen::Leased => "it has a write lease, which opening it would break",
+            Unseen::OnFuse => "it is on FUSE, where opening it can empty its cache",
             Unseen::NotOpened | Unseen::NotRegular => {
                 "the recorder could not open it, as it was deleted, renamed or out of reach"
             }

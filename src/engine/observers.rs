@@ -13,7 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::EventFd;
 
-use super::counting::{Counting, CountingRules, MissSource};
+use super::counting::{Counting, CountingRules};
+use super::miss_source::MissSource;
 use super::process_tree::ProcessTree;
 use super::sweeps::TouchSweeps;
 use crate::model::{Counters, Model};
@@ -145,6 +146,15 @@ impl Observers {
             + self.hooks.as_ref().map_or(0, |(_, reader)| reader.lost)
     }
 
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let of_sweeps = self.sweeps.iter_mut().flat_map(TouchSweeps::take_warnings);
+        self.misses
+            .take_warnings()
+            .into_iter()
+            .chain(of_sweeps.map(|text| text.to_string()))
+            .collect()
+    }
+
     pub fn stop_counting(&mut self) {
         self.misses.stop();
     }
@@ -196,7 +206,7 @@ impl Observers {
     }
 
     fn read_rings(&mut self) {
-        self.samples_waiting += self.misses.drain(&mut self.unsorted);
+        self.samples_waiting += self.misses.drain(&mut self.tree, &mut self.unsorted);
         if let Some((server, reader)) = &mut self.hooks {
             let emit = |event, namespace| self.unsorted.push((event, Some(namespace)));
             let count =
@@ -282,8 +292,8 @@ impl Observers {
         let (task_misses, read_bytes) = self.tree.tasks().totals();
         Counters {
             counter_misses,
-            task_misses,
-            read_bytes,
+            task_misses: self.rules.has_totals.then_some(task_misses),
+            read_bytes: if self.rules.has_totals { read_bytes } else { None },
             misses: task_misses.max(counter_misses.unwrap_or(0)),
             samples_ahead: self.samples_waiting,
         }

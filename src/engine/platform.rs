@@ -19,6 +19,7 @@ pub(crate) enum Placement {
 pub(crate) struct Platform {
     procfs: Procfs,
     survivable: Survivable,
+    counts_faults: bool,
 }
 
 impl Platform {
@@ -36,7 +37,10 @@ impl Platform {
             )));
         }
         let procfs = Procfs::new().map_err(failed_to("read /proc, which has to be mounted"))?;
-        Ok(Self { procfs, survivable: Survivable::find() })
+        let (mut survivable, counts_faults) = (Survivable::find(), procfs.counts_faults());
+        // A kernel that makes up the one makes up the other.
+        survivable.mincore &= counts_faults;
+        Ok(Self { procfs, survivable, counts_faults })
     }
 
     pub fn procfs(self) -> Procfs {
@@ -45,6 +49,10 @@ impl Platform {
 
     pub fn survivable(self) -> Survivable {
         self.survivable
+    }
+
+    pub fn counts_faults(self) -> bool {
+        self.counts_faults
     }
 
     pub fn hook_server(self) -> Result<HookServer, Error> {

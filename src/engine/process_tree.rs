@@ -22,6 +22,8 @@ pub(super) struct ProcessTree {
     has_searched: bool,
     start_times: FxHashMap<Pid, u64>,
     first_started: u64,
+    /// The latest reading could not look at some process.
+    has_unread: bool,
 }
 
 impl ProcessTree {
@@ -45,6 +47,7 @@ impl ProcessTree {
             has_searched: false,
             start_times: <_>::default(),
             first_started: procfs.stat(first).map_or(0, |stat| stat.start_time),
+            has_unread: false,
         }
     }
 
@@ -84,29 +87,43 @@ impl ProcessTree {
         self.tasks.take_unfollowed()
     }
 
-    /// The threads of every process, the oldest process's first.
+    /// Whether every process is in the totals in full.
+    pub fn is_complete(&self) -> bool {
+        self.tasks.is_complete() && !self.has_unread
+    }
+
+    /// The threads of every process but for the recorder's own, the oldest process's first.
     pub fn threads(&self) -> Vec<Pid> {
-        let pids = self.tasks.oldest_first().into_iter();
-        pids.flat_map(|pid| self.procfs.threads(pid)).map(|(tid, _)| tid).collect()
+        let own = self.own_threads.as_deref().unwrap_or_default();
+        let threads =
+            self.tasks.oldest_first().into_iter().flat_map(|pid| self.procfs.threads(pid));
+        threads.filter(|(_, folder)| !own.contains(folder)).map(|(tid, _)| tid).collect()
     }
 
     /// `/proc` hides a zombie's `read_bytes` from all but root, so its parent has to supply them.
-    pub fn read_ended_first(&mut self, read_bytes: u64) {
-        if let Some(mut stat) = self.stat(self.first) {
+    pub fn read_ended(&mut self, pid: Pid, read_bytes: u64) {
+        if self.tasks.contains(pid)
+            && let Some(mut stat) = self.stat(pid)
+        {
             stat.reading.read_bytes = Some(read_bytes);
-            self.tasks.update(self.first, stat.reading);
+            self.tasks.update(pid, stat.reading);
         }
     }
 
     pub fn stat(&mut self, pid: Pid) -> Option<ProcessStat> {
-        let mut stat = self.procfs.stat(pid)?;
+        self.try_stat(pid).ok()?
+    }
+
+    fn try_stat(&mut self, pid: Pid) -> std::io::Result<Option<ProcessStat>> {
+        let Some(mut stat) = self.procfs.try_stat(pid)? else { return Ok(None) };
         if let Some(threads) = &self.own_threads {
             let ours: u64 =
                 threads.iter().map(|thread| self.procfs.thread_misses(pid, *thread)).sum();
             stat.reading.misses = stat.reading.misses.saturating_sub(ours);
             stat.reading.reaped_misses = 0;
         }
-        (*self.start_times.entry(pid).or_insert(stat.start_time) == stat.start_time).then_some(stat)
+        let is_same = *self.start_times.entry(pid).or_insert(stat.start_time) == stat.start_time;
+        Ok(is_same.then_some(stat))
     }
 
     /// Takes the baselines of the first process and its descendants. Returns their misses so far, or
@@ -225,8 +242,13 @@ impl ProcessTree {
     /// Reads every process. Returns those that are there, and those that have been reaped.
     pub fn read(&mut self) -> (Vec<(Pid, ProcessStat)>, Vec<Pid>) {
         let (mut present, mut reaped) = (Vec::new(), Vec::new());
+        self.has_unread = false;
         for pid in self.tasks.oldest_first() {
-            let Some(stat) = self.stat(pid) else {
+            let Ok(stat) = self.try_stat(pid) else {
+                self.has_unread = true;
+                continue;
+            };
+            let Some(stat) = stat else {
                 reaped.push(pid);
                 continue;
             };
@@ -250,9 +272,10 @@ impl ProcessTree {
 
     /// The processes that still run, but for the first.
     pub fn others_running(&self) -> impl Iterator<Item = Pid> {
-        self.tasks
-            .oldest_first()
-            .into_iter()
-            .filter(|pid| *pid != self.first && self.procfs.is_running(*pid))
+        self.running().filter(|pid| *pid != self.first)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = Pid> {
+        self.tasks.oldest_first().into_iter().filter(|pid| self.procfs.is_running(*pid))
     }
 }

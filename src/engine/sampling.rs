@@ -3,6 +3,7 @@
 use super::notes::PendingNotes;
 use super::observers::Observers;
 use crate::model::Model;
+use crate::observe::hook_server::HookServer;
 use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
 use crate::types::{
@@ -92,6 +93,13 @@ impl Sampling {
             }
         }
         memory
+    }
+
+    /// Has the sampler close all files, if a hook waits for that.
+    pub fn serve_hooks(&self, server: &HookServer) {
+        if server.header().open_files.must_close(clock::now) {
+            let _ = self.sampler.ask(SamplerJob::Close);
+        }
     }
 
     /// Has the sampler close these files.

@@ -27,6 +27,7 @@ use super::sweeps::TouchSweeps;
 use super::{Config, Error};
 use crate::model::{Model, ModelOptions};
 use crate::observe::hook_server::HookServer;
+use crate::observe::kernel;
 use crate::observe::perf::Reach;
 use crate::observe::registry::TagSubscription;
 use crate::observe::sampler::Sampler;
@@ -51,6 +52,8 @@ pub(crate) struct HostOptions {
     pub is_started_by_library: bool,
     /// The command line, where `/proc` does not show it yet.
     pub command: Option<Vec<Vec<u8>>>,
+    /// What the host has to tell the user.
+    pub warnings: Vec<String>,
     /// For a host that serves the crate's API, which takes this process's tags and keeps a summary.
     /// Other threads wake the engine through this channel.
     pub api_wakeups: Option<(Sender<()>, Receiver<()>)>,
@@ -64,6 +67,7 @@ impl HostOptions {
             hooks: None,
             is_started_by_library: false,
             command: None,
+            warnings: Vec::new(),
             api_wakeups: None,
         }
     }
@@ -98,9 +102,9 @@ struct RecorderThreads {
 }
 
 impl OpenedRecording {
-    pub fn open(platform: Platform, config: &Config, host: HostOptions) -> Result<Self, Error> {
+    pub fn open(platform: Platform, config: &Config, mut host: HostOptions) -> Result<Self, Error> {
         config.check()?;
-        let (mut config, mut warnings) = (config.clone(), Vec::new());
+        let (mut config, mut warnings) = (config.clone(), std::mem::take(&mut host.warnings));
         // The labels come first, so that a mistake in them does not cost an earlier log.
         let labels = match config.labels.as_deref().map(crate::labels::read).transpose() {
             Ok(labels) => labels,
@@ -146,8 +150,7 @@ impl OpenedRecording {
         let mut tree = ProcessTree::new(procfs, pid, own_threads);
         let misses_before = tree.adopt_all().ok_or(Errno::ESRCH);
         let misses_before = misses_before.map_err(failed_to(format!("record process {pid}")))?;
-        let mut counting =
-            Counting::open(&config, platform.survivable(), host.reach, &mut tree, &tids);
+        let mut counting = Counting::open(&config, platform, host.reach, &mut tree);
         warnings.append(&mut counting.warnings);
         let (detail, rules) = (counting.detail, counting.rules);
 
@@ -157,6 +160,7 @@ impl OpenedRecording {
             is_estimating: !rules.reports_misses,
             follows_touches: sweeps.is_some(),
             has_trace: config.trace.is_some(),
+            kernel: kernel::version(),
             detail,
             labels,
         });
@@ -227,7 +231,8 @@ fn start_threads(
     wake: &Arc<EventFd>,
 ) -> io::Result<RecorderThreads> {
     let procfs = platform.procfs();
-    let sampler = Sampler::start(procfs, platform.survivable(), wake.clone())?;
+    let shared = host.hooks.as_ref().map(|hooks| hooks.shared.clone());
+    let sampler = Sampler::start(procfs, platform.survivable(), shared.clone(), wake.clone())?;
     let mut tids = vec![thread::id(), sampler.tid()];
     if let Some(hooks) = &host.hooks {
         tids.push(hooks.open(wake.clone())?);
@@ -245,8 +250,7 @@ fn start_threads(
     tids.extend(outputs.threads());
     let mut sweeps = None;
     if follows_touches {
-        let shared = host.hooks.as_ref().map(|hooks| &hooks.shared);
-        let scanner = TouchScanner::start(procfs, shared, wake.clone())?;
+        let scanner = TouchScanner::start(procfs, shared.as_ref(), wake.clone())?;
         tids.push(scanner.tid);
         sweeps = Some(TouchSweeps::new(scanner));
     }

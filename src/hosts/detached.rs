@@ -2,21 +2,24 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 
 use nix::sys::signal::{SigSet, Signal};
 
 use super::own_process::{self, ExitWatch};
-use crate::engine::{Config, Engine, Error, HostOptions, OpenedRecording, Placement, Platform};
+use super::starter::Starter;
+use super::systemd::{self, Service};
+use crate::engine::{Engine, Error, HostOptions, OpenedRecording, Placement, Platform};
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
-use crate::protocol::address::RecorderAddress;
+use crate::protocol::address::{NOBODY, RecorderAddress};
 use crate::protocol::start::{FAILED, MAX_ANSWER, TASK_VARIABLE};
 use crate::sys::own_process::{lift_inherited_limits, use_built_in_name_services};
 use crate::sys::process::exit_now;
 use crate::sys::{clock, descriptors};
-use crate::types::{MILLISECOND, Pid};
+use crate::types::{MILLISECOND, Pid, failed_to};
 
 /// The recorder's `main`.
 pub(crate) fn main(mut inherited: Vec<OwnedFd>) -> ! {
@@ -39,23 +42,28 @@ pub(crate) fn main(mut inherited: Vec<OwnedFd>) -> ! {
 
 /// Records `pid` and its descendants until all have ended. Without an answer, it records itself.
 fn record(pid: Pid, inherited: Vec<OwnedFd>, answer_to: File) {
+    // Unless we record, the program goes on only when this closes with our end. So systemd cannot
+    // take us for a daemon.
+    let mut answer_to = ManuallyDrop::new(answer_to);
     let Ok(platform) = Platform::check(Placement::OwnProcess) else { return };
     if File::open(platform.procfs().path(pid, "maps")).is_err() {
         return;
     }
     outlive_intermediate(platform.procfs(), pid);
     match start(platform, pid, inherited) {
-        Ok((engine, address, warning)) => {
-            if answer(answer_to, format!("{address} {warning}")).is_ok() {
+        Ok(Some((engine, address, warning))) => {
+            if answer(&mut answer_to, format!("{address} {warning}")).is_ok() {
+                drop(ManuallyDrop::into_inner(answer_to));
                 // The program prints a failure, as it exits.
                 let _ = engine.run(|engine| follow(engine, platform, pid));
             }
         }
-        Err(error) => drop(answer(answer_to, format!("{FAILED} {error}"))),
+        Ok(None) => drop(answer(&mut answer_to, NOBODY.into())),
+        Err(error) => drop(answer(&mut answer_to, format!("{FAILED} {error}"))),
     }
 }
 
-fn answer(mut to: File, text: String) -> io::Result<()> {
+fn answer(to: &mut File, text: String) -> io::Result<()> {
     to.write_all(&text.as_bytes()[..text.floor_char_boundary(MAX_ANSWER)])
 }
 
@@ -71,12 +79,17 @@ fn outlive_intermediate(procfs: Procfs, first: Pid) {
     }
 }
 
+/// `None` if this program is not the one to be recorded.
 fn start(
     platform: Platform,
     pid: Pid,
     inherited: Vec<OwnedFd>,
-) -> Result<(Engine, RecorderAddress, String), Error> {
-    let config = Config::from_environment()?;
+) -> Result<Option<(Engine, RecorderAddress, String)>, Error> {
+    let starter = Starter::of(platform.procfs(), pid);
+    let Some((config, warnings)) = starter.settings()? else { return Ok(None) };
+    if starter.has("INVOCATION_ID") && pid != 1 {
+        avoid_being_taken_for_daemon(platform.procfs())?;
+    }
     if config.metrics.is_some() {
         use_built_in_name_services();
     }
@@ -86,6 +99,7 @@ fn start(
     let host = HostOptions {
         hooks: Some(hooks),
         is_started_by_library: true,
+        warnings,
         ..HostOptions::new(pid, Reach::Tree)
     };
     let opened = OpenedRecording::open(platform, &config, host)?;
@@ -96,22 +110,46 @@ fn start(
     // So that the program's first folder can be unmounted.
     let _ = std::env::set_current_dir("/");
     let started = opened.start()?;
-    Ok((started.engine, address, started.warning.unwrap_or_default()))
+    Ok(Some((started.engine, address, started.warning.unwrap_or_default())))
+}
+
+fn avoid_being_taken_for_daemon(procfs: Procfs) -> Result<(), Error> {
+    let service = Service::of(procfs, std::process::id());
+    let Some(service) = service.filter(Service::guesses_main_process) else { return Ok(()) };
+    service.step_below().map_err(|cause| {
+        failed_to("keep systemd from taking the recorder for the daemon")(io::Error::other(
+            format!(
+                "no cgroup can be made for it ({cause}); add PIDFile= or Delegate=yes to the unit"
+            ),
+        ))
+    })
 }
 
 fn follow(engine: &mut Engine, platform: Platform, pid: Pid) -> &'static str {
     let mut first = ExitWatch::new(platform, pid);
     let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
     let signals = own_process::receive_signals(signals).ok();
-    let (mut first_has_ended, mut alone_since) = (false, None);
+    let procfs = platform.procfs();
+    let (mut first_has_ended, mut alone_since, mut stopping_service) = (false, None, None);
     loop {
         let fds = first.fd().into_iter().chain(signals.as_ref().map(AsFd::as_fd));
         engine.step(&fds.collect::<Vec<_>>());
-        if signals.as_ref().is_some_and(|signals| matches!(signals.read_signal(), Ok(Some(_)))) {
-            return "signal";
+        if let Some(Ok(Some(signal))) = signals.as_ref().map(|signals| signals.read_signal()) {
+            // systemd signals all of a service at once, and the program's shutdown is still to come.
+            stopping_service = Service::of(procfs, std::process::id());
+            if stopping_service.is_none() || !systemd::is_manager(procfs, signal.ssi_pid) {
+                return "signal";
+            }
         }
         let first_waits = !first_has_ended && engine.first_is_exiting();
         first_has_ended = first.has_ended(engine);
+        // systemd would wait for us, and we for processes that have left the service.
+        if let Some(service) = &stopping_service
+            && engine.running().next().is_some()
+            && !engine.running().any(|pid| service.contains(procfs, pid))
+        {
+            return "signal";
+        }
         if !first_has_ended {
             continue;
         }

@@ -9,8 +9,9 @@ use crossbeam_channel::Sender;
 use nix::sys::signal::SigSet;
 
 use super::inside_program::spawn_engine;
+use super::starter::Starter;
 use crate::engine::{
-    Config, Engine, Error, HostOptions, OpenedRecording, Placement, Platform, StartedRecording,
+    Engine, Error, HostOptions, OpenedRecording, Placement, Platform, StartedRecording,
 };
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
@@ -34,7 +35,8 @@ extern "C" fn start(
 ) {
     let outcome = std::panic::catch_unwind(|| record(is_fallback.then_some(FALLBACK_WARNING)));
     match outcome.unwrap_or(Err(Error::Stopped)) {
-        Ok((memory, text)) => {
+        Ok(None) => {}
+        Ok(Some((memory, text))) => {
             warning.push(text.as_bytes());
             join(memory);
         }
@@ -45,9 +47,12 @@ extern "C" fn start(
 }
 
 /// Records this process until it exits. Returns the memory for the hooks, and a warning or nothing.
-fn record(fallback: Option<&'static str>) -> Result<(SharedMemory, String), Error> {
-    let config = Config::from_environment()?;
+/// `None` if this program is not the one to be recorded.
+fn record(fallback: Option<&'static str>) -> Result<Option<(SharedMemory, String)>, Error> {
     let platform = Platform::check(Placement::InsideProgram)?;
+    let starter = Starter::of(platform.procfs(), std::process::id());
+    let Some((config, mut warnings)) = starter.settings()? else { return Ok(None) };
+    warnings.splice(..0, fallback.map(String::from));
     let exit_thread = start_exit_thread().map_err(failed_to("start the recorder's threads"))?;
     let start = move || {
         let hooks = platform.hook_server()?;
@@ -55,16 +60,13 @@ fn record(fallback: Option<&'static str>) -> Result<(SharedMemory, String), Erro
         let host = HostOptions {
             hooks: Some(hooks),
             is_started_by_library: true,
+            warnings,
             ..HostOptions::new(std::process::id(), Reach::ThreadsOnly)
         };
         let mut started = OpenedRecording::open(platform, &config, host)?.start()?;
-        if let Some(text) = fallback {
-            started.engine.warn(text);
-        }
-        let warnings: Vec<&str> = fallback.into_iter().chain(started.warning.as_deref()).collect();
-        let warning = warnings.join("; ");
+        let warning = started.warning.take().unwrap_or_default();
         HOST.store(std::process::id(), Relaxed);
-        Ok((started, (shared, warning)))
+        Ok((started, Some((shared, warning))))
     };
     spawn_engine(start, move |StartedRecording { engine, thread_count, .. }| {
         // The program prints a failure, as it exits.

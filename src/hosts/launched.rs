@@ -2,40 +2,17 @@
 
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::Signal;
-use nix::sys::signalfd::SignalFd;
-use nix::unistd::{Pid as NixPid, getpgid, getpid, getsid};
-
-use super::own_process;
+use super::starter::Starter;
+use super::supervised::Supervised;
+use super::{own_process, systemd};
 use crate::engine::{Config, Error, HostOptions, OpenedRecording, Platform, StartedRecording};
 use crate::observe::perf::Reach;
 use crate::protocol::address;
-use crate::sys::launch::{self, Ended, Suspended};
+use crate::sys::launch::{self, Suspended};
 use crate::types::{Pid, failed_to};
-
-/// What a supervisor or a person may send to what they take to be the program.
-/// `SIGKILL` cannot be passed on, so it ends only the recorder.
-const FORWARDED: [Signal; 14] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGALRM,
-    Signal::SIGWINCH,
-    Signal::SIGABRT,
-    Signal::SIGPWR,
-    Signal::SIGURG,
-    Signal::SIGIO,
-    Signal::SIGPROF,
-    Signal::SIGVTALRM,
-];
 
 /// A program to record.
 pub struct Program<'a> {
@@ -71,17 +48,25 @@ pub fn run(
     if let Some(hooks) = &mut hooks {
         hooks.listen();
     }
-    let environment =
-        environment(program.library, hooks.as_ref().map(|hooks| hooks.address.to_string()));
+    // What a service manager means for this process is meant for the program.
+    let own_pid = std::process::id().to_string();
+    let mut pid_variables = Vec::from(systemd::PID_VARIABLES);
+    pid_variables.retain(|name| std::env::var(name).as_ref() == Ok(&own_pid));
+    let recorder = hooks.as_ref().map(|hooks| hooks.address.to_string());
+    let environment = environment(program.library, recorder, &pid_variables);
     let arguments: Vec<_> = program.arguments.iter().map(|argument| c_string(argument)).collect();
-    let child = Suspended::new(&c_string(program.path.as_os_str()), &arguments, &environment)
-        .map_err(failed_to("fork"))?;
+    let child = Suspended::new(
+        &c_string(program.path.as_os_str()),
+        &arguments,
+        &environment,
+        &pid_variables,
+    )
+    .map_err(failed_to("fork"))?;
     let pid = child.pid;
 
     // The child has its limits and its signal mask by now.
     own_process::tune();
-    let signals = launch::with_real_time(FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect());
-    let signals = own_process::receive_signals(signals)?;
+    let signals = own_process::receive_signals(Supervised::signals())?;
 
     let command = program.arguments.iter().map(|argument| argument.as_bytes().into()).collect();
     let host =
@@ -90,36 +75,42 @@ pub fn run(
         OpenedRecording::open(platform, config, host)?.start()?;
     started(pid, &log, warning.as_deref());
 
+    let is_main_process = hand_over_service(platform, pid);
+    let child_process = Supervised::new(pid, signals, is_main_process);
     if let Err(error) = child.release() {
         let written = engine.run(|_| "exec_failed").map(drop).map_err(Error::from);
         return Ok(RunOutcome { wait_status: Err(error), log, written, advice_shortfall: None });
     }
     let mut advice_shortfall = None;
     let written = engine.run(|engine| {
-        let ended = wait_for_child(pid, &signals, || engine.step(&[signals.as_fd()]));
-        engine.first_has_ended(ended.wait_status, ended.read_bytes);
+        let ended = child_process.wait(|orphan| match orphan {
+            Some(orphan) => engine.child_has_ended(orphan),
+            None => engine.step(&[child_process.fd()]),
+        });
+        engine.child_has_ended(&ended);
         advice_shortfall = engine.advice_shortfall();
         "exit"
     });
     let written = written.map(drop).map_err(Error::from);
     // It has ended by now, unless the engine has panicked. Then it still gets its signals.
-    let ended = wait_for_child(pid, &signals, || {
-        let _ = ppoll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], None, None);
-    });
-    // So that our own parent's `getrusage` includes the program, as it would without us.
-    let _ = nix::sys::wait::waitpid(NixPid::from_raw(pid as i32), None);
+    let ended = child_process.wait_idly();
+    // Reaping it adds it to our parent's `getrusage`, as it would be without us. But systemd learns how
+    // a main process has ended only by reaping it itself, which it can once we have gone.
+    if !is_main_process {
+        launch::reap(pid);
+    }
     Ok(RunOutcome { wait_status: Ok(ended.wait_status), log, written, advice_shortfall })
 }
 
-/// Passes signals on until the child has ended, and leaves it unreaped. A signal must end `sleep`.
-fn wait_for_child(pid: Pid, signals: &SignalFd, mut sleep: impl FnMut()) -> Ended {
-    loop {
-        forward(signals, NixPid::from_raw(pid as i32));
-        if let Some(ended) = launch::peek_ended(pid) {
-            return ended;
-        }
-        sleep();
+/// Makes the program the main process of our service, if that takes notifications from no other.
+fn hand_over_service(platform: Platform, pid: Pid) -> bool {
+    if std::env::var_os("NOTIFY_SOCKET").is_none() {
+        return false;
     }
+    let starter = Starter::of(platform.procfs(), std::process::id());
+    starter.is_unit_command()
+        && !starter.is_unit_helper()
+        && systemd::name_main_process(pid).is_ok()
 }
 
 /// Ends this process as the program ended.
@@ -130,29 +121,14 @@ pub fn exit_like(wait_status: i32) -> ! {
     }
 }
 
-fn forward(signals: &SignalFd, child: NixPid) {
-    while let Ok(Some(info)) = signals.read_signal() {
-        let signal = info.ssi_signo as i32;
-        // The terminal signals the whole process group, but hangs up only on a session's leader.
-        // A `kill` of the group looks like one of us alone, so the child can get that signal twice.
-        let has_reached_child = info.ssi_code == libc::SI_KERNEL
-            && signal != libc::SIGALRM
-            && !(signal == libc::SIGHUP && getsid(None) == Ok(getpid()))
-            && getpgid(Some(child)) == getpgid(None);
-        // What the child sends to its group or its parent is not meant to come back.
-        if signal != libc::SIGCHLD && !has_reached_child && info.ssi_pid != child.as_raw() as u32 {
-            launch::send(child.as_raw() as u32, signal);
-        }
-    }
-}
-
 fn c_string(text: &OsStr) -> CString {
     // Arguments and variables come from C strings, so they hold no NUL.
     CString::new(text.as_bytes()).unwrap_or_default()
 }
 
-fn environment(library: Option<&Path>, recorder: Option<String>) -> Vec<CString> {
+fn environment(library: Option<&Path>, recorder: Option<String>, without: &[&str]) -> Vec<CString> {
     let mut variables: Vec<_> = std::env::vars_os().collect();
+    variables.retain(|(name, _)| !without.iter().any(|other| name == other));
     let mut set = |name: &str, value: OsString| {
         variables.retain(|(other, _)| other != name);
         variables.push((name.into(), value));

@@ -10,3 +10,6 @@ pub(crate) mod in_process;
 mod inside_program;
 pub(crate) mod launched;
 mod own_process;
+mod starter;
+mod supervised;
+mod systemd;

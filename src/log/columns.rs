@@ -60,4 +60,5 @@ columns! {
     Lost, lost, read_number;
     Note, note, read_text;
     LoadedTouched, loaded_touched, read_number;
+    CachedMisses, cached_misses, read_number;
 }

@@ -23,6 +23,13 @@ pub(crate) struct LogFile {
     header: Vec<u8>,
 }
 
+/// What keeps a recording from having a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Occupant {
+    OtherUser,
+    Recording,
+}
+
 impl LogFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let header = COLUMNS.join(",") + "\n";
@@ -81,14 +88,19 @@ impl LogFile {
 
     /// Whether `path` is a log of this user's that nobody is writing.
     pub fn is_closed_log(path: &Path) -> bool {
-        let is_ours = path
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_file() && found.uid() == nix::unistd::geteuid().as_raw());
-        is_ours
-            && File::open(path).is_ok_and(|file| {
-                !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
-                    && starts_with(&file, log_signature().as_bytes())
-            })
+        path.symlink_metadata().is_ok_and(|found| found.is_file())
+            && Self::occupant(path).is_none()
+            && File::open(path).is_ok_and(|file| starts_with(&file, log_signature().as_bytes()))
+    }
+
+    pub fn occupant(path: &Path) -> Option<Occupant> {
+        let found = path.metadata().ok().filter(|found| found.is_file())?;
+        let is_locked = File::open(path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        if is_locked {
+            return Some(Occupant::Recording);
+        }
+        (found.uid() != nix::unistd::geteuid().as_raw()).then_some(Occupant::OtherUser)
     }
 
     pub fn absolute_path(&self) -> &Path {

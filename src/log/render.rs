@@ -7,7 +7,7 @@ use super::columns::{COLUMNS, LogColumn};
 use super::format::{escape, guard};
 use super::{Kind, Method};
 use crate::types::{
-    CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
+    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
 };
 
 /// Milliseconds as seconds, with the decimals that multiples of `step` need.
@@ -164,6 +164,10 @@ impl RowWriter<'_, '_> {
                 LogColumn::RepeatMisses,
                 row.extras.get().map_or(0, |counts| counts.repeat_misses),
             );
+        }
+        if self.interval.detail.cached_misses != CachedMisses::default() {
+            let cached = row.extras.get().map_or(0, |counts| counts.cached_misses);
+            self.set(LogColumn::CachedMisses, cached);
         }
         self.measure(LogColumn::Resident, row.resident);
         self.measure(LogColumn::Loaded, row.loaded);

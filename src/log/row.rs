@@ -106,6 +106,8 @@ pub struct Row {
     pub ended: bool,
     /// A lower bound of the `misses` whose page had missed before or been seen resident.
     pub repeat_misses: Option<u64>,
+    /// An estimate of the `misses` that started no read, which only kernels before 6.6 count.
+    pub cached_misses: Option<u64>,
     /// Minor faults in this interval.
     pub minor_faults: Option<u64>,
     /// Microseconds that threads spent in faults here, CPU time included.

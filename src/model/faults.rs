@@ -5,11 +5,13 @@ use std::ops::Range;
 use super::ModelOptions;
 use super::process::Mappings;
 use super::regions::Regions;
-use super::repeats::RecentMisses;
+use super::repeats::{MissClassifier, PageMiss};
 use super::space::Segment;
 use super::touches;
 use super::traced::TraceQueue;
-use crate::types::{Advice, Extras, Nanos, PageFault, Pid, Place, Text, TraceEventKind};
+use crate::types::{
+    Advice, Extras, Mapping, MissKind, Nanos, PageFault, Pid, Place, Text, TraceEventKind,
+};
 
 /// How many faults at unknown addresses may wait for a scan.
 const MAX_WAITING: usize = 1 << 16;
@@ -25,7 +27,7 @@ pub(super) struct FaultPlacer {
     is_in_doubt: bool,
     /// Records were lost before this moment, so nothing last confirmed before it may take a miss.
     trusted_from: Nanos,
-    recent: RecentMisses,
+    classifier: MissClassifier,
     trace: Option<TraceQueue>,
     traces_minor: bool,
     /// Minor faults are reported only to show touches, and are not counted.
@@ -39,7 +41,7 @@ impl FaultPlacer {
             unplaced: Extras::default(),
             is_in_doubt: false,
             trusted_from: 0,
-            recent: RecentMisses::default(),
+            classifier: MissClassifier::new(detail.cached_misses),
             trace: has_trace.then(TraceQueue::default),
             traces_minor: detail.minor_faults,
             skips_minor: follows_touches && !detail.minor_faults && !detail.stalls,
@@ -99,14 +101,20 @@ impl FaultPlacer {
             return;
         }
         let offset = segment.offset_of(fault.address);
-        let mut is_repeat = false;
+        let mut kind = MissKind::Other;
         if !fault.is_minor
             && let Some(key) = regions[segment.region].source.file()
             && let Ok(page) = u32::try_from(offset / regions.page_size())
         {
-            let file = &mut regions.files[key];
-            let was_seen = file.history.miss(page, time, &file.resident);
-            is_repeat = self.recent.is_repeat(was_seen, key, page, fault.tid, time);
+            let miss = PageMiss {
+                file: key,
+                page,
+                tid: fault.tid,
+                time,
+                is_writable: segment.protection & Mapping::WRITABLE != 0,
+                is_random: regions[segment.region].advice.intersects(Advice::RANDOM),
+            };
+            kind = self.classifier.classify(miss, &mut regions.files[key]);
         }
         let tag = process.tags.at(fault.address);
         let file = regions[segment.region].source.file();
@@ -118,7 +126,7 @@ impl FaultPlacer {
             regions.extras_at(segment.region, offset, tag, (!fault.is_minor).into())
         };
         if is_counted {
-            extras.count(&fault, is_repeat);
+            extras.count(&fault, kind);
         }
         if let Some(trace) = &mut self.trace
             && (!fault.is_minor || self.traces_minor || is_first_touch)
@@ -133,7 +141,7 @@ impl FaultPlacer {
             return;
         }
         self.is_in_doubt |= !fault.is_minor;
-        self.unplaced.count(&fault, false);
+        self.unplaced.count(&fault, MissKind::Other);
         if let Some(trace) = &mut self.trace
             && fault.is_minor
             && self.traces_minor

@@ -13,6 +13,9 @@ use crate::types::{
     Unseen, add_run, page_range,
 };
 
+/// Stands in for the device's setting until a sample has told it.
+const USUAL_READAHEAD_PAGES: u64 = 32;
+
 /// How a file's pages changed in this interval.
 #[derive(Clone, Debug, Default)]
 pub(super) struct PageChanges {
@@ -39,6 +42,9 @@ pub(super) struct MappedFile {
     pub regions: u32,
     pub last_used: Nanos,
     pub size: Option<u64>,
+    /// Its device by `stat`, once it has been sampled.
+    pub own_device: Option<u64>,
+    pub readahead_pages: u64,
     sampled_at: Nanos,
     may_be_deleted: bool,
     /// The pages whose state `resident` gives.
@@ -58,7 +64,7 @@ impl MappedFile {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|p| path.starts_with(p.as_bytes()));
         let is_shared_anonymous = starts(&["/dev/zero", "/anon_hugepage"]);
         let is_shm = is_shared_anonymous || starts(&["/dev/shm/", "/memfd:", "/SYSV"]);
-        let unmarked = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        let unmarked = unmarked(path);
         let is_ours =
             unmarked == b"/memfd:faultmap" || unmarked.ends_with(b"/libfaultmap_preload.so");
         Self {
@@ -77,6 +83,8 @@ impl MappedFile {
             regions: 0,
             last_used: Nanos::MAX,
             size: None,
+            own_device: None,
+            readahead_pages: USUAL_READAHEAD_PAGES,
             sampled_at: 0,
             may_be_deleted: true,
             known: Spans::default(),
@@ -102,11 +110,25 @@ impl MappedFile {
     }
 
     pub fn is(&self, id: &FileId, path: &Text) -> bool {
-        // On overlayfs and btrfs, the kernel's interfaces disagree about the device.
-        (self.id.device == id.device || self.path == *path)
-            && (self.id.generation == id.generation
-                || self.id.generation == 0
-                || id.generation == 0)
+        // On overlayfs and btrfs, the kernel's interfaces disagree about the device, and all
+        // subvolumes or layers can share one, along with their inode numbers.
+        let device_tells = self.kind == RegionKind::Shm || !id.has_virtual_device();
+        let is_on_its_device = device_tells && self.id.device == id.device;
+        (is_on_its_device || unmarked(&self.path) == unmarked(path)) && self.has_inode_of(id)
+    }
+
+    /// The same for a report of a mapping that lies just where one of this file did.
+    pub fn is_still(&self, id: &FileId, path: &Text) -> bool {
+        let is_renamed = self.id.device == id.device && self.has_inode_of(id);
+        // A hook names the original's inode, where older kernels name that of overlayfs's copy.
+        let is_copied_up =
+            self.id.has_virtual_device() && self.id.device != id.device && self.path == *path;
+        self.is(id, path) || is_renamed || is_copied_up
+    }
+
+    fn has_inode_of(&self, id: &FileId) -> bool {
+        let generations = [self.id.generation, id.generation];
+        self.id.inode == id.inode && (generations[0] == generations[1] || generations.contains(&0))
     }
 
     /// One of its paths as the log gives it. The kernel adds a mark to that of a deleted file.
@@ -121,7 +143,12 @@ impl MappedFile {
 
     /// Returns whether the log should warn of a failed sample. All events before `applied` have
     /// been taken.
-    pub fn take_sample(&mut self, sample: Result<Residency, Unseen>, applied: Nanos) -> bool {
+    pub fn take_sample(
+        &mut self,
+        sample: Result<Residency, Unseen>,
+        applied: Nanos,
+        page_size: u64,
+    ) -> bool {
         self.intervals_unsampled = 0;
         let sample = match sample {
             Ok(sample) => sample,
@@ -142,6 +169,8 @@ impl MappedFile {
         self.sampled_at = sample.time;
         self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
+        self.own_device = Some(sample.device);
+        self.readahead_pages = sample.readahead_bytes / page_size;
         self.sample_outcome = Some(Ok(()));
         if sample.in_memory_only {
             self.kind = RegionKind::Shm;
@@ -156,6 +185,7 @@ impl MappedFile {
         let evicted = restricted(&(&self.resident - &resident), pages);
         let unexplained = if is_baseline { Pages::new() } else { &arrived - &loaded };
         self.resident -= &evicted;
+        self.history.pages_left(&evicted);
         if self.resident.is_empty() {
             // A copy has no spare capacity, which counts with tens of thousands of files.
             self.resident = resident.clone();
@@ -195,6 +225,10 @@ impl MappedFile {
             self.resident = restricted(&self.resident, &self.known);
         }
     }
+}
+
+fn unmarked(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 
 /// Files that nearly every program maps without asking for them.

@@ -1,6 +1,7 @@
 //! The files that are mapped, or were a moment ago.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -18,7 +19,7 @@ pub(super) struct MappedFiles {
     files: FxHashMap<FileKey, Box<MappedFile>>,
     by_inode: BTreeSet<(u64, FileKey)>,
     /// Baselines whose mapping is about to be made, with the time at which they came.
-    baselines: FxHashMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
+    baselines: BTreeMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
     last_key: u64,
     pub labels: Option<LabelTable>,
 }
@@ -34,11 +35,23 @@ impl MappedFiles {
         same_inode.rev().map(|(_, key)| *key).find(|key| self[*key].is(id, path))
     }
 
-    /// The file that `pid` has just mapped.
-    pub fn mapped(&mut self, pid: Pid, id: &FileId, path: &Text) -> FileKey {
+    /// The older entries that samples have shown to be this same file, under another name.
+    pub fn other_names(&self, key: FileKey) -> impl Iterator<Item = &MappedFile> {
+        let MappedFile { id, own_device, .. } = self[key];
+        let older = self.by_inode.range((id.inode, FileKey(0))..(id.inode, key));
+        older.map(|(_, key)| &self[*key]).filter(move |other| {
+            id.has_virtual_device() && own_device.is_some() && other.own_device == own_device
+        })
+    }
+
+    /// The file of which `pid` has just mapped `pages`.
+    pub fn mapped(&mut self, pid: Pid, id: &FileId, path: &Text, pages: Range<u64>) -> FileKey {
         let known = self.find(id, path);
         let key = known.unwrap_or_else(|| self.add(id, path));
-        let baselines = self.baselines.remove(&(pid, id.inode));
+        let mut baselines = self.baselines.remove(&(pid, id.inode));
+        if baselines.is_none() && known.is_none() {
+            baselines = self.take_baselines_of_copy(pid, pages);
+        }
         let file = &mut self[key];
         // An interval can end before the loader maps a library's code. Only the hooks take baselines.
         file.is_background |= known.is_none() && baselines.is_none() && is_named_like_library(path);
@@ -47,6 +60,23 @@ impl MappedFiles {
             file.take_baseline(time, &runs);
         }
         key
+    }
+
+    /// For a file that overlayfs has copied up, older kernels name another inode than the hook did.
+    /// The newest baseline of just these pages is its own then.
+    fn take_baselines_of_copy(
+        &mut self,
+        pid: Pid,
+        pages: Range<u64>,
+    ) -> Option<(Nanos, Vec<Baseline>)> {
+        let covers = |runs: &[Baseline]| {
+            runs.first().zip(runs.last()).map(|(first, last)| first.pages.start..last.pages.end)
+                == Some(pages.clone())
+        };
+        let fitting =
+            self.baselines.range((pid, 0)..=(pid, u64::MAX)).filter(|(_, (_, runs))| covers(runs));
+        let (&key, _) = fitting.max_by_key(|(_, (came, _))| *came)?;
+        self.baselines.remove(&key)
     }
 
     fn add(&mut self, id: &FileId, path: &Text) -> FileKey {

@@ -7,7 +7,7 @@ use crate::types::{CheckRow, Measure};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counters {
     pub counter_misses: Option<u64>,
-    pub task_misses: u64,
+    pub task_misses: Option<u64>,
     pub read_bytes: Option<u64>,
     /// The best lower bound of all misses so far.
     pub misses: u64,
@@ -79,7 +79,7 @@ impl LedgerEntry<'_> {
     pub fn into_check_row(self, lost: u64) -> CheckRow {
         let Self { ledger, counters, unplaced } = self;
         ledger.unplaced += unplaced;
-        ledger.latest_task_misses = counters.map(|c| c.task_misses);
+        ledger.latest_task_misses = counters.and_then(|c| c.task_misses);
         CheckRow {
             misses: unplaced,
             counter_misses: growth(

@@ -14,8 +14,9 @@ use super::selection::RowSelector;
 use super::snapshot;
 use super::touches::{self, TouchTracking};
 use crate::types::{
-    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, Labels, Mapping, Nanos, NewTag, Pid,
-    RegionRow, Residency, Scan, Spans, Text, TraceEvent, TraceEventKind, Unseen,
+    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, KernelVersion, Labels, Mapping,
+    Nanos, NewTag, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent, TraceEventKind,
+    Unseen,
 };
 
 #[derive(Default)]
@@ -26,6 +27,7 @@ pub(crate) struct ModelOptions {
     pub is_estimating: bool,
     pub follows_touches: bool,
     pub has_trace: bool,
+    pub kernel: Option<KernelVersion>,
     /// What perf reports.
     pub detail: Detail,
     pub labels: Option<Labels>,
@@ -57,7 +59,7 @@ impl Model {
             faults,
             requests: SampleRequests::default(),
             selector: RowSelector::new(options.changes_only),
-            estimator: options.is_estimating.then(Estimator::default),
+            estimator: options.is_estimating.then(|| Estimator::new(options.kernel)),
             refused_tags: 0,
         }
     }

@@ -161,12 +161,11 @@ impl Process {
         learned_from: LearnedFrom,
         regions: &mut Regions,
     ) -> Option<RegionKey> {
-        let source = regions.source_of(&area.backing);
         let is_file = matches!(area.backing, Backing::File { .. });
         let Range { start, end } = area.addresses;
         let offset_of = |at: u64| if is_file { area.offset.saturating_add(at - start) } else { at };
         let is_same = |s: &Segment, regions: &Regions| {
-            Some(regions[s.region].source) == source && s.offset == offset_of(s.start)
+            regions.may_be(s.region, &area.backing) && s.offset == offset_of(s.start)
         };
         if let Some(old) = self.space.starting_at(start)
             && (old.end, old.protection) == (end, area.protection)
@@ -194,6 +193,7 @@ impl Process {
             );
         }
         let newer = self.space.within(&area.addresses);
+        let source = regions.source_of(&area.backing);
         let gone = self.recently_gone.iter().filter(|(at, _, was)| {
             learned_from == LearnedFrom::Scan && Some(*was) == source && at + CALL_TIME > time
         });
@@ -213,9 +213,8 @@ impl Process {
         // residency probes are such mappings.
         if area.protection != 0 || !is_file {
             for gap in taken.gaps(start..end) {
-                let region = *region.get_or_insert_with(|| {
-                    *created.insert(regions.create(self.pid, &area.backing))
-                });
+                let region =
+                    *region.get_or_insert_with(|| *created.insert(regions.create(self.pid, area)));
                 regions[region].mapped_bytes += gap.end - gap.start;
                 let (start, end, offset) = (gap.start, gap.end, offset_of(gap.start));
                 pieces.push(Segment { start, end, offset, region, protection: 0, as_of: 0 });

@@ -11,7 +11,7 @@ use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::AddressTag;
 use super::touches::{RegionTouches, TouchTracking};
-use crate::types::{Advice, Backing, Extras, FileKey, Measure, Pid, Spans, Text};
+use crate::types::{Advice, Backing, Extras, FileKey, Mapping, Measure, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
@@ -108,12 +108,24 @@ impl Regions {
         })
     }
 
-    /// A region with nothing mapped yet.
-    pub fn create(&mut self, pid: Pid, backing: &Backing) -> RegionKey {
+    /// Whether a report of the place where a region lies can be of that region.
+    pub fn may_be(&self, key: RegionKey, backing: &Backing) -> bool {
+        match (self[key].source, backing) {
+            (RegionSource::File(file), Backing::File { id, path }) => {
+                self.files[file].is_still(id, path)
+            }
+            (source, _) => Some(source) == self.source_of(backing),
+        }
+    }
+
+    /// A region for `area`, with nothing mapped yet.
+    pub fn create(&mut self, pid: Pid, area: &Mapping) -> RegionKey {
+        let Mapping { backing, addresses, offset, .. } = area;
         let Backing::File { id, path } = backing else {
             return self.add(pid, self.source_of(backing).unwrap_or(RegionSource::Anonymous), None);
         };
-        let key = self.files.mapped(pid, id, path);
+        let end = offset.saturating_add(addresses.end - addresses.start);
+        let key = self.files.mapped(pid, id, path, offset / self.page_size..end / self.page_size);
         let other_name = (self.files[key].path != *path).then(|| path.clone());
         self.add(pid, RegionSource::File(key), other_name)
     }

@@ -1,14 +1,19 @@
-//! Telling a page's first miss from a repeat. Where that is in doubt it is a first one.
+//! Telling a page's first miss from a repeat, and both from a miss that started no read. Where that
+//! is in doubt it is a first one.
 
 use std::collections::VecDeque;
 
-use crate::types::{FileKey, MILLISECOND, Nanos, Pages, Pid};
+use super::file::MappedFile;
+use crate::types::{CachedMisses, FileKey, MILLISECOND, MissKind, Nanos, Pages, Pid};
 
 /// A miss is reported when its thread runs again, which can be this long after its page has come.
 const WAKING: Nanos = 100 * MILLISECOND;
 
 /// How many threads can be told to have missed on one page together.
 const TOGETHER: usize = 32;
+
+/// A scan waits again within this many readahead windows. It passes those that come in time.
+const SCAN_REACH: u64 = 8;
 
 /// The pages of one file that have been in memory.
 #[derive(Debug, Default)]
@@ -19,6 +24,9 @@ pub(super) struct PageHistory {
     seen_first: u64,
     /// Until then, a miss may be the one that brought a page that the latest sample found.
     settled_at: Nanos,
+    has_lost_pages: bool,
+    /// The pages that samples have seen leave since they last missed. Kept once it has been asked for.
+    evicted: Option<Box<Pages>>,
 }
 
 impl PageHistory {
@@ -38,8 +46,15 @@ impl PageHistory {
         self.settled_at = sampled_at + WAKING;
     }
 
+    pub fn pages_left(&mut self, pages: &Pages) {
+        self.has_lost_pages |= !pages.is_empty();
+        if let Some(evicted) = &mut self.evicted {
+            **evicted |= pages;
+        }
+    }
+
     /// Returns whether the page has been in memory before.
-    pub fn miss(&mut self, page: u32, time: Nanos, resident: &Pages) -> bool {
+    fn miss(&mut self, page: u32, time: Nanos, resident: &Pages) -> bool {
         let was_seen = match 1u64.checked_shl(page) {
             Some(bit) => {
                 let before = self.seen_first;
@@ -52,26 +67,68 @@ impl PageHistory {
     }
 }
 
-/// The latest misses. Threads that wait for the same read may each count one.
-#[derive(Debug, Default)]
-pub(super) struct RecentMisses(VecDeque<(FileKey, u32, Pid, Nanos)>);
+/// A miss on a page of a file.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PageMiss {
+    pub file: FileKey,
+    pub page: u32,
+    pub tid: Pid,
+    pub time: Nanos,
+    pub is_writable: bool,
+    /// Its mapping has no readahead.
+    pub is_random: bool,
+}
 
-impl RecentMisses {
-    /// Returns `was_seen`, unless another thread has just missed on the same page.
-    pub fn is_repeat(
-        &mut self,
-        was_seen: bool,
-        file: FileKey,
-        page: u32,
-        tid: Pid,
-        time: Nanos,
-    ) -> bool {
-        let is_repeat = was_seen
-            && !self.0.iter().any(|other| {
-                (other.1, other.0) == (page, file) && other.2 != tid && time < other.3 + WAKING
-            });
-        self.0.truncate(TOGETHER - 1);
-        self.0.push_front((file, page, tid, time));
-        is_repeat
+#[derive(Debug)]
+pub(super) struct MissClassifier {
+    kernel_counts: CachedMisses,
+    /// The latest misses, the newest first.
+    recent: VecDeque<PageMiss>,
+}
+
+impl MissClassifier {
+    pub fn new(kernel_counts: CachedMisses) -> Self {
+        Self { kernel_counts, recent: VecDeque::new() }
+    }
+
+    pub fn classify(&mut self, miss: PageMiss, file: &mut MappedFile) -> MissKind {
+        let history = &mut file.history;
+        let was_seen = history.miss(miss.page, miss.time, &file.resident);
+        let may_be_warm_write = was_seen
+            && self.kernel_counts.warm_writes
+            && miss.is_writable
+            && !history.evicted.get_or_insert_default().remove(miss.page);
+        let kind = if may_be_warm_write {
+            // It could also have left since the latest sample, or unseen.
+            let has_stayed = !history.has_lost_pages && file.known.total() > 0;
+            if has_stayed { MissKind::Cached } else { MissKind::Other }
+        } else if was_seen && !self.is_shared_with_another_thread(miss) {
+            MissKind::Repeat
+        } else if self.kernel_counts.readahead_waits && self.continues_scan(miss, file) {
+            MissKind::Cached
+        } else {
+            MissKind::Other
+        };
+        self.recent.truncate(TOGETHER - 1);
+        self.recent.push_front(miss);
+        kind
+    }
+
+    /// Threads that wait for the same read may each count one.
+    fn is_shared_with_another_thread(&self, miss: PageMiss) -> bool {
+        self.recent.iter().any(|other| {
+            (other.page, other.file) == (miss.page, miss.file)
+                && other.tid != miss.tid
+                && miss.time < other.time + WAKING
+        })
+    }
+
+    /// Whether it lies a little past its thread's last miss. The very next page does not count: that is
+    /// how a scan without readahead goes, and its advice may be unknown.
+    fn continues_scan(&self, miss: PageMiss, file: &MappedFile) -> bool {
+        let last =
+            self.recent.iter().find(|other| (other.file, other.tid) == (miss.file, miss.tid));
+        let step = last.and_then(|last| miss.page.checked_sub(last.page)).map_or(0, u64::from);
+        !miss.is_random && (2..=SCAN_REACH * file.readahead_pages).contains(&step)
     }
 }

@@ -83,6 +83,6 @@ impl SampleRequests {
         if let (Some(estimator), Ok(sample)) = (estimator, &sample) {
             estimator.add_sample(key, file, sample, page_size);
         }
-        file.take_sample(sample, self.applied_until).then(|| file.shown_path(&file.path))
+        file.take_sample(sample, self.applied_until, page_size).then(|| file.shown_path(&file.path))
     }
 }

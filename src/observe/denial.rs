@@ -1,76 +1,65 @@
-//! Why perf could not be opened, and what would let it.
+//! Why perf could not be opened.
+
+use std::fs;
 
 use nix::errno::Errno;
 
 use crate::sys::sandbox;
 
-pub(crate) struct Denial {
-    pub cause: &'static str,
-    pub fixes: Vec<&'static str>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    LockedMemory,
+    Descriptors,
+    Filter,
+    Sysctl,
+    NoPerfInKernel,
+    /// A security module, for all that can be told.
+    Policy,
 }
 
-impl Denial {
-    pub fn of(error: Errno) -> Self {
-        let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok();
-        let paranoid = paranoid.and_then(|text| text.trim().parse().ok());
-        Self::given(error, paranoid, sandbox::filter_count().is_some_and(|count| count > 0))
-    }
-
-    fn given(error: Errno, paranoid: Option<i32>, is_filtered: bool) -> Self {
-        const SYSCTL: &str = "sysctl kernel.perf_event_paranoid=2 (keep it in /etc/sysctl.d/)";
-        let (cause, mut fixes) = match (error, paranoid) {
-            (Errno::ENOMEM, _) => (
-                "this user's memory for perf is spent",
-                vec![
-                    "end other recordings, or raise `ulimit -l`",
-                    "sysctl kernel.perf_event_mlock_kb=2048",
-                    "Docker: --ulimit memlock=16777216",
-                    "systemd: LimitMEMLOCK=16M",
-                ],
-            ),
-            (Errno::EMFILE, _) => (
-                "perf needs more descriptors",
-                vec!["raise `ulimit -Hn`", "systemd: LimitNOFILE=524288"],
-            ),
-            (Errno::EACCES, Some(3..)) => ("perf is denied by perf_event_paranoid", vec![SYSCTL]),
-            (Errno::EPERM | Errno::EACCES | Errno::ENOSYS, _) if is_filtered => (
-                "perf is denied by a seccomp filter",
-                vec![
-                    "Docker: --cap-add PERFMON, or allow perf_event_open in the seccomp profile",
-                    "Kubernetes: add PERFMON to securityContext.capabilities",
-                    "systemd: SystemCallFilter=perf_event_open",
-                ],
-            ),
-            (_, None) => {
-                ("this kernel has no perf events", vec!["use a kernel with CONFIG_PERF_EVENTS"])
+impl Obstacle {
+    /// All that is in the way of an event that failed with `error`.
+    pub fn find(error: Errno) -> Vec<Self> {
+        let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok();
+        // Debian's level 3 yields to this capability alone, and not to `CAP_PERFMON`.
+        let is_shut = paranoid.and_then(|text| text.trim().parse::<i32>().ok()) >= Some(3)
+            && !has_capability(CAP_SYS_ADMIN);
+        match error {
+            Errno::ENOMEM => vec![Self::LockedMemory],
+            Errno::EMFILE => vec![Self::Descriptors],
+            // A filter answers first, and hides that the sysctl would deny it too.
+            _ if sandbox::refuses(libc::SYS_perf_event_open) => {
+                [Self::Filter].into_iter().chain(is_shut.then_some(Self::Sysctl)).collect()
             }
-            _ => (
-                "perf is denied",
-                vec!["allow perf_event in the SELinux or AppArmor policy, or grant CAP_PERFMON"],
-            ),
-        };
-        // A filter answers first, and hides that the sysctl would deny it too.
-        if error != Errno::EACCES && is_filtered && matches!(paranoid, Some(3..)) {
-            fixes.push(SYSCTL);
+            Errno::ENOSYS | Errno::ENODEV => vec![Self::NoPerfInKernel],
+            _ if is_shut => vec![Self::Sysctl],
+            _ => vec![Self::Policy],
         }
-        Self { cause, fixes }
+    }
+
+    pub fn explain(obstacles: &[Self]) -> String {
+        obstacles.iter().map(|obstacle| obstacle.cause()).collect::<Vec<_>>().join(", and ")
+    }
+
+    fn cause(self) -> &'static str {
+        match self {
+            Self::LockedMemory => "this user's memory for perf is spent",
+            Self::Descriptors => "perf needs more descriptors",
+            Self::Filter => "perf is denied by a seccomp filter",
+            Self::Sysctl => "perf is denied by perf_event_paranoid",
+            Self::NoPerfInKernel => "this kernel has no perf events",
+            Self::Policy => "perf is denied",
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+const CAP_SYS_ADMIN: u32 = 21;
 
-    #[test]
-    fn the_fix_names_each_obstacle_and_no_other() {
-        for (error, paranoid, is_filtered, sysctl, docker) in [
-            (Errno::EACCES, 4, false, true, false),
-            (Errno::EPERM, 2, true, false, true),
-            (Errno::EPERM, 3, true, true, true),
-            (Errno::EACCES, 2, false, false, false),
-        ] {
-            let fixes = Denial::given(error, Some(paranoid), is_filtered).fixes.join("\n");
-            assert_eq!((fixes.contains("paranoid=2"), fixes.contains("Docker")), (sysctl, docker));
-        }
-    }
+/// Whether this process has it on the host. One that it has only in a user namespace is of no use.
+pub(crate) fn has_capability(number: u32) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let held = line.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()).unwrap_or(0);
+    let users = fs::read_to_string("/proc/self/uid_map");
+    held >> number & 1 == 1 && users.map_or(true, |users| users.contains(&u32::MAX.to_string()))
 }

@@ -1,17 +1,22 @@
-//! Opening the very file that a process has mapped.
+//! Finding the very file that a process has mapped, and opening it so that the process cannot tell.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use nix::sys::statfs::{BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::{
+    BTRFS_SUPER_MAGIC, FUSE_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, fstatfs,
+};
 
+use super::leases::WriteLeases;
 use super::procfs::{Procfs, numbered_entries};
-use crate::types::{FileId, FileTarget, Pid, Text, Unseen};
+use crate::sys::maps;
+use crate::sys::memory::Map;
+use crate::types::{Backing, FileId, FileTarget, Pid, Text, Unseen};
 
 /// How many of a process's descriptors are tried for a file that has lost its name.
 const MAX_DESCRIPTORS: usize = 4096;
@@ -30,47 +35,102 @@ impl From<&FileTarget> for Mapped {
     }
 }
 
-pub(crate) fn open(procfs: Procfs, target: &Mapped) -> Result<File, Unseen> {
+/// A file that is held by `O_PATH`, which neither a device, a lease nor a watcher notices.
+pub(crate) struct FoundFile {
+    handle: File,
+    status: Metadata,
+    file_system: FsType,
+}
+
+pub(crate) fn find(procfs: Procfs, target: &Mapped) -> Result<FoundFile, Unseen> {
     let folder = procfs.path(target.pid, "");
     let path = |parts: &[&[u8]]| PathBuf::from(OsStr::from_bytes(&parts.concat()));
-    let by_name = [
+    let names = [
         path(&[folder.as_bytes(), b"root", &target.path]),
         // The process may have gone by now.
         path(&[&target.path]),
         // Only root may follow these.
         format!("{folder}map_files/{:x}-{:x}", target.addresses.start, target.addresses.end).into(),
     ];
-    let by_descriptor = || {
-        let fds = numbered_entries(&format!("{folder}fd")).into_iter().rev().take(MAX_DESCRIPTORS);
-        fds.map(|fd| PathBuf::from(format!("{folder}fd/{fd}"))).find_map(|link| {
-            // Sockets and pipes, which servers have thousands of, are ruled out cheaply.
-            std::fs::read_link(&link).ok().filter(|name| name.is_absolute())?;
-            open_path_only(link, target)
-        })
-    };
-    let found_file =
-        by_name.into_iter().find_map(|path| open_path_only(path, target)).or_else(by_descriptor);
-    let found_file = found_file.ok_or(Unseen::NotOpened)?;
-    if !found_file.metadata().is_ok_and(|found| found.is_file()) {
-        return Err(Unseen::NotRegular);
+    let mut copied_up = None;
+    for name in names {
+        match FoundFile::at(name) {
+            Ok(found) if found.has_id_of(target) => return Ok(found),
+            Ok(found) if found.file_system == OVERLAYFS_SUPER_MAGIC => {
+                copied_up.get_or_insert(found);
+            }
+            Err(Unseen::OnFuse) => return Err(Unseen::OnFuse),
+            Ok(_) | Err(_) => {}
+        }
     }
-    // Non-blocking, so as not to wait for a lease.
-    let options =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).clone();
-    options
-        .open(format!("/proc/thread-self/fd/{}", found_file.as_raw_fd()))
-        .map_err(|_| Unseen::NotOpened)
+    let fds = numbered_entries(&format!("{folder}fd")).into_iter().rev().take(MAX_DESCRIPTORS);
+    let by_descriptor = fds.map(|fd| PathBuf::from(format!("{folder}fd/{fd}"))).find_map(|link| {
+        // Sockets and pipes, which servers have thousands of, are ruled out cheaply.
+        let name = std::fs::read_link(&link).ok().filter(|name| name.is_absolute())?;
+        let found = FoundFile::at(link).ok().filter(|found| found.has_id_of(target))?;
+        // Without the device, the same inode number may be another subvolume's or layer's.
+        let is_named = name.as_os_str().as_bytes().starts_with(&target.path);
+        (is_named || found.status.dev() == target.id.device).then_some(found)
+    });
+    by_descriptor.or(copied_up).ok_or(Unseen::NotOpened)
 }
 
-/// Uses `O_PATH`, since opening a device could have effects. `None` unless it is the mapped file.
-fn open_path_only(path: PathBuf, target: &Mapped) -> Option<File> {
-    let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
-    let found = file.metadata().ok().filter(|found| found.ino() == target.id.inode)?;
-    // These give `stat` a device number of their own.
-    let renumbers = || {
-        fstatfs(&file).is_ok_and(|fs| {
-            [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&fs.filesystem_type())
-        })
-    };
-    (found.dev() == target.id.device || renumbers()).then_some(file)
+impl FoundFile {
+    fn at(path: PathBuf) -> Result<Self, Unseen> {
+        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path);
+        let handle = handle.map_err(|_| Unseen::NotOpened)?;
+        let file_system = fstatfs(&handle).map_err(|_| Unseen::NotOpened)?.filesystem_type();
+        if file_system == FUSE_SUPER_MAGIC {
+            return Err(Unseen::OnFuse);
+        }
+        let status = handle.metadata().map_err(|_| Unseen::NotOpened)?;
+        Ok(Self { handle, status, file_system })
+    }
+
+    fn has_id_of(&self, target: &Mapped) -> bool {
+        // These give `stat` a device number of their own.
+        let renumbers = [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&self.file_system);
+        self.status.ino() == target.id.inode && (self.status.dev() == target.id.device || renumbers)
+    }
+
+    /// `None` unless it is known to be the mapped file without being opened.
+    pub fn size(&self, target: &Mapped) -> Option<u64> {
+        (self.has_id_of(target) && self.status.is_file()).then_some(self.status.len())
+    }
+
+    pub fn open(
+        &self,
+        procfs: Procfs,
+        target: &Mapped,
+        leases: &WriteLeases,
+    ) -> Result<File, Unseen> {
+        if !self.status.is_file() {
+            return Err(Unseen::NotRegular);
+        }
+        if leases.may_cover(procfs, target.pid, [self.status.ino(), target.id.inode]) {
+            return Err(Unseen::Leased);
+        }
+        let link = format!("/proc/thread-self/fd/{}", self.handle.as_raw_fd());
+        // Non-blocking, so as not to wait for a lease that is newer than the list.
+        let open = |flags| {
+            File::options().read(true).custom_flags(flags | libc::O_NONBLOCK).open(&link).ok()
+        };
+        // Mapping a file counts as an access. Only its owner may ask that it does not.
+        let file = open(libc::O_NOATIME).or_else(|| open(0)).ok_or(Unseen::NotOpened)?;
+        if self.has_id_of(target) || mapped_inode(&file) == Some(target.id.inode) {
+            Ok(file)
+        } else {
+            Err(Unseen::NotOpened)
+        }
+    }
+}
+
+/// The inode that the kernel names for a mapping of this file. For one that overlayfs has copied up,
+/// older kernels name the copy there, and the original in `stat`.
+fn mapped_inode(file: &File) -> Option<u64> {
+    let view = Map::inaccessible(file.as_fd(), 0, 1).ok()?;
+    let lines = maps::read("/proc/thread-self/maps").ok()?;
+    let address = view.as_ptr().addr() as u64;
+    let line = lines.into_iter().find(|line| line.mapping.addresses.contains(&address))?;
+    if let Backing::File { id, .. } = line.mapping.backing { Some(id.inode) } else { None }
 }

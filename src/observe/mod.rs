@@ -1,9 +1,13 @@
 //! The observers. Each reads one kernel interface, and yields events or samples.
 
+mod cpus;
 pub(crate) mod denial;
+mod file_cache;
 pub(crate) mod headroom;
 pub(crate) mod hook_reader;
 pub(crate) mod hook_server;
+pub(crate) mod kernel;
+pub(crate) mod leases;
 pub(crate) mod locate;
 pub(crate) mod maps;
 mod page_cache;

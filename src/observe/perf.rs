@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 
 use nix::errno::Errno;
 
+use super::cpus::Cpus;
 use super::perf_record::{self, PerfRecord};
 use super::perf_stream::{PerfStream, RingSizing};
 use super::procfs;
@@ -39,6 +40,9 @@ pub(crate) struct Perf {
     /// Minor faults, and what it takes to time faults.
     minors: Option<PerfStream>,
     stacks: Option<PerfStream>,
+    cpus: Cpus,
+    /// The CPUs that [`Self::follow`] opens events on: the latest to have got rings.
+    newest_cpus: Vec<u32>,
     detail: Detail,
     reach: Reach,
     clock_offset: i64,
@@ -71,7 +75,9 @@ impl Perf {
         misses.set_comm(1);
         misses.set_comm_exec(1);
         misses.set_task(1);
-        let misses = PerfStream::new(vec![misses], MISS_RINGS)?;
+        let mut cpus = Cpus::new();
+        let newest_cpus = cpus.take_new();
+        let misses = PerfStream::new(vec![misses], MISS_RINGS, &newest_cpus)?;
 
         let mut minors = vec![minor];
         if detail.stalls {
@@ -80,7 +86,7 @@ impl Perf {
             minors.push(entry);
         }
         let minors = (detail.minor_faults || detail.stalls || detail.touches)
-            .then(|| PerfStream::new(minors, MINOR_RINGS).ok())
+            .then(|| PerfStream::new(minors, MINOR_RINGS, &newest_cpus).ok())
             .flatten();
         detail.minor_faults &= minors.is_some();
         detail.stalls &= minors.is_some();
@@ -94,10 +100,13 @@ impl Perf {
             sample_stack_user: perf_record::STACK_BYTES,
             ..attr
         });
-        let stacks =
-            detail.stacks.then(|| PerfStream::new(stacks.collect(), STACK_RINGS).ok()).flatten();
+        let stacks = detail
+            .stacks
+            .then(|| PerfStream::new(stacks.collect(), STACK_RINGS, &newest_cpus).ok())
+            .flatten();
         detail.stacks = stacks.is_some();
-        Ok(Self { misses, minors, stacks, detail, reach, clock_offset: procfs::monotonic_offset() })
+        let clock_offset = procfs::monotonic_offset();
+        Ok(Self { misses, minors, stacks, cpus, newest_cpus, detail, reach, clock_offset })
     }
 
     /// In the order that they are opened in. The kernel serves the newest event first.
@@ -111,22 +120,20 @@ impl Perf {
         if !self.is_following() {
             self.give_up_what_is_lacking(tid)?;
         }
-        for stream in self.streams() {
-            let first = stream.events.len();
-            for (cpu, attr) in
-                stream.cpus.iter().flat_map(|cpu| stream.attrs.iter().map(move |attr| (cpu, attr)))
-            {
-                let event = PerfEvent::open(*attr, tid, cpu.number)?;
-                event.write_to(&cpu.ring)?;
-                stream.events.push(event);
-            }
-            if stream.attrs[0].enable_on_exec() == 0 {
-                for event in &stream.events[first..] {
-                    event.set_enabled(true);
-                }
-            }
+        let cpus = self.newest_cpus.clone();
+        self.streams().try_for_each(|stream| stream.follow(tid, &cpus))
+    }
+
+    /// Gives rings to the CPUs that have come online, and returns whether there are any. Every thread
+    /// then has to be followed again.
+    pub fn add_new_cpus(&mut self) -> nix::Result<bool> {
+        let cpus = self.cpus.take_new();
+        if cpus.is_empty() {
+            return Ok(false);
         }
-        Ok(())
+        self.streams().try_for_each(|stream| stream.add_rings(&cpus))?;
+        self.newest_cpus = cpus;
+        Ok(true)
     }
 
     /// Finds what this kernel or user lacks, with an event that is closed again at once.
@@ -167,7 +174,7 @@ impl Perf {
 
     /// The size of a ring, and what it would be with enough locked memory.
     pub fn ring_sizes(&self) -> (usize, usize) {
-        (self.misses.cpus[0].ring.size(), MISS_RINGS.wanted(crate::sys::perf::cpu_count()))
+        (self.misses.cpus[0].ring.size(), MISS_RINGS.wanted(self.misses.cpus.len()))
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

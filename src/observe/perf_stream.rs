@@ -6,9 +6,10 @@ use nix::errno::Errno;
 
 use super::perf_record::PerfRecord;
 use crate::sys::clock;
+use crate::sys::descriptors::DescriptorLimit;
 use crate::sys::memory::page_size;
-use crate::sys::perf::{PerfEvent, Ring, abi, cpu_count};
-use crate::types::Nanos;
+use crate::sys::perf::{PerfEvent, Ring, abi};
+use crate::types::{Nanos, Pid};
 
 /// How large a stream's rings are to be.
 #[derive(Clone, Copy)]
@@ -20,8 +21,8 @@ pub(super) struct RingSizing {
 }
 
 impl RingSizing {
-    pub fn wanted(&self, cpus: u32) -> usize {
-        (self.total / cpus.next_power_of_two() as usize).clamp(self.each.0, self.each.1)
+    pub fn wanted(&self, cpus: usize) -> usize {
+        (self.total / cpus.next_power_of_two()).clamp(self.each.0, self.each.1)
     }
 }
 
@@ -39,7 +40,7 @@ pub(super) struct PerfStream {
     pub attrs: Vec<abi::perf_event_attr>,
     pub cpus: Vec<CpuRing>,
     pub events: Vec<PerfEvent>,
-    longest_record: usize,
+    sizing: RingSizing,
     /// A thread that inherits events while it is being attached to has two, which both count.
     pub repeated_samples: u64,
     lost_by_records: u64,
@@ -47,16 +48,54 @@ pub(super) struct PerfStream {
 }
 
 impl PerfStream {
-    pub fn new(attrs: Vec<abi::perf_event_attr>, sizing: RingSizing) -> nix::Result<Self> {
+    pub fn new(
+        attrs: Vec<abi::perf_event_attr>,
+        sizing: RingSizing,
+        cpus: &[u32],
+    ) -> nix::Result<Self> {
+        let rings = open_rings(cpus, sizing.wanted(cpus.len()), sizing)?;
+        if rings.is_empty() {
+            return Err(Errno::ENODEV);
+        }
         Ok(Self {
             attrs,
-            cpus: open_rings(sizing)?,
+            cpus: rings,
             events: Vec::new(),
-            longest_record: sizing.longest_record,
+            sizing,
             repeated_samples: 0,
             lost_by_records: 0,
             lost_by_counters: 0,
         })
+    }
+
+    /// Events that are opened from now on start at once, since the program runs by now.
+    pub fn add_rings(&mut self, cpus: &[u32]) -> nix::Result<()> {
+        for attr in &mut self.attrs {
+            attr.set_enable_on_exec(0);
+        }
+        self.cpus.extend(open_rings(cpus, self.cpus[0].ring.size(), self.sizing)?);
+        Ok(())
+    }
+
+    /// Opens a thread's events on these CPUs.
+    pub fn follow(&mut self, tid: Pid, cpus: &[u32]) -> nix::Result<()> {
+        let (first, limit) = (self.events.len(), DescriptorLimit::now());
+        for cpu in self.cpus.iter().filter(|cpu| cpus.contains(&cpu.number)) {
+            for attr in &self.attrs {
+                let event = PerfEvent::open(*attr, tid, cpu.number)?;
+                if !limit.can_spare(event.as_fd()) {
+                    return Err(Errno::EMFILE);
+                }
+                event.write_to(&cpu.ring)?;
+                self.events.push(event);
+            }
+        }
+        if self.attrs[0].enable_on_exec() == 0 {
+            for event in &self.events[first..] {
+                event.set_enabled(true);
+            }
+        }
+        Ok(())
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -89,11 +128,11 @@ impl PerfStream {
                 let time = record.time().saturating_add_signed(clock_offset);
                 take(record, time);
                 // A long record can be dropped while short ones still fit.
-                if free >= self.longest_record {
+                if free >= self.sizing.longest_record {
                     *whole_until = time;
                 }
             });
-            if room < self.longest_record {
+            if room < self.sizing.longest_record {
                 full_since = Some(full_since.map_or(*whole_until, |since| since.min(*whole_until)));
             }
         }
@@ -108,9 +147,7 @@ impl PerfStream {
 }
 
 /// A user's rings share one allowance of locked memory, so they shrink until they fit.
-fn open_rings(sizing: RingSizing) -> nix::Result<Vec<CpuRing>> {
-    let count = cpu_count();
-    let mut size = sizing.wanted(count);
+fn open_rings(cpus: &[u32], mut size: usize, sizing: RingSizing) -> nix::Result<Vec<CpuRing>> {
     let smallest = (page_size() as usize).max(4 * sizing.longest_record);
     loop {
         let open = |number| match Ring::new(number, size) {
@@ -122,9 +159,8 @@ fn open_rings(sizing: RingSizing) -> nix::Result<Vec<CpuRing>> {
                 last: <_>::default(),
             })),
         };
-        match (0..count).filter_map(open).collect::<nix::Result<Vec<_>>>() {
+        match cpus.iter().copied().filter_map(open).collect::<nix::Result<Vec<_>>>() {
             Err(Errno::ENOMEM) if size / 2 >= smallest => size /= 2,
-            Ok(cpus) if cpus.is_empty() => return Err(Errno::ENODEV),
             result => return result,
         }
     }

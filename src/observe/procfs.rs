@@ -18,6 +18,7 @@ pub(crate) struct ProcessStat {
     /// Tells a process from a later one with its pid.
     pub start_time: u64,
     pub mapped_bytes: u64,
+    pub minor_faults: u64,
     pub threads: u64,
     pub has_lost_main_thread: bool,
     /// For a zombie that we may look into.
@@ -68,19 +69,39 @@ impl Procfs {
         Ok(text)
     }
 
-    /// `None` once the process has been reaped.
+    /// `None` once the process has been reaped, and when it cannot be read.
     pub fn stat(self, pid: Pid) -> Option<ProcessStat> {
-        let mut stat = parse_stat(&self.read(pid, "stat").ok()?)?;
+        self.try_stat(pid).ok()?
+    }
+
+    /// `None` once the process has been reaped. An error says nothing about the process.
+    pub fn try_stat(self, pid: Pid) -> io::Result<Option<ProcessStat>> {
+        let Some(mut stat) = self.bare_stat(pid)? else { return Ok(None) };
         stat.reading.parent = self.inner(stat.reading.parent).unwrap_or(0);
         let io = self.read(pid, "io").unwrap_or_default();
         stat.reading.read_bytes = numbers(&io, "read_bytes:").first().copied();
         stat.wait_status = stat.wait_status.filter(|status| *status != 0 || !io.is_empty());
-        Some(stat)
+        Ok(Some(stat))
     }
 
+    fn bare_stat(self, pid: Pid) -> io::Result<Option<ProcessStat>> {
+        const SHORTAGES: [Option<i32>; 3] =
+            [Some(libc::EMFILE), Some(libc::ENFILE), Some(libc::ENOMEM)];
+        match self.read(pid, "stat") {
+            Ok(text) => Ok(parse_stat(&text)),
+            Err(error) if SHORTAGES.contains(&error.raw_os_error()) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// True if that cannot be told.
     pub fn is_running(self, pid: Pid) -> bool {
-        let stat = self.read(pid, "stat").ok().and_then(|text| parse_stat(&text));
-        stat.is_some_and(|stat| !stat.reading.is_final)
+        self.bare_stat(pid).map_or(true, |stat| stat.is_some_and(|stat| !stat.reading.is_final))
+    }
+
+    /// False on a kernel that is only imitated, such as gVisor. No process starts without a minor fault.
+    pub fn counts_faults(self) -> bool {
+        !matches!(self.bare_stat(std::process::id()), Ok(Some(ProcessStat { minor_faults: 0, .. })))
     }
 
     /// The process that a thread belongs to.
@@ -141,7 +162,7 @@ pub(super) fn numbered_entries(folder: &str) -> Vec<u32> {
 }
 
 /// The numbers on the first line that starts with `label`.
-pub(super) fn numbers<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
+pub(crate) fn numbers<T: std::str::FromStr>(text: &[u8], label: &str) -> Vec<T> {
     let line =
         text.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(label.as_bytes()));
     let line = String::from_utf8_lossy(line.unwrap_or_default());
@@ -175,6 +196,7 @@ fn parse_stat(text: &[u8]) -> Option<ProcessStat> {
         },
         start_time: field(22)?,
         mapped_bytes: field(23)?,
+        minor_faults: field(10)?,
         threads,
         has_lost_main_thread: fields[0] == "Z",
         wait_status: if is_final { field(52).map(|status| status as i32) } else { None },

@@ -6,15 +6,15 @@ use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 
-use super::locate;
+use super::file_cache::FileCache;
 use super::page_cache::{CacheState, PageCache};
 use super::procfs::Procfs;
 use super::readahead::Readahead;
+use crate::sys::clock;
 use crate::sys::memory::page_size;
 use crate::sys::pagemap::Pagemap;
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
-use crate::sys::{clock, descriptors};
 use crate::types::{
     FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pages, Residency, Spans, Unseen, add_run,
 };
@@ -42,11 +42,8 @@ struct FilePass {
 }
 
 pub(super) struct FileSampler {
-    procfs: Procfs,
     survivable: Survivable,
-    /// Held so that a file can still be sampled after it is deleted or renamed.
-    open: FxHashMap<FileKey, File>,
-    max_open: usize,
+    files: FileCache,
     passes: FxHashMap<FileKey, FilePass>,
     readahead: Readahead,
     page_cache: PageCache,
@@ -55,13 +52,10 @@ pub(super) struct FileSampler {
 }
 
 impl FileSampler {
-    pub fn new(procfs: Procfs, survivable: Survivable) -> Self {
-        let max_open = (descriptors::limit() / 4).min(16_384) as usize;
+    pub fn new(files: FileCache, survivable: Survivable) -> Self {
         Self {
-            procfs,
             survivable,
-            open: <_>::default(),
-            max_open,
+            files,
             passes: <_>::default(),
             readahead: <_>::default(),
             page_cache: PageCache::new(),
@@ -75,8 +69,12 @@ impl FileSampler {
         self.cache_now = if may_reuse && has_large_file { self.page_cache.state() } else { None };
     }
 
+    pub fn files(&mut self) -> &mut FileCache {
+        &mut self.files
+    }
+
     pub fn release(&mut self, key: FileKey) {
-        self.open.remove(&key);
+        self.files.close(key);
         self.passes.remove(&key);
     }
 
@@ -87,13 +85,10 @@ impl FileSampler {
 
     fn try_sample(&mut self, target: &FileTarget) -> Result<Option<Residency>, Unseen> {
         if !self.survivable.mincore {
-            return Err(Unseen::Withheld);
+            return Err(Unseen::Denied);
         }
         let deadline = clock::now() + SLICE;
-        let file = self
-            .open
-            .remove(&target.key)
-            .map_or_else(|| locate::open(self.procfs, &target.into()), Ok)?;
+        let file = self.files.take(target)?;
         let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
         let modified = (found.ctime(), found.ctime_nsec());
         let still_holds = |pass: &FilePass| {
@@ -114,9 +109,7 @@ impl FileSampler {
         });
         let readahead_bytes = self.readahead.bytes(found.dev());
         let outcome = self.advance(&file, found.len(), &mut pass, deadline);
-        if self.open.len() < self.max_open {
-            self.open.insert(target.key, file);
-        }
+        self.files.put_back(target.key, file);
         let Some(in_memory_only) = outcome? else {
             self.passes.insert(target.key, pass);
             return Ok(None);
@@ -130,6 +123,7 @@ impl FileSampler {
             pages: pass.pages,
             resident: pass.resident,
             file_size: found.len(),
+            device: found.dev(),
             in_memory_only,
             readahead_bytes,
             is_deleted: found.nlink() == 0,

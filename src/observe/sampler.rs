@@ -6,8 +6,10 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::eventfd::EventFd;
 
+use super::file_cache::FileCache;
 use super::procfs::Procfs;
 use super::{maps, residency};
+use crate::protocol::shared::SharedMemory;
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
@@ -25,8 +27,14 @@ pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 pub(crate) enum SamplerJob {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
-    Round { files: Vec<FileTarget>, memory: Vec<MemoryTarget>, is_last: bool },
+    Round {
+        files: Vec<FileTarget>,
+        memory: Vec<MemoryTarget>,
+        is_last: bool,
+    },
     Release(Vec<FileKey>),
+    /// A hook waits for all files to be closed.
+    Close,
 }
 
 pub(crate) enum SamplerReply {
@@ -48,6 +56,7 @@ impl Sampler {
     pub fn start(
         procfs: Procfs,
         survivable: Survivable,
+        shared: Option<Arc<SharedMemory>>,
         wake: Arc<EventFd>,
     ) -> std::io::Result<Self> {
         let (jobs, inbox) = crossbeam_channel::bounded(256);
@@ -55,7 +64,7 @@ impl Sampler {
         let tid = thread::spawn("faultmap-sample", move || {
             let mut worker = SamplerThread {
                 procfs,
-                files: residency::FileSampler::new(procfs, survivable),
+                residency: residency::FileSampler::new(FileCache::new(procfs, shared), survivable),
                 budget: CpuBudget::new(),
                 outbox,
             };
@@ -107,7 +116,7 @@ impl CpuBudget {
 
 struct SamplerThread {
     procfs: Procfs,
-    files: residency::FileSampler,
+    residency: residency::FileSampler,
     budget: CpuBudget,
     outbox: Sender<SamplerReply>,
 }
@@ -122,7 +131,7 @@ impl SamplerThread {
         match job {
             // A flood of new files must leave something for the interval's end.
             SamplerJob::Watch(targets) => {
-                self.files.begin_job(&targets, false);
+                self.residency.begin_job(&targets, false);
                 self.sample(targets, MAX_CREDIT / 2);
             }
             SamplerJob::Scan(pids) => {
@@ -153,16 +162,18 @@ impl SamplerThread {
                         }));
                     }
                 }
-                self.files.begin_job(&files, !is_last);
+                self.residency.begin_job(&files, !is_last);
                 self.sample(files, 0);
                 self.reply(SamplerReply::RoundDone);
             }
             SamplerJob::Release(keys) => {
                 for key in keys {
-                    self.files.release(key);
+                    self.residency.release(key);
                 }
             }
+            SamplerJob::Close => {}
         }
+        self.residency.files().end_job();
     }
 
     /// Takes the files in turn, until all are done or only `reserve` is left of the budget.
@@ -170,8 +181,9 @@ impl SamplerThread {
         let mut targets = VecDeque::from(targets);
         while self.budget.has(reserve)
             && let Some(target) = targets.pop_front()
+            && self.residency.files().may_open()
         {
-            match self.files.sample(&target) {
+            match self.residency.sample(&target) {
                 Some(outcome) => self.reply(SamplerReply::File(target.key, outcome)),
                 None => targets.push_back(target),
             }

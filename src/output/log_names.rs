@@ -39,7 +39,7 @@ fn number_of(log: &Path, file: &Path) -> Option<u64> {
 }
 
 /// `misses.csv` and `part000001` give `misses.part000001.csv`.
-pub(super) fn sibling(path: &Path, word: &str) -> PathBuf {
+pub(crate) fn sibling(path: &Path, word: &str) -> PathBuf {
     let parts = [path.file_stem(), Some(OsStr::new(word)), path.extension()];
     path.with_file_name(parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(".")))
 }

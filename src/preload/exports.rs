@@ -33,6 +33,10 @@ export! {
     syscall => syscall(n: c_long, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong) -> c_long;
     prctl => prctl(a: c_int, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong) -> c_int;
     ioctl => ioctl(a: c_int, b: c_ulong, c: Address) -> c_int;
+    fcntl => fcntl(a: c_int, b: c_int, c: c_ulong) -> c_int;
+    fcntl64 => fcntl64(a: c_int, b: c_int, c: c_ulong) -> c_int;
+    umount => umount(a: *const c_char) -> c_int;
+    umount2 => umount2(a: *const c_char, b: c_int) -> c_int;
     _exit => posix_exit(a: c_int) -> !;
     _Exit => c_exit(a: c_int) -> !;
     faultmap_tag => tag(a: *const c_void, b: usize, c: *const c_char, d: *mut u64) -> c_int;

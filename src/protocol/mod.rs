@@ -8,6 +8,7 @@ pub(crate) mod address;
 pub(crate) mod advice;
 pub(crate) mod glob;
 pub(crate) mod message;
+pub(crate) mod open_files;
 pub(crate) mod ring;
 pub(crate) mod ring_reader;
 pub(crate) mod shared;

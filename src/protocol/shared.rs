@@ -9,6 +9,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Resource, getrlimit};
 
 use super::advice::SharedAdvice;
+use super::open_files::OpenFiles;
 use super::ring::{RingCursor, RingSlot};
 use super::touch_requests::TouchRequests;
 use crate::sys::files::DirectCalls;
@@ -17,7 +18,7 @@ use crate::sys::{futex, process};
 use crate::types::{MILLISECOND, Nanos, ShortText};
 
 /// Changes whenever the layout or a message does. A library of another version stays out.
-const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x03");
+const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x04");
 
 /// A process maps the small part, which ordinary use never outgrows. It maps the whole only for a
 /// burst, since every mapped byte counts against its limits on address space and locked memory.
@@ -75,7 +76,8 @@ pub(crate) struct SharedHeader {
     /// What went wrong after the start, for the first process to print. It ends at a NUL.
     warning: [AtomicU8; MAX_WARNING],
     /// Hashes of the mappings whose baseline has been taken in this second.
-    pub probed: [AtomicU64; 440],
+    pub probed: [AtomicU64; 438],
+    pub open_files: OpenFiles,
     pub touch_requests: TouchRequests,
     pub advice: SharedAdvice,
 }

@@ -1,7 +1,7 @@
 //! The descriptor table: its limit, and taking a private one.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -36,16 +36,22 @@ pub(crate) fn spawn_with_own_table(
     name: &str,
     work: impl FnOnce(io::Result<()>) + Send + 'static,
 ) -> io::Result<()> {
-    super::thread::spawn(name, || work(take_own_table())).map(drop)
+    let may_unshare = super::sandbox::is_not_fatal(&[libc::SYS_unshare]);
+    super::thread::spawn(name, move || work(take_own_table(may_unshare))).map(drop)
 }
 
-fn take_own_table() -> io::Result<()> {
+fn take_own_table(may_unshare: bool) -> io::Result<()> {
     // Linux has `close_range` since 5.9. Before that, `unshare` copies the table, and we empty the copy.
     let unshare = libc::CLOSE_RANGE_UNSHARE as usize;
     // SAFETY: the thread is new and owns no descriptor, and what it closes are copies.
     unsafe {
         if libc::syscall(libc::SYS_close_range, 0usize, u32::MAX as usize, unshare) != 0 {
-            super::checked(libc::unshare(libc::CLONE_FILES).into())?;
+            if !may_unshare || libc::unshare(libc::CLONE_FILES) != 0 {
+                return Err(io::Error::other(
+                    "close_range and unshare are both denied, and without them closing a file would \
+                     drop the program's locks on it; allow one, or use `faultmap run`",
+                ));
+            }
             drop(take_all()?);
         }
     }
@@ -64,8 +70,23 @@ pub(crate) fn fill_standard_streams() {
 }
 
 /// How many descriptors this process may have.
-pub(crate) fn limit() -> u64 {
-    getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft)
+#[derive(Clone, Copy)]
+pub(crate) struct DescriptorLimit(u64);
+
+impl DescriptorLimit {
+    pub fn now() -> Self {
+        Self(getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft))
+    }
+
+    pub fn count(self) -> u64 {
+        self.0
+    }
+
+    /// Whether enough are left for reading `/proc` if this one stays open. The kernel hands out the
+    /// lowest free number, so a new descriptor tells how many there are.
+    pub fn can_spare(self, fd: BorrowedFd) -> bool {
+        fd.as_raw_fd() as u64 + (self.0 / 16).clamp(12, 256) < self.0
+    }
 }
 
 /// Only for a process that is ours: the limit is the whole process's, and children inherit it.

@@ -11,8 +11,8 @@ use nix::fcntl::OFlag;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, fork, pipe2};
 
-use super::process::exit_now;
-use crate::types::Pid;
+use super::process::{self, exit_now};
+use crate::types::{Pid, ShortText};
 
 /// Rust ignores `SIGPIPE` before `main`. The child is to get what we were given.
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
@@ -55,17 +55,30 @@ pub(crate) struct Suspended {
 }
 
 impl Suspended {
-    /// The child keeps the signal mask and dispositions of now.
-    pub fn new(program: &CStr, arguments: &[CString], environment: &[CString]) -> io::Result<Self> {
+    /// The child keeps the signal mask and dispositions of now. Beside `environment`, it gets a variable
+    /// with its own id for each of `pid_variables`.
+    pub fn new(
+        program: &CStr,
+        arguments: &[CString],
+        environment: &[CString],
+        pid_variables: &[&str],
+    ) -> io::Result<Self> {
         let pointers = |strings: &[CString]| {
             strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>()
         };
-        let (arguments, environment) = (pointers(arguments), pointers(environment));
+        let (arguments, mut environment) = (pointers(arguments), pointers(environment));
+        // The child may not allocate, so the room is made here.
+        let mut pid_entries: Vec<_> =
+            pid_variables.iter().map(|name| ShortText::<64>::new(name.as_bytes())).collect();
+        environment.splice(..0, pid_entries.iter().map(|_| ptr::null()));
         let (wait, release) = pipe2(OFlag::O_CLOEXEC)?;
         let (failure, report) = pipe2(OFlag::O_CLOEXEC)?;
         // SAFETY: the child makes only async-signal-safe calls.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
             drop((release, failure));
+            for (place, entry) in environment.iter_mut().zip(&mut pid_entries) {
+                *place = entry.push(b"=").push_number(process::id().into()).as_c_str().as_ptr();
+            }
             // SAFETY: the arrays end in null, and their strings are alive.
             unsafe {
                 if !SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
@@ -129,12 +142,13 @@ pub(crate) fn send(child: Pid, signal: i32) {
 
 /// How a child ended, and the bytes that it and its reaped children read.
 pub(crate) struct Ended {
+    pub pid: Pid,
     pub wait_status: i32,
     pub read_bytes: u64,
 }
 
-/// Leaves the child a zombie, so that its last totals can still be read from `/proc`.
-pub(crate) fn peek_ended(pid: Pid) -> Option<Ended> {
+/// Any child that has ended. It stays a zombie, so that its last totals can still be read from `/proc`.
+pub(crate) fn peek_ended() -> Option<Ended> {
     let options = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
     // SAFETY: all zeros is valid for both structures, the kernel fills them, and for a child that
     // has ended the fields that are read are the ones that it set.
@@ -142,13 +156,14 @@ pub(crate) fn peek_ended(pid: Pid) -> Option<Ended> {
         let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
         let result = libc::syscall(
             libc::SYS_waitid,
-            libc::P_PID as usize,
-            pid as usize,
+            libc::P_ALL as usize,
+            0usize,
             &mut info,
             options,
             &mut usage,
         );
         (result == 0 && info.si_pid() != 0).then(|| Ended {
+            pid: info.si_pid() as Pid,
             wait_status: if info.si_code == libc::CLD_EXITED {
                 info.si_status() << 8
             } else {
@@ -157,6 +172,11 @@ pub(crate) fn peek_ended(pid: Pid) -> Option<Ended> {
             read_bytes: usage.ru_inblock as u64 * 512,
         })
     }
+}
+
+pub(crate) fn reap(child: Pid) {
+    // `nix` calls death by a real-time signal an error, but the child is gone then too.
+    let _ = nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(child as i32), None);
 }
 
 /// Ends this process by the signal that ended the program, but without a core file of its own.

@@ -28,10 +28,7 @@ pub(crate) fn software(config: u32) -> abi::perf_event_attr {
 /// How many CPUs there are, with those that are offline.
 pub(crate) fn cpu_count() -> u32 {
     // SAFETY: it takes no pointer.
-    let configured = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.max(1) as u32;
-    let online = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
-    let highest = online.trim().rsplit(['-', ',']).next().and_then(|cpu| cpu.parse::<u32>().ok());
-    configured.max(highest.map_or(0, |cpu| cpu + 1))
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.max(1) as u32
 }
 
 #[derive(Debug)]

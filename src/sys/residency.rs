@@ -11,7 +11,7 @@ use super::memory::{Map, page_size};
 use super::raw::{pointer, syscall};
 use crate::types::Unseen;
 
-pub(super) const SYS_CACHESTAT: libc::c_long = 451;
+pub(crate) const SYS_CACHESTAT: libc::c_long = 451;
 
 /// Pages that one `mincore` call covers, and that one step covers where it has to use `mincore`.
 const CHUNK: u64 = 1024;
@@ -41,6 +41,9 @@ impl<'fd> Probe<'fd> {
         // Mapping such a file reserves huge pages, and it never waits for a disk.
         if kind == libc::HUGETLBFS_MAGIC {
             return Err(Unseen::NotRegular);
+        }
+        if kind == libc::FUSE_SUPER_MAGIC {
+            return Err(Unseen::OnFuse);
         }
         // A stacked file system, such as overlayfs, keeps its pages elsewhere and reports zeros.
         let plain = [
@@ -146,7 +149,7 @@ fn mincore(view: &Map, first_page: u64, states: &mut [u8]) -> Result<(), Unseen>
         let length = states.len() * page_size;
         syscall(libc::SYS_mincore, [pointer(start), length, pointer(states.as_mut_ptr())])
     };
-    result.map(drop).map_err(|_| Unseen::Withheld)
+    result.map(drop).map_err(|_| Unseen::Denied)
 }
 
 /// How many pages of a range are in the page cache, by `cachestat` alone. The range is an offset and

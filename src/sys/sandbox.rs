@@ -80,12 +80,21 @@ pub(crate) fn survives_threads() -> bool {
     is_not_fatal(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_fstatfs, libc::SYS_ioctl])
 }
 
+pub(crate) fn survives_making_folders() -> bool {
+    survives_all(&[libc::SYS_mkdirat])
+}
+
+/// Whether a filter kills for this call, or fails it. So it seems too if the kernel lacks the call.
+pub(crate) fn refuses(call: libc::c_long) -> bool {
+    filter_count() != Some(0) && seccomp::is_refused(call)
+}
+
 fn survives_all(calls: &[libc::c_long]) -> bool {
     filter_count() == Some(0) || seccomp::survives(calls) == Some(true)
 }
 
 /// Where no child may be started, the calls that a recording cannot do without go untried.
-fn is_not_fatal(calls: &[libc::c_long]) -> bool {
+pub(super) fn is_not_fatal(calls: &[libc::c_long]) -> bool {
     filter_count() == Some(0) || seccomp::survives(calls) != Some(false)
 }
 

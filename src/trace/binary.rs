@@ -22,7 +22,7 @@ const MAX_BUILD_ID: usize = 64;
 
 /// Without readahead, which would spare the program misses that it would have had.
 pub(crate) fn open(procfs: Procfs, mapped: &Mapped) -> Option<File> {
-    let file = locate::open(procfs, mapped).ok()?;
+    let file = locate::find(procfs, mapped).ok()?.open(procfs, mapped, &<_>::default()).ok()?;
     let _ = posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM);
     Some(file)
 }

@@ -10,7 +10,7 @@ use super::Image;
 use super::binary::{self, Binary};
 use super::format::{ENTRY_WEIGHT, FieldWriter, kind};
 use super::stacks::UnwoundStack;
-use crate::observe::locate::Mapped;
+use crate::observe::locate::{self, Mapped};
 use crate::observe::procfs::Procfs;
 use crate::types::{Backing, Code, FileId, Pid, Place, Text};
 
@@ -81,11 +81,11 @@ impl EncodedTables {
         if let Some(known) = self.files.get(&key) {
             return known.clone();
         }
-        let file = binary::open(self.procfs, mapped);
-        let size = file.as_ref().and_then(|file| file.metadata().ok()).map(|found| found.len());
-        let binary = match &file {
-            Some(file) if is_code => Binary::read(file).unwrap_or_default(),
-            _ => Binary::default(),
+        let (size, binary) = if is_code && let Some(file) = binary::open(self.procfs, mapped) {
+            (file.metadata().ok().map(|found| found.len()), Binary::read(&file).unwrap_or_default())
+        } else {
+            let found = locate::find(self.procfs, mapped).ok();
+            (found.and_then(|found| found.size(mapped)), Binary::default())
         };
         let numbers = [self.text(&mapped.path), size.map_or(0, |size| size + 1)];
         let fields = FieldWriter::default().numbers(numbers).bytes(&binary.build_id);

@@ -130,6 +130,13 @@ pub(crate) struct FileId {
     pub generation: u64,
 }
 
+impl FileId {
+    /// Whether its device has the major number 0, as file systems do that are not simply one disk.
+    pub fn has_virtual_device(&self) -> bool {
+        libc::major(self.device) == 0
+    }
+}
+
 impl Mapping {
     pub const WRITABLE: u8 = 2;
     pub const EXECUTABLE: u8 = 4;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{FileId, Mapping, Nanos, Pid, Text};
+use super::{CachedMisses, FileId, Mapping, Nanos, Pid, Text};
 
 /// What is recorded beyond misses. Each costs the program something, so each is asked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +12,8 @@ pub(crate) struct Detail {
     pub stacks: bool,
     pub touches: bool,
     pub thread_names: bool,
+    /// Those that are told from other misses. Nobody has to ask for that.
+    pub cached_misses: CachedMisses,
 }
 
 /// A fault that has been resolved.

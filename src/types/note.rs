@@ -89,6 +89,7 @@ note_keys! {
     Command = "command", Opening;
     Interval = "interval", Opening;
     Host = "host", Opening;
+    Kernel = "kernel", Opening;
     PageSize = "page_size", Opening;
     Perf = "perf", Opening;
     Stalls = "stalls", Opening;

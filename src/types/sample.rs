@@ -46,6 +46,8 @@ pub(crate) struct Residency {
     pub pages: Spans,
     pub resident: Pages,
     pub file_size: u64,
+    /// By `stat`, which tells the subvolumes of btrfs apart.
+    pub device: u64,
     pub in_memory_only: bool,
     /// How much the kernel reads around a miss.
     pub readahead_bytes: u64,

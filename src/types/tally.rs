@@ -4,6 +4,16 @@ use rustc_hash::FxHashMap;
 
 use super::{Nanos, PageFault};
 
+/// What is known of a fault's page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MissKind {
+    /// It had been in memory, and was read again.
+    Repeat,
+    /// It was in memory or on its way, as far as can be told.
+    Cached,
+    Other,
+}
+
 /// The faults that one part of a region has had in an interval.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PartCounts {
@@ -25,6 +35,7 @@ pub(crate) struct Extras(Option<Box<FaultCounts>>);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FaultCounts {
     pub repeat_misses: u64,
+    pub cached_misses: u64,
     pub minor_faults: u64,
     /// Pages first touched; those of them that may only have been mapped; and pages written.
     pub touched: u64,
@@ -49,12 +60,13 @@ impl Extras {
         self.0.get_or_insert_default()
     }
 
-    pub fn count(&mut self, fault: &PageFault, is_repeat: bool) {
-        if !is_repeat && !fault.is_minor && fault.took.get().is_none() {
+    pub fn count(&mut self, fault: &PageFault, kind: MissKind) {
+        if kind == MissKind::Other && !fault.is_minor && fault.took.get().is_none() {
             return;
         }
         let counts = self.0.get_or_insert_default();
-        counts.repeat_misses += u64::from(is_repeat);
+        counts.repeat_misses += u64::from(kind == MissKind::Repeat);
+        counts.cached_misses += u64::from(kind == MissKind::Cached);
         counts.minor_faults += u64::from(fault.is_minor);
         counts.fault_time += fault.took.get().unwrap_or(0);
         if let Some(stall) = fault.stall() {
@@ -68,6 +80,7 @@ impl Extras {
         let Some(other) = other.0 else { return };
         let counts = self.0.get_or_insert_default();
         counts.repeat_misses += other.repeat_misses;
+        counts.cached_misses += other.cached_misses;
         counts.minor_faults += other.minor_faults;
         counts.touched += other.touched;
         counts.doubtful += other.doubtful;

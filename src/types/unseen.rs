@@ -4,6 +4,12 @@
 pub(crate) enum Unseen {
     /// `mincore` would call every page resident.
     Withheld,
+    /// A sandbox does not allow `mincore`.
+    Denied,
+    /// Opening it would break a write lease, for which the holder is sent `SIGIO`.
+    Leased,
+    /// Opening or mapping a file there can empty its cache.
+    OnFuse,
     /// Deleted, renamed or out of reach.
     NotOpened,
     /// A device, or another thing without a page cache of its own.

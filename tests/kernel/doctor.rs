@@ -9,7 +9,7 @@ fn doctor_without(lab: &Lab, call: &str, how: &str) -> Outcome {
 
 /// The verdict on a facility, and the rest of its line.
 #[track_caller]
-fn finding<'a>(out: &'a Outcome, name: &str) -> (&'a str, &'a str) {
+pub fn finding<'a>(out: &'a Outcome, name: &str) -> (&'a str, &'a str) {
     let found = out.stdout.lines().find_map(|line| {
         let (verdict, rest) = line.split_once(' ')?;
         if verdict.is_empty() {
@@ -21,7 +21,7 @@ fn finding<'a>(out: &'a Outcome, name: &str) -> (&'a str, &'a str) {
 }
 
 #[track_caller]
-fn assert_proven(out: &Outcome, method: &str) {
+pub fn assert_proven(out: &Outcome, method: &str) {
     for proof in ["proof: run", "proof: preload"] {
         let (verdict, seen) = finding(out, proof);
         let is_right = seen.starts_with("512 of 512 ") && seen.contains(method);
@@ -55,9 +55,16 @@ fn without_perf_it_names_the_filter_and_the_fix_and_still_succeeds() {
         for how in ["eperm", "kill"] {
             let out = doctor_without(lab, "perf_event_open", how).success();
             assert_eq!(finding(&out, "perf").0, "limited");
-            for words in ["seccomp", "--cap-add PERFMON", "SystemCallFilter=perf_event_open"] {
+            for words in ["seccomp", "SystemCallFilter=perf_event_open"] {
                 assert!(out.stdout.contains(words), "{}", out.stdout);
             }
+            let lacks_capability = lab.user == User::Unprivileged;
+            assert!(
+                out.stdout.contains("--cap-add PERFMON") || !lacks_capability,
+                "{}",
+                out.stdout
+            );
+            assert_eq!(out.stdout.matches("SystemCallFilter=").count(), 1, "{}", out.stdout);
             assert_proven(&out, "estimated");
         }
     });

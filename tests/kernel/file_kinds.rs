@@ -9,11 +9,11 @@ use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use crate::support::{Lab, Launcher, MIB, Recorder, Recording, User};
 use crate::support::{as_root, every_way, evict, is_root, page, unsupported, wait_until};
 
-fn act(lab: &Lab, steps: &str) -> Recording {
+pub fn act(lab: &Lab, steps: &str) -> Recording {
     lab.record("act").option("interval", "20ms").args(steps.split(' ')).spawn()
 }
 
-fn wait_for_resident(recording: &Recording, file: &Path, bytes: u64) {
+pub fn wait_for_resident(recording: &Recording, file: &Path, bytes: u64) {
     recording.wait_for_log(&format!("{bytes} resident bytes of {file:?}"), |log| {
         log.file(file).latest("resident") == Some(bytes)
     });
@@ -81,7 +81,7 @@ fn a_memfd_is_shared_memory_that_is_resident_and_never_misses() {
 }
 
 /// Records `act` after `mount`, which mounts something on `mnt` where only the recording sees it.
-fn on_mount(lab: &Lab, mount: &str, steps: &str) -> Recording {
+pub fn on_mount(lab: &Lab, mount: &str, steps: &str) -> Recording {
     fs::create_dir(lab.path("mnt")).unwrap();
     let script = format!("{mount} && exec \"$@\"");
     let launch = lab.record("act").under(["unshare", "--mount", "dash", "-c", &script, "dash"]);

@@ -17,7 +17,9 @@ use crate::support::{Lab, Launch, Launcher, Log, Outcome, each_of, page};
 const PAGES: u64 = 200;
 
 /// The functions that the manual says are hooked, apart from the two that end a process.
-const HOOKED: [&str; 13] = [
+const HOOKED: [&str; 17] = [
+    "fcntl",
+    "fcntl64",
     "ioctl",
     "madvise",
     "mlock",
@@ -31,6 +33,8 @@ const HOOKED: [&str; 13] = [
     "posix_madvise",
     "prctl",
     "syscall",
+    "umount",
+    "umount2",
 ];
 const EXITS: [&str; 2] = ["_exit", "_Exit"];
 

@@ -1,4 +1,5 @@
-//! An older kernel, as a seccomp filter imitates it, loses a feature and never the recording.
+//! A kernel from before those of the test bed, as a seccomp filter imitates it, loses a feature and
+//! never the recording.
 
 use crate::support::{Lab, Launch, Launcher, Log, each_of, every_host, every_way, page};
 
@@ -9,7 +10,7 @@ fn on<'a>(lab: &'a Lab, version: &str, program: &str) -> Launch<'a> {
 #[test]
 fn misses_and_residency_are_exact_back_to_the_oldest_kernel() {
     every_host(|lab| {
-        for version in ["4.3", "5.4", "5.15", "6.1"] {
+        for version in ["4.3", "5.4"] {
             let cold = lab.cold_file(version, 300 * page());
             let (out, log) = on(lab, version, "touch").arg(&cold).flag("stalls").run();
 
@@ -19,7 +20,7 @@ fn misses_and_residency_are_exact_back_to_the_oldest_kernel() {
             assert_eq!(rows.latest("resident"), Some(300 * page()), "{version}: {rows:#?}");
             assert!(rows.sum("stall_us") > 0, "{version}: {rows:#?}");
             assert_eq!(log.misses() + log.misses_before(), out.value("total"), "{version}");
-            assert_eq!(out.stdout.contains("refused_events"), version != "6.1", "{version}");
+            assert!(out.stdout.contains("refused_events"), "{version}");
         }
     });
 }
@@ -39,25 +40,10 @@ fn forked_workers_are_followed_to_their_end_without_pidfds() {
 }
 
 #[test]
-fn a_recorder_inside_the_program_keeps_its_childrens_misses_off_its_rows() {
-    each_of(&[Launcher::InProcess], |lab| {
-        let cold = lab.cold_file("cold", 95 * page());
-        let warm = lab.warm_file("warm", 95 * page());
-        let (_, log) = on(lab, "5.12", "workers").args([&cold, &warm]).arg("90").run();
-        assert_eq!(log.file(&cold).misses(), 5, "{log:#?}");
-        assert!(log.checks().misses() < 90, "{log:#?}");
-        assert_eq!(
-            (log.note("total"), log.checks().latest("counter_misses")),
-            (Some("exact"), None)
-        );
-    });
-}
-
-#[test]
 fn touches_become_an_upper_bound_with_a_warning() {
     every_way(|lab| {
         let data = lab.warm_file("data", 4096 * page());
-        for version in ["4.2", "5.4", "6.6"] {
+        for version in ["4.2", "5.4"] {
             let launch = on(lab, version, "use").args(["data", "private", "100", "30"]);
             let (_, log) = launch.flag("touches").run();
 
@@ -67,18 +53,6 @@ fn touches_become_an_upper_bound_with_a_warning() {
             assert_eq!((last.text("touch_method"), last.number("written")), ("upper_bound", None));
             assert!(log.notes("warning").concat().contains("upper bound"), "{version}: {log:#?}");
         }
-    });
-}
-
-#[test]
-fn populate_is_refused_aloud_and_the_misses_are_counted() {
-    every_way(|lab| {
-        let cold = lab.cold_file("cold", 300 * page());
-        let (out, log) =
-            on(lab, "5.13", "touch").arg(&cold).option("advise", "cold=populate").run();
-        assert_eq!(log.file(&cold).misses(), out.value("misses"), "{log:#?}");
-        assert!(out.value("misses") > 0);
-        assert!(log.notes("warning").concat().contains("populate"), "{log:#?}");
     });
 }
 

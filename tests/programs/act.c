@@ -1,7 +1,11 @@
 /* act STEP...: does each step in turn, on the mapping that it made last.
  *
  *   map PATH | memfd PAGES | device PATH    map it, without readahead
- *   read | write | unmap                    all of the mapping
+ *   edit PATH                               the same, for writing
+ *   open PATH                               for a later `map -`
+ *   read | write | sync | unmap             all of the mapping
+ *   scan PAGES | scatter PAGES              with readahead: the first pages, or some all over
+ *   lease | umount PATH                     take a write lease on the file, or unmount
  *   resize PAGES                            the file and the mapping, which moves
  *   close | unlink PATH | rename FROM TO    the file
  *   churn COUNT                             map and unmap anonymous memory
@@ -9,6 +13,8 @@
  *   kill | crash | abort | _exit            end
  */
 #include "common.h"
+
+#include <sys/mount.h>
 
 static struct mapping map_whole(int fd, size_t size, int protection) {
     char *start = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
@@ -34,8 +40,25 @@ int main(int argc, char **argv) {
     for (char **word = argv + 1; *word; word++) {
 #define STEP(name) (strcmp(*word, name) == 0)
         if (STEP("map")) {
-            if ((fd = open(*++word, O_RDWR)) < 0) fd = open(*word, O_RDONLY);
+            if (strcmp(*++word, "-") && (fd = open(*word, O_RDWR)) < 0) fd = open(*word, O_RDONLY);
             map = map_whole(fd, lseek(fd, 0, SEEK_END), PROT_READ);
+        } else if (STEP("edit")) {
+            CHECK((fd = open(*++word, O_RDWR)) >= 0);
+            map = map_whole(fd, lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE);
+        } else if (STEP("open")) {
+            CHECK((fd = open(*++word, O_RDWR)) >= 0);
+        } else if (STEP("lease")) {
+            CHECK(fcntl(fd, F_SETLEASE, F_WRLCK) == 0);
+        } else if (STEP("umount")) {
+            CHECK(umount(*++word) == 0);
+        } else if (STEP("sync")) {
+            CHECK(msync(map.start, map.size, MS_SYNC) == 0);
+        } else if (STEP("scan")) {
+            CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
+            touch(map.start, 0, atoi(*++word));
+        } else if (STEP("scatter")) {
+            CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
+            for (int left = atoi(*++word); left > 0; left--) touch(map.start, rand() % map.pages, 1);
         } else if (STEP("memfd")) {
             size_t size = atoi(*++word) * PAGE;
             CHECK((fd = memfd_create("scratch", 0)) >= 0 && ftruncate(fd, size) == 0);

@@ -13,6 +13,8 @@ int main(int argc, char **argv) {
                     : !strcmp(argv[1], "mincore")       ? SYS_mincore
                     : !strcmp(argv[1], "cachestat")     ? 451
                     : !strcmp(argv[1], "eventfd2")      ? SYS_eventfd2
+                    : !strcmp(argv[1], "close_range")   ? SYS_close_range
+                    : !strcmp(argv[1], "unshare")       ? SYS_unshare
                     : !strcmp(argv[1], "execve")        ? SYS_execve
                     : !strcmp(argv[1], "execveat")      ? SYS_execveat
                     : !strcmp(argv[1], "memfd_create")  ? SYS_memfd_create

@@ -37,8 +37,8 @@ pub fn main(args: DoctorArgs) -> anyhow::Result<ExitCode> {
             ProbeStatus::Broken => "FAILED",
         };
         writeln!(out, "{word:<8} {name:<16} {}", result.seen)?;
-        let lost = result.lost.iter().map(|lost| ("lost:", lost));
-        for (label, text) in lost.chain(result.fixes.iter().map(|fix| ("fix:", fix))) {
+        let lost = result.lost.iter().map(|lost| ("lost:", lost.to_string()));
+        for (label, text) in lost.chain(result.fixes.iter().map(|fix| ("fix:", fix.to_string()))) {
             writeln!(out, "{label:>25} {text}")?;
         }
     }

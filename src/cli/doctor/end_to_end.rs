@@ -39,7 +39,7 @@ pub(super) fn preloaded(context: &ProbeContext) -> ProbeResult {
         }
         Err(why) => ProbeResult::new(Limited, why).losing(
             "LD_PRELOAD; and under run, advice and the first moments of each mapping",
-            &["set XDG_CACHE_HOME to a folder of yours that is not mounted noexec"],
+            ["set XDG_CACHE_HOME to a folder of yours that is not mounted noexec"],
         ),
     }
 }
@@ -127,7 +127,7 @@ fn compare(counts: &RecordedCounts) -> ProbeResult {
     } else if threads > 1 {
         ProbeResult::new(Limited, format!("{seen}, but no recorder process could start")).losing(
             "child processes, and the last interval after a crash: threads in the program record",
-            &["use `faultmap run`", "allow clone, execve and memfd_create in the sandbox"],
+            ["use `faultmap run`", "allow clone, execve and memfd_create in the sandbox"],
         )
     } else {
         ProbeResult::new(Works, format!("{seen}, by a recorder process"))

@@ -5,22 +5,46 @@ use std::os::fd::AsFd;
 use nix::errno::Errno;
 
 use super::ProbeStatus::{Broken, Limited, Skipped, Works};
+use super::fixes::{self, Fix, Supervisor};
 use super::test_file::{PAGES, TestFile};
 use super::{ProbeContext, ProbeResult};
-use crate::observe::denial::Denial;
-use crate::observe::maps;
+use crate::observe::denial::Obstacle;
 use crate::observe::perf::{Perf, Reach};
 use crate::observe::procfs::Procfs;
+use crate::observe::{kernel, maps};
 use crate::sys::memory::page_size;
-use crate::sys::residency::{Probe, Run, cached_pages};
+use crate::sys::residency::{Probe, Run, SYS_CACHESTAT, cached_pages};
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{exercise, sandbox, thread};
+use crate::types::KernelVersion;
+
+const FILTERED: &str = "is denied by a seccomp filter";
+const ON_PLAIN_FILE_SYSTEM: &str =
+    "keep the files on ext4, xfs or btrfs; in a container, on a volume";
+
+/// What to say of a call that this kernel is too old for, or that a filter refuses.
+fn lacking(
+    lost: &'static str,
+    since: KernelVersion,
+    name: &str,
+    call: libc::c_long,
+) -> Option<ProbeResult> {
+    if kernel::version().is_some_and(|version| version < since) {
+        let fix = format!("use Linux {}.{} or later", since.0, since.1);
+        let seen = format!("needs a newer kernel than {}", kernel::release());
+        return Some(ProbeResult::new(Limited, seen).losing(lost, [Fix::from(&*fix)]));
+    }
+    let filtered = || ProbeResult::new(Limited, FILTERED).losing(lost, fixes::allow_call(name));
+    sandbox::refuses(call).then(filtered)
+}
 
 pub(super) fn procfs(_: &ProbeContext) -> ProbeResult {
     match Procfs::new().and_then(|procfs| maps::scan(procfs, std::process::id())) {
         Ok(scan) => ProbeResult::new(Works, format!("read {} mappings", scan.mappings.len())),
-        Err(error) => ProbeResult::new(Broken, format!("cannot be read: {error}"))
-            .losing("all recording", &["mount -t proc proc /proc", "systemd: MountAPIVFS=yes"]),
+        Err(error) => ProbeResult::new(Broken, format!("cannot be read: {error}")).losing(
+            "all recording",
+            ["mount -t proc proc /proc".into(), Supervisor::Systemd.fix("MountAPIVFS=yes")],
+        ),
     }
 }
 
@@ -29,15 +53,18 @@ pub(super) fn task_accounting(context: &ProbeContext) -> ProbeResult {
     let (before, misses, after) = (read(), miss(context), read());
     let Some((before, after)) = before.zip(after) else {
         return ProbeResult::new(Broken, "/proc/PID/stat cannot be read")
-            .losing("all recording", &["mount -t proc proc /proc"]);
+            .losing("all recording", ["mount -t proc proc /proc"]);
     };
     let counted = after.misses - before.misses;
-    if counted < misses {
+    const FIX: [&str; 1] = ["record on a real Linux kernel, not an emulated one"];
+    if !Procfs::new().is_ok_and(Procfs::counts_faults) {
+        ProbeResult::new(Broken, "counts no page faults, as under gVisor").losing("every miss", FIX)
+    } else if counted < misses {
         ProbeResult::new(Broken, format!("counted {counted} of {misses} misses"))
-            .losing("exact totals", &["record on a real Linux kernel, not an emulated one"])
+            .losing("exact totals", FIX)
     } else if after.read_bytes.is_none() {
         ProbeResult::new(Limited, "/proc/PID/io cannot be read")
-            .losing("the column read_bytes", &["use a kernel with CONFIG_TASK_IO_ACCOUNTING"])
+            .losing("the column read_bytes", ["use a kernel with CONFIG_TASK_IO_ACCOUNTING"])
     } else {
         ProbeResult::new(Works, format!("counted {counted} misses, and shows bytes read"))
     }
@@ -49,13 +76,14 @@ pub(super) fn perf(context: &ProbeContext) -> ProbeResult {
         Ok(perf) => match (miss(context), perf.count()) {
             (misses, counted) if counted < misses => {
                 ProbeResult::new(Broken, format!("counted {counted} of {misses} misses"))
-                    .losing(LOST, &["record with --no-perf or FAULTMAP_PERF=off"])
+                    .losing(LOST, ["record with --no-perf or FAULTMAP_PERF=off"])
             }
             (_, counted) => ProbeResult::new(Works, format!("counted {counted} misses")),
         },
         Err(error) => {
-            let Denial { cause, fixes } = Denial::of(error);
-            ProbeResult::new(Limited, format!("{cause} ({error:?})")).losing(LOST, &fixes)
+            let obstacles = Obstacle::find(error);
+            ProbeResult::new(Limited, format!("{} ({error:?})", Obstacle::explain(&obstacles)))
+                .losing(LOST, obstacles.into_iter().flat_map(fixes::remove))
         }
     }
 }
@@ -65,10 +93,10 @@ pub(super) fn kernel_faults(context: &ProbeContext) -> ProbeResult {
         Ok(perf) if perf.sees_kernel() => ProbeResult::new(Works, "perf sees inside system calls"),
         Ok(_) => ProbeResult::new(Limited, "perf sees only user mode").losing(
             "the file of a miss inside a system call: it is counted on the check row",
-            &[
-                "sysctl kernel.perf_event_paranoid=1",
-                "Docker: --cap-add PERFMON",
-                "systemd: AmbientCapabilities=CAP_PERFMON",
+            [
+                "on the host, sysctl kernel.perf_event_paranoid=1".into(),
+                Supervisor::Docker.fix("--cap-add PERFMON"),
+                Supervisor::Systemd.fix("AmbientCapabilities=CAP_PERFMON"),
             ],
         ),
         Err(_) => ProbeResult::new(Skipped, "needs perf"),
@@ -84,12 +112,12 @@ pub(super) fn ring_memory(context: &ProbeContext) -> ProbeResult {
     ProbeResult::new(Limited, format!("{} of {} KiB for each CPU", size >> 10, wanted >> 10))
         .losing(
             "room for bursts: the misses that overflow are counted on the check row",
-            &Denial::of(Errno::ENOMEM).fixes,
+            fixes::remove(Obstacle::LockedMemory),
         )
 }
 
 pub(super) fn disk(context: &ProbeContext) -> ProbeResult {
-    const FIX: &[&str] = &["run this in a folder on a disk that you may write"];
+    const FIX: [&str; 1] = ["run this in a folder on a disk that you may write"];
     match &context.test_file {
         Ok(TestFile { is_on_disk: true, folder, .. }) => ProbeResult::new(
             Works,
@@ -103,6 +131,7 @@ pub(super) fn disk(context: &ProbeContext) -> ProbeResult {
 }
 
 pub(super) fn mincore(context: &ProbeContext) -> ProbeResult {
+    const LOST: &str = "resident, loaded and evicted; without perf, also misses per file";
     let Ok(test_file) = &context.test_file else {
         return ProbeResult::new(Skipped, "needs a folder");
     };
@@ -123,14 +152,19 @@ pub(super) fn mincore(context: &ProbeContext) -> ProbeResult {
             Works,
             format!("saw {cold}, then {warm} pages; it shows files that you own or may write"),
         ),
-        _ => ProbeResult::new(Limited, "is denied, or does not tell the truth").losing(
-            "resident, loaded and evicted; without perf, also misses per file",
-            &["allow mincore in the seccomp profile", "systemd: SystemCallFilter=mincore"],
-        ),
+        _ if sandbox::refuses(libc::SYS_mincore) => {
+            ProbeResult::new(Limited, FILTERED).losing(LOST, fixes::allow_call("mincore"))
+        }
+        _ => ProbeResult::new(Limited, "does not tell the truth here, or is not asked, as on FUSE")
+            .losing(LOST, [ON_PLAIN_FILE_SYSTEM]),
     }
 }
 
 pub(super) fn cachestat(context: &ProbeContext) -> ProbeResult {
+    const LOST: &str = "speed: very large files are sampled less often";
+    if let Some(result) = lacking(LOST, KernelVersion(6, 5), "cachestat", SYS_CACHESTAT) {
+        return result;
+    }
     let Ok(test_file) = &context.test_file else {
         return ProbeResult::new(Skipped, "needs a folder");
     };
@@ -139,14 +173,8 @@ pub(super) fn cachestat(context: &ProbeContext) -> ProbeResult {
         Some((cold, warm @ 1..)) => {
             ProbeResult::new(Works, format!("saw {cold}, then {warm} pages"))
         }
-        _ => ProbeResult::new(Limited, "is missing, denied, or blind on this file system").losing(
-            "speed: very large files are sampled less often",
-            &[
-                "use Linux 6.5 or later, and allow cachestat in the seccomp profile",
-                "Docker: keep the files on a volume, not on overlayfs",
-                "systemd: SystemCallFilter=cachestat",
-            ],
-        ),
+        _ => ProbeResult::new(Limited, "is blind on this file system")
+            .losing(LOST, [ON_PLAIN_FILE_SYSTEM]),
     }
 }
 
@@ -176,20 +204,16 @@ fn cold_and_warm(test_file: &TestFile, look: impl Fn() -> Option<u64>) -> Option
 
 pub(super) fn userfault(_: &ProbeContext) -> ProbeResult {
     const LOST: &str = "exact figures from --touches: they are upper bounds";
+    if let Some(result) = lacking(LOST, KernelVersion(6, 7), "userfaultfd", libc::SYS_userfaultfd) {
+        return result;
+    }
     let open = || WriteWatch::open().map_err(|error| Errno::from_raw(error.raw_os_error()));
     let watch = if sandbox::survives_touches().1 { open() } else { Err(Errno::EPERM) };
     match watch.map(|watch| exercise::watched_writes(&watch, 3)) {
         Ok(Some(3)) => ProbeResult::new(Works, "saw 3 of 3 written pages"),
         Ok(_) | Err(Errno::EINVAL) => ProbeResult::new(Limited, "lacks the asynchronous mode")
-            .losing(LOST, &["use Linux 6.7 or later"]),
+            .losing(LOST, ["use Linux 6.7 or later, with CONFIG_PTE_MARKER_UFFD_WP"]),
         Err(error) => ProbeResult::new(Limited, format!("is missing or denied ({error:?})"))
-            .losing(
-                LOST,
-                &[
-                    "use a kernel with CONFIG_USERFAULTFD",
-                    "Docker: allow userfaultfd in the seccomp profile",
-                    "systemd: SystemCallFilter=userfaultfd",
-                ],
-            ),
+            .losing(LOST, ["use a kernel with CONFIG_USERFAULTFD, and a policy that allows it"]),
     }
 }

@@ -4,12 +4,14 @@
 pub mod command;
 mod end_to_end;
 mod facilities;
+mod fixes;
 mod test_file;
 
 use std::path::{Path, PathBuf};
 
 use crate::sys::sandbox::Survivable;
 pub use end_to_end::touch_and_count;
+use fixes::{Fix, Supervisor};
 use test_file::TestFile;
 
 type ProbeFn = fn(&ProbeContext) -> ProbeResult;
@@ -51,7 +53,7 @@ pub struct ProbeResult {
     /// What a recording loses.
     pub lost: Option<&'static str>,
     /// The ways to get that back.
-    pub fixes: Vec<&'static str>,
+    pub fixes: Vec<Fix>,
 }
 
 impl ProbeResult {
@@ -59,8 +61,10 @@ impl ProbeResult {
         Self { status, seen: seen.into(), lost: None, fixes: Vec::new() }
     }
 
-    fn losing(self, lost: &'static str, fixes: &[&'static str]) -> Self {
-        Self { lost: Some(lost), fixes: fixes.to_vec(), ..self }
+    fn losing(self, lost: &'static str, fixes: impl IntoIterator<Item = impl Into<Fix>>) -> Self {
+        let here = Supervisor::here();
+        let fixes = fixes.into_iter().map(Into::into).filter(|fix| fix.applies_under(here));
+        Self { lost: Some(lost), fixes: fixes.collect(), ..self }
     }
 }
 

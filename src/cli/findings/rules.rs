@@ -41,8 +41,9 @@ impl<'a> FileCase<'a> {
 
     /// The bytes that it made the program wait for, as nearly as is known.
     pub fn weight(&self) -> u64 {
-        let Sums { misses, loaded, .. } = self.history.sums;
-        misses.saturating_mul(self.page_size.unwrap_or(1)).max(loaded.sum.unwrap_or(0))
+        let sums = &self.history.sums;
+        let missed = sums.reading_misses().saturating_mul(self.page_size.unwrap_or(1));
+        missed.max(sums.loaded.sum.unwrap_or(0))
     }
 
     fn name(&self) -> String {
@@ -74,8 +75,8 @@ impl<'a> FileCase<'a> {
     }
 
     fn repeats(&self) -> Option<u64> {
-        let Sums { misses, repeat_misses, .. } = self.history.sums;
-        repeat_misses.filter(|&repeats| repeats >= MIN_MISSES && repeats >= misses / 5)
+        let sums = &self.history.sums;
+        sums.repeat_misses.filter(|&repeats| repeats >= MIN_MISSES.max(sums.reading_misses() / 5))
     }
 
     /// Readahead can bring evicted pages back with hardly a miss, and without perf none is a repeat.
@@ -144,7 +145,7 @@ pub(super) fn page_at_a_time(case: &FileCase) -> Option<Finding> {
 
 pub(super) fn readahead(case: &FileCase) -> Option<Finding> {
     let (history, name) = (&case.history, case.name());
-    let Sums { misses, method, touches, .. } = history.sums;
+    let (Sums { method, touches, .. }, misses) = (history.sums, history.sums.reading_misses());
     let loaded = history.sums.loaded.sum.filter(|&loaded| loaded >= MIN_BYTES)?;
     if history.is_prefetched || history.is_advised_random {
         return None;

@@ -55,8 +55,22 @@ pub fn notes(analysis: &Analysis) -> Vec<String> {
         let before = counted(before, "miss", "misses");
         notes.push(format!("not counted: {before} from before the recording began"));
     }
+    notes.extend(cached_misses(analysis));
     notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
     notes.iter().map(|text| format!("note: {text}")).collect()
+}
+
+/// Why a kernel has counted misses that started no read, if they are a tenth of all or more.
+fn cached_misses(analysis: &Analysis) -> Option<String> {
+    let total = &analysis.total;
+    let cached = total.cached_misses.filter(|&cached| cached > total.misses / 10)?;
+    let mut kernels = analysis.logs.iter().filter_map(|log| log.notes.kernel);
+    let writes = match kernels.any(|kernel| kernel.cached_misses().warm_writes) {
+        true => ", and writes to cached pages",
+        false => "",
+    };
+    let cached = counted(cached, "miss", "misses");
+    Some(format!("about {cached} started no read: this kernel counts waits for readahead{writes}"))
 }
 
 /// What a reader must know before trusting a log's numbers, gravest first.
@@ -78,7 +92,7 @@ fn caveats(log: &LogStatus) -> Vec<String> {
         caveats.push("the log was rotated, and not all of its files are here".into());
     }
     if log.notes.is_partial {
-        caveats.push("the total is a lower bound: a process died before its last count".into());
+        caveats.push("the total is a lower bound: a process's last count is missing".into());
     }
     if log.lost > 0 {
         let lost = counted(log.lost, "record", "records");
@@ -107,7 +121,16 @@ pub fn still_running(pids: &str) -> String {
 /// Why the two counters differ, if they do in a healthy log.
 fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
     let (counter, task) = audit.counts.counter.zip(audit.counts.task)?;
-    if audit.verdict != AuditVerdict::Agree || counter == task {
+    if audit.verdict != AuditVerdict::Agree {
+        return None;
+    }
+    if let more @ 1.. = audit.counts.logged.saturating_sub(counter.max(task)) {
+        let more = count(more);
+        return Some(format!(
+            "perf did not see {more} that task accounting did, and that lacks a process's last count"
+        ));
+    }
+    if counter == task {
         return None;
     }
     let by = count(counter.abs_diff(task));
@@ -121,7 +144,7 @@ fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
 }
 
 pub fn audit_sentence(audit: &Audit) -> String {
-    let AuditCounts { logged, counter, task } = audit.counts;
+    let AuditCounts { logged, counter, task, .. } = audit.counts;
     let lead = match audit.verdict {
         AuditVerdict::Agree => "Counters agree",
         AuditVerdict::Disagree => "Counters DISAGREE",

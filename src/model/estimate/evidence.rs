@@ -1,8 +1,8 @@
 //! What the shape of the pages that came into memory says about the misses that brought them.
 //!
 //! A miss reads a window of pages around its own, of the device's readahead size. A scan then runs
-//! ahead of the program and does not miss again. With `MADV_RANDOM`, or once a mapping has had 100
-//! more misses than hits, a miss reads one page.
+//! ahead of the program. It does not miss again, but for a kernel that counts each wait for a window.
+//! With `MADV_RANDOM`, or once a mapping has had 100 more misses than hits, a miss reads one page.
 
 use std::ops::Range;
 
@@ -92,21 +92,22 @@ impl Evidence {
     }
 
     /// The bounds, had all the pages come through a mapping with this advice.
-    pub fn bounds(&self, advice: Advice) -> Bounds {
+    pub fn bounds(&self, advice: Advice, scans_miss: bool) -> Bounds {
         let Self { pages, singles, places, scattered_windows, scanned_windows, .. } = *self;
         let all = pages + self.doubtful_pages;
         let fewest = singles + places;
-        let likely = fewest + scattered_windows;
+        let waits = if scans_miss { scanned_windows } else { 0 };
+        let likely = fewest + scattered_windows + waits;
         // A miss at the edge of what is resident loads only half a window.
-        let plausible = singles + 2 * (places + scattered_windows);
-        let possible = plausible + 2 * scanned_windows + self.doubtful_windows;
+        let plausible = singles + 2 * (places + scattered_windows + waits);
+        let possible = plausible + 2 * (scanned_windows - waits) + self.doubtful_windows;
         let is_prefetched = advice.intersects(Advice::POPULATE | Advice::LOCKED | Advice::WILLNEED);
         let bounds = match (advice.intersects(Advice::RANDOM), is_prefetched) {
             (true, false) => [pages, pages, pages, pages, all, all],
             (true, true) => [singles, singles, singles, singles, all, all],
             (false, true) => [singles, singles, singles, singles, possible, possible],
             _ if advice.intersects(Advice::SEQUENTIAL) => {
-                [singles, fewest, fewest, fewest, possible, possible]
+                [singles, fewest, fewest + waits, fewest + waits, possible, possible]
             }
             _ => [singles, fewest, likely, plausible, possible, all],
         };

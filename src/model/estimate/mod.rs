@@ -10,7 +10,7 @@ use super::regions::Regions;
 use super::sampling::SampleRequests;
 use super::shapes::{RegionShape, Shapes};
 use super::tasks::TaskGrowth;
-use crate::types::{FileKey, MILLISECOND, Nanos, Pid, RegionRow, Residency};
+use crate::types::{FileKey, KernelVersion, MILLISECOND, Nanos, Pid, RegionRow, Residency};
 use evidence::{Bounds, Evidence, LEVELS, LIKELY};
 use share::{ProcessMisses, RegionClaim, fit, share};
 
@@ -27,8 +27,10 @@ const MAX_RESAMPLED_PAGES: u64 = 1 << 18;
 const SIZEABLE_FILE: u64 = 4 << 20;
 
 /// What is known of the files that were mapped or loaded lately.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Estimator {
+    /// The kernel counts a scan's waits for readahead.
+    scans_miss: bool,
     files: FxHashMap<FileKey, LoadingFile>,
 }
 
@@ -43,6 +45,11 @@ struct LoadingFile {
 }
 
 impl Estimator {
+    pub fn new(kernel: Option<KernelVersion>) -> Self {
+        let scans_miss = kernel.is_some_and(|kernel| kernel.cached_misses().readahead_waits);
+        Self { scans_miss, files: <_>::default() }
+    }
+
     /// Notes what a sample shows, before the file takes it.
     pub fn add_sample(
         &mut self,
@@ -136,7 +143,8 @@ impl Estimator {
             let Some(loading) = self.files.get(&key) else { continue };
             let mut widest = [0; LEVELS];
             for (shape, process) in missing {
-                let mut whole = loading.evidence.bounds(regions[shape.region].advice);
+                let mut whole =
+                    loading.evidence.bounds(regions[shape.region].advice, self.scans_miss);
                 let mut bounds = part_of(regions, whole, shape, key);
                 for level in 0..LEVELS {
                     let carried = if level >= LIKELY { loading.carried } else { 0 };

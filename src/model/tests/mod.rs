@@ -1,5 +1,6 @@
 //! The model against a naive one that keeps a table entry for every page.
 
+mod exits;
 mod names;
 
 use std::collections::BTreeMap;
@@ -72,6 +73,7 @@ impl ClockedModel {
         for target in ended.file_targets() {
             let resident = super::file::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
+                device: 0,
                 time: self.time,
                 pages: target.pages,
                 resident,

@@ -92,7 +92,8 @@ impl ScanWorker {
             let is_ours = length == size_of_val(&words)
                 && secret == shared.header().touch_requests.secret.load(Relaxed);
             let (Some(pid), true) = (pid, is_ours) else { continue };
-            let has_room = (self.spaces.len() as u64) < descriptors::limit() / 6;
+            let has_room =
+                (self.spaces.len() as u64) < descriptors::DescriptorLimit::now().count() / 6;
             let fd = if has_room { fd } else { None };
             if fd.is_none() {
                 self.warn(if refusal == 0 {

@@ -8,6 +8,7 @@
 
 mod advice;
 mod calls;
+mod exclusive;
 pub(super) mod exit;
 mod mapping;
 pub(super) mod next;
@@ -16,6 +17,7 @@ mod tags;
 pub(super) use advice::report_madvise;
 pub(crate) use advice::{madvise, mlock, mlock2, mlockall, munlock, posix_madvise};
 pub(crate) use calls::{ioctl, prctl, syscall};
+pub(crate) use exclusive::{fcntl, fcntl64, umount, umount2};
 pub(crate) use exit::{c_exit, destructor, posix_exit};
 pub(crate) use mapping::{mmap, mmap64, mremap, munmap};
 pub(crate) use tags::{tag, untag};

@@ -2,7 +2,7 @@
 //!
 //! Sanitizers, allocators and RDMA libraries keep track of memory by hooks of their own.
 
-use core::ffi::{c_int, c_long, c_uint, c_ulong, c_void};
+use core::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
@@ -85,6 +85,7 @@ type Memory = *mut c_void;
 type Mmap = unsafe extern "C" fn(Memory, usize, c_int, c_int, c_int, i64) -> Memory;
 type OnRange = unsafe extern "C" fn(Memory, usize) -> c_int;
 type Advise = unsafe extern "C" fn(Memory, usize, c_int) -> c_int;
+type Fcntl = unsafe extern "C" fn(c_int, c_int, ...) -> c_int;
 
 definitions! {
     mmap c"mmap"(a: Memory, b: usize, c: c_int, d: c_int, e: c_int, f: i64) -> Memory
@@ -115,6 +116,14 @@ definitions! {
         as unsafe extern "C" fn(c_int, ...) -> c_int, else kernel!(libc::SYS_prctl, a, b, c, d, e);
     syscall c"syscall"(n: c_long, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong, e: c_ulong, f: c_ulong) -> c_long
         as unsafe extern "C" fn(c_long, ...) -> c_long, else kernel!(n, a, b, c, d, e, f);
+    fcntl c"fcntl"(a: c_int, b: c_int, c: c_ulong) -> c_int
+        as Fcntl, else kernel!(libc::SYS_fcntl, a, b, c);
+    fcntl64 c"fcntl64"(a: c_int, b: c_int, c: c_ulong) -> c_int
+        as Fcntl, else fcntl(a, b, c);
+    umount c"umount"(a: *const c_char) -> c_int
+        as unsafe extern "C" fn(*const c_char) -> c_int, else umount2(a, 0);
+    umount2 c"umount2"(a: *const c_char, b: c_int) -> c_int
+        as unsafe extern "C" fn(*const c_char, c_int) -> c_int, else kernel!(libc::SYS_umount2, a, b);
     posix_exit c"_exit"(a: c_int) -> !
         as unsafe extern "C" fn(c_int) -> !, else crate::sys::process::exit_now(a);
     c_exit c"_Exit"(a: c_int) -> !

@@ -51,8 +51,8 @@ pub(super) fn start_recorder<'a>(
     task.push(b":").push_number(answer_to.as_raw_fd() as u64);
     let mut not_itself = ShortText::<64>::new(address::VARIABLE.as_bytes());
     not_itself.push(b"=").push(address::NOBODY.as_bytes());
-    let inherited =
-        environment.starting_with("FAULTMAP_").chain(environment.starting_with("LD_LIBRARY_PATH="));
+    let inherited = ["FAULTMAP_", "LD_LIBRARY_PATH=", "HOME="].into_iter();
+    let inherited = inherited.flat_map(|start| environment.starting_with(start));
     let variables = [task.as_c_str(), not_itself.as_c_str()].into_iter().chain(inherited);
     let variables = pointer_array(variables.map(CStr::as_ptr))?;
     let (loader, library) = (objects::dynamic_loader()?.path(), objects::this_library()?.path());
@@ -60,13 +60,21 @@ pub(super) fn start_recorder<'a>(
     spawn(&arguments, variables.as_ptr().cast(), answer_to.as_fd())?;
     drop(answer_to);
 
-    let mut ready = [PollFd::new(&answer, PollFlags::IN)];
-    while poll(&mut ready, Some(&TIMEOUT)) == Err(Errno::INTR) {}
-    if !ready[0].revents().contains(PollFlags::IN) {
+    if !wait_for(answer.as_fd(), PollFlags::IN) {
         return None;
     }
     let length = read(&answer, &mut *buffer).ok()?;
+    if !buffer[0].is_ascii_digit() {
+        // That is no address, so the recorder is leaving.
+        wait_for(answer.as_fd(), PollFlags::HUP);
+    }
     buffer.get(..length)
+}
+
+fn wait_for(pipe: BorrowedFd, event: PollFlags) -> bool {
+    let mut ready = [PollFd::new(&pipe, event)];
+    while poll(&mut ready, Some(&TIMEOUT)) == Err(Errno::INTR) {}
+    ready[0].revents().contains(event)
 }
 
 /// Both lists end in null.

@@ -186,7 +186,13 @@ impl Recording {
     /// Waits for the program, which must succeed and leave a whole log by the time it has ended.
     #[track_caller]
     pub fn finish(self) -> (Outcome, Log) {
-        (self.process.wait().success(), Log::read(&self.log))
+        // A preloaded program waits only a second for its log, which under emulation is no time.
+        let read = if std::env::var_os("FAULTMAP_TEST_EMULATED").is_some() {
+            Log::wait
+        } else {
+            Log::read
+        };
+        (self.process.wait().success(), read(&self.log))
     }
 
     /// Waits for the program to end in any way, and then for the log's end.

@@ -3,6 +3,7 @@
 #include "hazard.h"
 
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 
 static void call_each(void) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
@@ -18,6 +19,8 @@ static void call_each(void) {
     CHECK(syscall(SYS_getpid) == getpid());
     CHECK(prctl(PR_GET_DUMPABLE) == 1);
     CHECK(ioctl(-1, FIOCLEX) == -1 && errno == EBADF);
+    CHECK(fcntl(-1, F_GETFD) == -1 && fcntl64(-1, F_GETFD) == -1 && errno == EBADF);
+    CHECK(umount("") == -1 && umount2("", -1) == -1 && errno == EINVAL);
 }
 
 #ifdef EARLY
