@@ -87,8 +87,8 @@ fn start(
 ) -> Result<Option<(Engine, RecorderAddress, String)>, Error> {
     let starter = Starter::of(platform.procfs(), pid);
     let Some((config, warnings)) = starter.settings()? else { return Ok(None) };
-    if starter.has("INVOCATION_ID") && pid != 1 {
-        avoid_being_taken_for_daemon(platform.procfs())?;
+    if let Some(command) = starter.unit_command() {
+        avoid_being_taken_for_daemon(platform.procfs(), command)?;
     }
     if config.metrics.is_some() {
         use_built_in_name_services();
@@ -113,15 +113,17 @@ fn start(
     Ok(Some((started.engine, address, started.warning.unwrap_or_default())))
 }
 
-fn avoid_being_taken_for_daemon(procfs: Procfs) -> Result<(), Error> {
-    let service = Service::of(procfs, std::process::id());
-    let Some(service) = service.filter(Service::guesses_main_process) else { return Ok(()) };
+/// systemd looks for a forking service's daemon when `command` ends.
+fn avoid_being_taken_for_daemon(procfs: Procfs, command: Pid) -> Result<(), Error> {
+    let Some(service) = Service::of(procfs, std::process::id()) else { return Ok(()) };
+    if !service.contains(procfs, command) || !service.guesses_main_process() {
+        return Ok(());
+    }
     service.step_below().map_err(|cause| {
-        failed_to("keep systemd from taking the recorder for the daemon")(io::Error::other(
-            format!(
-                "no cgroup can be made for it ({cause}); add PIDFile= or Delegate=yes to the unit"
-            ),
-        ))
+        let is_denied = cause.raw_os_error() == Some(libc::EACCES);
+        let fix = if is_denied { "PIDFile= or Delegate=yes" } else { "PIDFile=" };
+        let why = format!("no cgroup can be made for it ({cause}); add {fix} to the unit");
+        failed_to("keep systemd from taking the recorder for the daemon")(io::Error::other(why))
     })
 }
 

@@ -5,14 +5,14 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::starter::Starter;
+use super::notify::{self, NotifyRelay};
 use super::supervised::Supervised;
 use super::{own_process, systemd};
 use crate::engine::{Config, Error, HostOptions, OpenedRecording, Platform, StartedRecording};
 use crate::observe::perf::Reach;
 use crate::protocol::address;
 use crate::sys::launch::{self, Suspended};
-use crate::types::{Pid, failed_to};
+use crate::types::failed_to;
 
 /// A program to record.
 pub struct Program<'a> {
@@ -53,7 +53,8 @@ pub fn run(
     let mut pid_variables = Vec::from(systemd::PID_VARIABLES);
     pid_variables.retain(|name| std::env::var(name).as_ref() == Ok(&own_pid));
     let recorder = hooks.as_ref().map(|hooks| hooks.address.to_string());
-    let environment = environment(program.library, recorder, &pid_variables);
+    let relay = NotifyRelay::open(platform.procfs());
+    let environment = environment(program.library, recorder, relay.as_ref(), &pid_variables);
     let arguments: Vec<_> = program.arguments.iter().map(|argument| c_string(argument)).collect();
     let child = Suspended::new(
         &c_string(program.path.as_os_str()),
@@ -75,8 +76,7 @@ pub fn run(
         OpenedRecording::open(platform, config, host)?.start()?;
     started(pid, &log, warning.as_deref());
 
-    let is_main_process = hand_over_service(platform, pid);
-    let child_process = Supervised::new(pid, signals, is_main_process);
+    let child_process = Supervised::new(pid, signals, relay);
     if let Err(error) = child.release() {
         let written = engine.run(|_| "exec_failed").map(drop).map_err(Error::from);
         return Ok(RunOutcome { wait_status: Err(error), log, written, advice_shortfall: None });
@@ -85,7 +85,7 @@ pub fn run(
     let written = engine.run(|engine| {
         let ended = child_process.wait(|orphan| match orphan {
             Some(orphan) => engine.child_has_ended(orphan),
-            None => engine.step(&[child_process.fd()]),
+            None => engine.step(&child_process.fds()),
         });
         engine.child_has_ended(&ended);
         advice_shortfall = engine.advice_shortfall();
@@ -94,23 +94,9 @@ pub fn run(
     let written = written.map(drop).map_err(Error::from);
     // It has ended by now, unless the engine has panicked. Then it still gets its signals.
     let ended = child_process.wait_idly();
-    // Reaping it adds it to our parent's `getrusage`, as it would be without us. But systemd learns how
-    // a main process has ended only by reaping it itself, which it can once we have gone.
-    if !is_main_process {
-        launch::reap(pid);
-    }
+    // So that our own parent's `getrusage` includes the program, as it would without us.
+    launch::reap(pid);
     Ok(RunOutcome { wait_status: Ok(ended.wait_status), log, written, advice_shortfall })
-}
-
-/// Makes the program the main process of our service, if that takes notifications from no other.
-fn hand_over_service(platform: Platform, pid: Pid) -> bool {
-    if std::env::var_os("NOTIFY_SOCKET").is_none() {
-        return false;
-    }
-    let starter = Starter::of(platform.procfs(), std::process::id());
-    starter.is_unit_command()
-        && !starter.is_unit_helper()
-        && systemd::name_main_process(pid).is_ok()
 }
 
 /// Ends this process as the program ended.
@@ -126,13 +112,21 @@ fn c_string(text: &OsStr) -> CString {
     CString::new(text.as_bytes()).unwrap_or_default()
 }
 
-fn environment(library: Option<&Path>, recorder: Option<String>, without: &[&str]) -> Vec<CString> {
+fn environment(
+    library: Option<&Path>,
+    recorder: Option<String>,
+    relay: Option<&NotifyRelay>,
+    without: &[&str],
+) -> Vec<CString> {
     let mut variables: Vec<_> = std::env::vars_os().collect();
     variables.retain(|(name, _)| !without.iter().any(|other| name == other));
     let mut set = |name: &str, value: OsString| {
         variables.retain(|(other, _)| other != name);
         variables.push((name.into(), value));
     };
+    if let Some(relay) = relay {
+        set(notify::VARIABLE, relay.address());
+    }
     if let Some((library, recorder)) = library.zip(recorder) {
         // Ours comes last, so that it sees each call as the other libraries have left it.
         let others = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty());

@@ -9,6 +9,7 @@ pub(crate) mod embedded;
 pub(crate) mod in_process;
 mod inside_program;
 pub(crate) mod launched;
+mod notify;
 mod own_process;
 mod starter;
 mod supervised;

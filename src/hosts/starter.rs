@@ -36,7 +36,7 @@ impl Starter {
         Self { procfs, pid, parent, variables }
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }
 
@@ -53,8 +53,14 @@ impl Starter {
         }
     }
 
+    /// The unit's command that it is or comes from, whether or not that still runs.
+    pub fn unit_command(&self) -> Option<Pid> {
+        let named = self.get("SYSTEMD_EXEC_PID").and_then(|pid| pid.to_str()?.parse().ok());
+        named.or_else(|| self.is_unit_command().then_some(self.pid))
+    }
+
     /// Whether it is a unit's command that runs beside the main one, or after it.
-    pub fn is_unit_helper(&self) -> bool {
+    fn is_unit_helper(&self) -> bool {
         self.is_unit_command() && (self.has("MAINPID") || self.has("SERVICE_RESULT"))
     }
 

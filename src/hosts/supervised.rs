@@ -1,4 +1,5 @@
-//! Standing between a program and whoever started it: passing signals on, and reaping orphans.
+//! Standing between a program and whoever started it: passing signals and notifications on,
+//! and reaping orphans.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -7,8 +8,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::{Pid as NixPid, getpgid, getpid, getsid};
 
+use super::notify::NotifyRelay;
 use crate::sys::launch::{self, Ended};
-use crate::sys::process::parent_id;
 use crate::types::Pid;
 
 /// What a supervisor or a person may send to what they take to be the program.
@@ -34,8 +35,7 @@ const FORWARDED: [Signal; 14] = [
 pub(super) struct Supervised {
     pid: Pid,
     signals: SignalFd,
-    /// Our parent knows of it, and signals it itself.
-    is_known_to_parent: bool,
+    relay: Option<NotifyRelay>,
 }
 
 impl Supervised {
@@ -44,23 +44,27 @@ impl Supervised {
         launch::with_real_time(FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect())
     }
 
-    pub fn new(pid: Pid, signals: SignalFd, is_known_to_parent: bool) -> Self {
-        Self { pid, signals, is_known_to_parent }
+    pub fn new(pid: Pid, signals: SignalFd, relay: Option<NotifyRelay>) -> Self {
+        Self { pid, signals, relay }
     }
 
-    /// Becomes readable when [`Self::wait`] has work.
-    pub fn fd(&self) -> BorrowedFd<'_> {
-        self.signals.as_fd()
+    /// One becomes readable when [`Self::wait`] has work.
+    pub fn fds(&self) -> Vec<BorrowedFd<'_>> {
+        self.relay.iter().map(NotifyRelay::fd).chain([self.signals.as_fd()]).collect()
     }
 
     /// Passes signals on until the program has ended, and leaves it unreaped.
     ///
     /// A container's first process also gets all orphans. `meanwhile` is shown each before it is reaped,
-    /// and with `None` it sleeps until [`Self::fd`] is readable at the latest.
+    /// and with `None` it sleeps until one of [`Self::fds`] is readable at the latest.
     pub fn wait(&self, mut meanwhile: impl FnMut(Option<&Ended>)) -> Ended {
         loop {
             self.forward();
-            match launch::peek_ended() {
+            let ended = launch::peek_ended();
+            if let Some(relay) = &self.relay {
+                relay.relay(self.pid);
+            }
+            match ended {
                 Some(ended) if ended.pid == self.pid => return ended,
                 Some(orphan) => {
                     meanwhile(Some(&orphan));
@@ -74,7 +78,9 @@ impl Supervised {
     pub fn wait_idly(&self) -> Ended {
         self.wait(|orphan| {
             if orphan.is_none() {
-                let _ = ppoll(&mut [PollFd::new(self.fd(), PollFlags::POLLIN)], None, None);
+                let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
+                let _ =
+                    ppoll(&mut Vec::from_iter(self.fds().into_iter().map(readable)), None, None);
             }
         })
     }
@@ -84,12 +90,10 @@ impl Supervised {
             let signal = info.ssi_signo as i32;
             // The terminal signals the whole process group, but hangs up only on a session's leader.
             // A `kill` of the group looks like one of us alone, so the child can get that signal twice.
-            let is_from_terminal = info.ssi_code == libc::SI_KERNEL
+            let has_reached_child = info.ssi_code == libc::SI_KERNEL
                 && signal != libc::SIGALRM
                 && !(signal == libc::SIGHUP && getsid(None) == Ok(getpid()))
                 && getpgid(Some(NixPid::from_raw(self.pid as i32))) == getpgid(None);
-            let has_reached_child =
-                is_from_terminal || (self.is_known_to_parent && info.ssi_pid == parent_id());
             // What the child sends to its group or its parent is not meant to come back.
             if signal != libc::SIGCHLD && !has_reached_child && info.ssi_pid != self.pid {
                 launch::send(self.pid, signal);

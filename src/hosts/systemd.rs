@@ -1,17 +1,15 @@
 //! Being in a systemd service without changing how systemd runs it.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, mkdirat};
 
 use crate::observe::procfs::Procfs;
 use crate::sys::sandbox;
-use crate::types::Pid;
+use crate::types::{Pid, switch};
 
 /// The variables with which systemd says which process its sockets and its watchdog are meant for.
 pub(super) const PID_VARIABLES: [&str; 3] = ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"];
@@ -29,20 +27,8 @@ const UNIT_FOLDERS: [&str; 8] = [
 ];
 
 pub(super) fn is_manager(procfs: Procfs, pid: Pid) -> bool {
-    procfs.read(pid, "comm").is_ok_and(|name| name == b"systemd\n")
-}
-
-/// Has systemd take `pid` for the service's main process, and so listen to its notifications.
-pub(super) fn name_main_process(pid: Pid) -> io::Result<()> {
-    let name = std::env::var_os("NOTIFY_SOCKET").ok_or(io::ErrorKind::NotFound)?;
-    if !sandbox::survives_sockets() {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    let address = match name.as_bytes().strip_prefix(b"@") {
-        Some(name) => SocketAddr::from_abstract_name(name)?,
-        None => SocketAddr::from_pathname(name)?,
-    };
-    UnixDatagram::unbound()?.send_to_addr(format!("MAINPID={pid}").as_bytes(), &address).map(drop)
+    // `ProtectProc=` hides the first process.
+    procfs.read(pid, "comm").map_or(pid == 1, |name| name == b"systemd\n")
 }
 
 /// A service, by its cgroup.
@@ -71,20 +57,30 @@ impl Service {
 
     /// Whether systemd will take the one process that is left to it for the daemon. With a second one
     /// it takes neither, and can then neither reload the service nor restart it after a crash.
-    ///
-    /// Only root can ask systemd without D-Bus, so this reads the unit's files.
     pub fn guesses_main_process(&self) -> bool {
-        let settings = self.files().into_iter().filter_map(|path| fs::read_to_string(path).ok());
-        let settings: Vec<String> = settings.collect();
-        let last = |name: &str| {
-            let lines = settings.iter().flat_map(|text| text.lines());
-            let pairs = lines.filter_map(|line| line.split_once('='));
-            pairs.filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim()).next_back()
-        };
-        last("Type") == Some("forking")
-            && last("PIDFile").is_none_or(str::is_empty)
-            && last("GuessMainPID").and_then(|value| crate::types::switch(value.as_bytes()))
-                != Some(false)
+        let settings = self.settings();
+        let is_turned_off = |value: &String| switch(value.as_bytes()) == Some(false);
+        settings.get("Type").is_some_and(|kind| kind == "forking")
+            && settings.get("PIDFile").is_none_or(String::is_empty)
+            && !settings.get("GuessMainPID").is_some_and(is_turned_off)
+    }
+
+    /// Whether systemd takes notifications from other processes than the one that it has started.
+    pub fn hears_any_process(&self) -> bool {
+        let settings = self.settings();
+        settings.get("NotifyAccess").is_some_and(|who| who == "all")
+            || settings.get("Type").is_some_and(|kind| kind == "forking")
+    }
+
+    /// The last value of each. Only root can ask systemd without D-Bus, so they come from the files.
+    fn settings(&self) -> HashMap<String, String> {
+        let mut settings = HashMap::new();
+        for text in self.files().into_iter().filter_map(|path| fs::read_to_string(path).ok()) {
+            for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
+                settings.insert(name.trim().into(), value.trim().into());
+            }
+        }
+        settings
     }
 
     /// The unit's file and then its drop-ins, in the order in which they apply.
@@ -121,7 +117,11 @@ impl Service {
     /// Moves this process to a cgroup below the service's. It still belongs to the service, and counts
     /// against its limits, but the guess does not look there.
     pub fn step_below(&self) -> io::Result<()> {
-        let folder = PathBuf::from(format!("/sys/fs/cgroup{}/faultmap", self.cgroup.display()));
+        // With cgroups of version 1 beside it, systemd's own tree is one of the others.
+        let in_tree =
+            |tree| PathBuf::from(format!("/sys/fs/cgroup{tree}{}", self.cgroup.display()));
+        let own = ["", "/unified", "/systemd"].map(in_tree).into_iter().find(|own| own.is_dir());
+        let folder = own.ok_or(io::ErrorKind::NotFound)?.join("faultmap");
         if !sandbox::survives_making_folders() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }

@@ -44,6 +44,8 @@ pub(super) struct MappedFile {
     pub size: Option<u64>,
     /// Its device by `stat`, once it has been sampled.
     pub own_device: Option<u64>,
+    /// The inode that the hooks know it by.
+    pub hook_inode: u64,
     pub readahead_pages: u64,
     sampled_at: Nanos,
     may_be_deleted: bool,
@@ -84,6 +86,7 @@ impl MappedFile {
             last_used: Nanos::MAX,
             size: None,
             own_device: None,
+            hook_inode: id.inode,
             readahead_pages: USUAL_READAHEAD_PAGES,
             sampled_at: 0,
             may_be_deleted: true,
@@ -109,21 +112,20 @@ impl MappedFile {
         FileTarget { key, id: self.id, path: self.path.clone(), pid, addresses, pages }
     }
 
-    pub fn is(&self, id: &FileId, path: &Text) -> bool {
-        // On overlayfs and btrfs, the kernel's interfaces disagree about the device, and all
-        // subvolumes or layers can share one, along with their inode numbers.
-        let device_tells = self.kind == RegionKind::Shm || !id.has_virtual_device();
-        let is_on_its_device = device_tells && self.id.device == id.device;
+    /// `device_tells` is false where subvolumes or layers may share the device, and inode numbers too.
+    pub fn is(&self, id: &FileId, path: &Text, device_tells: bool) -> bool {
+        // On overlayfs and btrfs, the kernel's interfaces disagree about the device.
+        let is_on_its_device =
+            (device_tells || self.kind == RegionKind::Shm) && self.id.device == id.device;
         (is_on_its_device || unmarked(&self.path) == unmarked(path)) && self.has_inode_of(id)
     }
 
     /// The same for a report of a mapping that lies just where one of this file did.
     pub fn is_still(&self, id: &FileId, path: &Text) -> bool {
-        let is_renamed = self.id.device == id.device && self.has_inode_of(id);
         // A hook names the original's inode, where older kernels name that of overlayfs's copy.
         let is_copied_up =
             self.id.has_virtual_device() && self.id.device != id.device && self.path == *path;
-        self.is(id, path) || is_renamed || is_copied_up
+        self.is(id, path, true) || is_copied_up
     }
 
     fn has_inode_of(&self, id: &FileId) -> bool {
@@ -169,7 +171,6 @@ impl MappedFile {
         self.sampled_at = sample.time;
         self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
-        self.own_device = Some(sample.device);
         self.readahead_pages = sample.readahead_bytes / page_size;
         self.sample_outcome = Some(Ok(()));
         if sample.in_memory_only {

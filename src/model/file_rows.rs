@@ -29,18 +29,13 @@ impl FileRows {
         file.keep_only(&pages);
         let end = file.size.map_or(u64::MAX, |size| size.div_ceil(page_size));
         let is_sampled = file.sample_outcome == Some(Ok(())) && file.known.covers(&pages);
-        let mut unclaimed = file.changes.as_deref().cloned().unwrap_or_default();
-        for claimed in regions.files.other_names(key).filter_map(|other| other.changes.as_ref()) {
-            unclaimed.loaded -= &claimed.loaded;
-            unclaimed.evicted -= &claimed.evicted;
-        }
         Self {
             key,
             page_size,
             is_sampled,
             mapped_bytes: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
                 * page_size,
-            unclaimed,
+            unclaimed: regions.files.unclaimed_changes(key),
             touches: touch_rows::close_file(regions, key, shapes, is_sampled),
         }
     }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::file::MappedFile;
+use super::file::{MappedFile, PageChanges};
 use super::labels::LabelTable;
 use crate::types::{Baseline, FileId, FileKey, Nanos, Pid, SECOND, Text};
 
 /// The hooks may skip the baseline of a range that they have probed within a second, so an unmapped
 /// file's pages are remembered for longer than that.
 const REMEMBERED_FOR: Nanos = 2 * SECOND;
+
+const MAX_WITH_ONE_INODE: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct MappedFiles {
@@ -20,6 +22,8 @@ pub(super) struct MappedFiles {
     by_inode: BTreeSet<(u64, FileKey)>,
     /// Baselines whose mapping is about to be made, with the time at which they came.
     baselines: BTreeMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
+    /// Devices that `stat` and the kernel's records agree on. An inode number names one file there.
+    plain_devices: FxHashSet<u64>,
     last_key: u64,
     pub labels: Option<LabelTable>,
 }
@@ -29,29 +33,67 @@ impl MappedFiles {
         Self { labels, ..Self::default() }
     }
 
+    /// The newest files that have this inode number. A program that makes and deletes files can have
+    /// thousands.
+    fn with_inode(&self, inode: u64) -> impl Iterator<Item = FileKey> {
+        let all = self.by_inode.range((inode, FileKey(0))..=(inode, FileKey(u64::MAX)));
+        all.rev().take(MAX_WITH_ONE_INODE).map(|(_, key)| *key)
+    }
+
     pub fn find(&self, id: &FileId, path: &Text) -> Option<FileKey> {
-        let same_inode =
-            self.by_inode.range((id.inode, FileKey(0))..=(id.inode, FileKey(u64::MAX)));
-        same_inode.rev().map(|(_, key)| *key).find(|key| self[*key].is(id, path))
+        let device_tells = !id.has_virtual_device() || self.plain_devices.contains(&id.device);
+        self.with_inode(id.inode).find(|key| self[*key].is(id, path, device_tells))
     }
 
-    /// The older entries that samples have shown to be this same file, under another name.
-    pub fn other_names(&self, key: FileKey) -> impl Iterator<Item = &MappedFile> {
-        let MappedFile { id, own_device, .. } = self[key];
-        let older = self.by_inode.range((id.inode, FileKey(0))..(id.inode, key));
-        older.map(|(_, key)| &self[*key]).filter(move |other| {
-            id.has_virtual_device() && own_device.is_some() && other.own_device == own_device
-        })
+    /// Takes note of the device that `stat` gives a file.
+    pub fn note_device(&mut self, key: FileKey, device: u64) {
+        let Some(file) = self.files.get_mut(&key) else { return };
+        file.own_device = Some(device);
+        if file.id.device == device {
+            self.plain_devices.insert(device);
+        }
     }
 
-    /// The file of which `pid` has just mapped `pages`.
-    pub fn mapped(&mut self, pid: Pid, id: &FileId, path: &Text, pages: Range<u64>) -> FileKey {
+    /// A file's changes, less those that its rows under another name have had or will have.
+    pub fn unclaimed_changes(&self, key: FileKey) -> PageChanges {
+        let file = &self[key];
+        let Some(mut own) = file.changes.as_deref().cloned() else { return PageChanges::default() };
+        for other_key in self.with_inode(file.id.inode).filter(|other| *other != key) {
+            let other = &self[other_key];
+            let is_same = file.id.has_virtual_device()
+                && file.own_device.is_some()
+                && other.own_device == file.own_device;
+            if !is_same || other.regions == 0 {
+                continue;
+            }
+            let theirs = other.changes.as_deref().cloned().unwrap_or_default();
+            own.loaded -= &other.resident - &theirs.loaded;
+            if other_key < key {
+                own.loaded -= theirs.loaded;
+                own.evicted -= theirs.evicted;
+            }
+        }
+        own
+    }
+
+    /// The file of which `pid` has mapped `pages` at `time`.
+    pub fn mapped(
+        &mut self,
+        pid: Pid,
+        id: &FileId,
+        path: &Text,
+        pages: Range<u64>,
+        time: Nanos,
+    ) -> FileKey {
         let known = self.find(id, path);
         let key = known.unwrap_or_else(|| self.add(id, path));
-        let mut baselines = self.baselines.remove(&(pid, id.inode));
-        if baselines.is_none() && known.is_none() {
-            baselines = self.take_baselines_of_copy(pid, pages);
+        if known.is_none()
+            && !self.baselines.contains_key(&(pid, id.inode))
+            && let Some(inode) = self.inode_of_original(pid, pages, time)
+        {
+            self[key].hook_inode = inode;
         }
+        let baselines = self.baselines.remove(&(pid, self[key].hook_inode));
         let file = &mut self[key];
         // An interval can end before the loader maps a library's code. Only the hooks take baselines.
         file.is_background |= known.is_none() && baselines.is_none() && is_named_like_library(path);
@@ -63,20 +105,17 @@ impl MappedFiles {
     }
 
     /// For a file that overlayfs has copied up, older kernels name another inode than the hook did.
-    /// The newest baseline of just these pages is its own then.
-    fn take_baselines_of_copy(
-        &mut self,
-        pid: Pid,
-        pages: Range<u64>,
-    ) -> Option<(Nanos, Vec<Baseline>)> {
-        let covers = |runs: &[Baseline]| {
-            runs.first().zip(runs.last()).map(|(first, last)| first.pages.start..last.pages.end)
-                == Some(pages.clone())
+    /// The baseline of just these pages from a moment ago is its own then.
+    fn inode_of_original(&self, pid: Pid, pages: Range<u64>, time: Nanos) -> Option<u64> {
+        let fits = |(came, runs): &(Nanos, Vec<Baseline>)| {
+            let covered = runs
+                .first()
+                .zip(runs.last())
+                .map(|(first, last)| first.pages.start..last.pages.end);
+            covered.as_ref() == Some(&pages) && time < came + SECOND
         };
-        let fitting =
-            self.baselines.range((pid, 0)..=(pid, u64::MAX)).filter(|(_, (_, runs))| covers(runs));
-        let (&key, _) = fitting.max_by_key(|(_, (came, _))| *came)?;
-        self.baselines.remove(&key)
+        let fitting = self.baselines.range((pid, 0)..=(pid, u64::MAX)).filter(|(_, one)| fits(one));
+        fitting.max_by_key(|(_, (came, _))| *came).map(|((_, inode), _)| *inode)
     }
 
     fn add(&mut self, id: &FileId, path: &Text) -> FileKey {

@@ -213,8 +213,8 @@ impl Process {
         // residency probes are such mappings.
         if area.protection != 0 || !is_file {
             for gap in taken.gaps(start..end) {
-                let region =
-                    *region.get_or_insert_with(|| *created.insert(regions.create(self.pid, area)));
+                let region = *region
+                    .get_or_insert_with(|| *created.insert(regions.create(self.pid, area, time)));
                 regions[region].mapped_bytes += gap.end - gap.start;
                 let (start, end, offset) = (gap.start, gap.end, offset_of(gap.start));
                 pieces.push(Segment { start, end, offset, region, protection: 0, as_of: 0 });

@@ -11,7 +11,7 @@ use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::AddressTag;
 use super::touches::{RegionTouches, TouchTracking};
-use crate::types::{Advice, Backing, Extras, FileKey, Mapping, Measure, Pid, Spans, Text};
+use crate::types::{Advice, Backing, Extras, FileKey, Mapping, Measure, Nanos, Pid, Spans, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
@@ -119,13 +119,14 @@ impl Regions {
     }
 
     /// A region for `area`, with nothing mapped yet.
-    pub fn create(&mut self, pid: Pid, area: &Mapping) -> RegionKey {
+    pub fn create(&mut self, pid: Pid, area: &Mapping, time: Nanos) -> RegionKey {
         let Mapping { backing, addresses, offset, .. } = area;
         let Backing::File { id, path } = backing else {
             return self.add(pid, self.source_of(backing).unwrap_or(RegionSource::Anonymous), None);
         };
         let end = offset.saturating_add(addresses.end - addresses.start);
-        let key = self.files.mapped(pid, id, path, offset / self.page_size..end / self.page_size);
+        let key =
+            self.files.mapped(pid, id, path, offset / self.page_size..end / self.page_size, time);
         let other_name = (self.files[key].path != *path).then(|| path.clone());
         self.add(pid, RegionSource::File(key), other_name)
     }

@@ -12,7 +12,8 @@ const WAKING: Nanos = 100 * MILLISECOND;
 /// How many threads can be told to have missed on one page together.
 const TOGETHER: usize = 32;
 
-/// A scan waits again within this many readahead windows. It passes those that come in time.
+/// A scan that has waited for one readahead window waits again within this many. It passes those that
+/// come in time.
 const SCAN_REACH: u64 = 8;
 
 /// The pages of one file that have been in memory.
@@ -24,6 +25,7 @@ pub(super) struct PageHistory {
     seen_first: u64,
     /// Until then, a miss may be the one that brought a page that the latest sample found.
     settled_at: Nanos,
+    /// By the latest sample.
     has_lost_pages: bool,
     /// The pages that samples have seen leave since they last missed. Kept once it has been asked for.
     evicted: Option<Box<Pages>>,
@@ -47,7 +49,7 @@ impl PageHistory {
     }
 
     pub fn pages_left(&mut self, pages: &Pages) {
-        self.has_lost_pages |= !pages.is_empty();
+        self.has_lost_pages = !pages.is_empty();
         if let Some(evicted) = &mut self.evicted {
             **evicted |= pages;
         }
@@ -83,7 +85,7 @@ pub(super) struct PageMiss {
 pub(super) struct MissClassifier {
     kernel_counts: CachedMisses,
     /// The latest misses, the newest first.
-    recent: VecDeque<PageMiss>,
+    recent: VecDeque<(PageMiss, MissKind)>,
 }
 
 impl MissClassifier {
@@ -104,31 +106,39 @@ impl MissClassifier {
             if has_stayed { MissKind::Cached } else { MissKind::Other }
         } else if was_seen && !self.is_shared_with_another_thread(miss) {
             MissKind::Repeat
-        } else if self.kernel_counts.readahead_waits && self.continues_scan(miss, file) {
+        } else if self.continues_scan(miss, file) {
             MissKind::Cached
         } else {
             MissKind::Other
         };
         self.recent.truncate(TOGETHER - 1);
-        self.recent.push_front(miss);
+        self.recent.push_front((miss, kind));
         kind
     }
 
     /// Threads that wait for the same read may each count one.
     fn is_shared_with_another_thread(&self, miss: PageMiss) -> bool {
-        self.recent.iter().any(|other| {
+        self.recent.iter().any(|(other, _)| {
             (other.page, other.file) == (miss.page, miss.file)
                 && other.tid != miss.tid
                 && miss.time < other.time + WAKING
         })
     }
 
-    /// Whether it lies a little past its thread's last miss. The very next page does not count: that is
-    /// how a scan without readahead goes, and its advice may be unknown.
+    /// Whether it lies where the readahead of its thread's last miss has reached.
     fn continues_scan(&self, miss: PageMiss, file: &MappedFile) -> bool {
-        let last =
-            self.recent.iter().find(|other| (other.file, other.tid) == (miss.file, miss.tid));
-        let step = last.and_then(|last| miss.page.checked_sub(last.page)).map_or(0, u64::from);
-        !miss.is_random && (2..=SCAN_REACH * file.readahead_pages).contains(&step)
+        if miss.is_random || !self.kernel_counts.readahead_waits {
+            return false;
+        }
+        let is_own = |other: &PageMiss| (other.file, other.tid) == (miss.file, miss.tid);
+        let Some((last, kind)) = self.recent.iter().find(|(other, _)| is_own(other)) else {
+            return false;
+        };
+        // Going a page at a time is also how a mapping without readahead misses, whose advice may be
+        // unknown. Only where each write counts is that the less likely cause.
+        let shortest = if self.kernel_counts.warm_writes && miss.is_writable { 1 } else { 2 };
+        let windows = if *kind == MissKind::Cached { SCAN_REACH } else { 1 };
+        let step = miss.page.saturating_sub(last.page).into();
+        (shortest..=windows * file.readahead_pages).contains(&step)
     }
 }

@@ -79,6 +79,9 @@ impl SampleRequests {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
+        if let Ok(sample) = &sample {
+            regions.files.note_device(key, sample.device);
+        }
         let (page_size, file) = (regions.page_size(), regions.files.get_mut(key)?);
         if let (Some(estimator), Ok(sample)) = (estimator, &sample) {
             estimator.add_sample(key, file, sample, page_size);

@@ -21,9 +21,12 @@ impl Obstacle {
     /// All that is in the way of an event that failed with `error`.
     pub fn find(error: Errno) -> Vec<Self> {
         let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok();
+        // Where `/proc/sys` is hidden, only the error hints at it.
+        let is_high = paranoid.map_or(error == Errno::EACCES, |text| {
+            text.trim().parse::<i32>().is_ok_and(|level| level >= 3)
+        });
         // Debian's level 3 yields to this capability alone, and not to `CAP_PERFMON`.
-        let is_shut = paranoid.and_then(|text| text.trim().parse::<i32>().ok()) >= Some(3)
-            && !has_capability(CAP_SYS_ADMIN);
+        let is_shut = is_high && !has_capability(CAP_SYS_ADMIN);
         match error {
             Errno::ENOMEM => vec![Self::LockedMemory],
             Errno::EMFILE => vec![Self::Descriptors],

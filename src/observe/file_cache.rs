@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::leases::WriteLeases;
 use super::locate::{self, Mapped};
@@ -23,8 +23,9 @@ pub(super) struct FileCache {
     shared: Option<Arc<SharedMemory>>,
     open: FxHashMap<FileKey, File>,
     limit: DescriptorLimit,
-    /// Even looking a name up there can make the kernel find its cache stale, so that is done once.
-    on_fuse: FxHashSet<FileKey>,
+    /// Those that are not tried again: each try could miss a lease, and on FUSE even looking a name up
+    /// can make the kernel find its cache stale.
+    avoided: FxHashMap<FileKey, Unseen>,
     /// As of the present job.
     leases: WriteLeases,
 }
@@ -36,7 +37,7 @@ impl FileCache {
             shared,
             open: <_>::default(),
             limit: DescriptorLimit::now(),
-            on_fuse: <_>::default(),
+            avoided: <_>::default(),
             leases: WriteLeases::default(),
         }
     }
@@ -52,15 +53,16 @@ impl FileCache {
         if let Some(file) = self.open.remove(&target.key) {
             return Ok(file);
         }
-        if self.on_fuse.contains(&target.key) {
-            return Err(Unseen::OnFuse);
+        if let Some(why) = self.avoided.get(&target.key) {
+            return Err(*why);
         }
         let mapped = Mapped::from(target);
-        let found = locate::find(self.procfs, &mapped);
-        if matches!(found, Err(Unseen::OnFuse)) {
-            self.on_fuse.insert(target.key);
+        let file = locate::find(self.procfs, &mapped)
+            .and_then(|found| found.open(self.procfs, &mapped, &self.leases));
+        if let Err(why @ (Unseen::OnFuse | Unseen::Leased)) = file {
+            self.avoided.insert(target.key, why);
         }
-        found?.open(self.procfs, &mapped, &self.leases)
+        file
     }
 
     pub fn put_back(&mut self, key: FileKey, file: File) {
@@ -73,7 +75,7 @@ impl FileCache {
 
     pub fn close(&mut self, key: FileKey) {
         self.open.remove(&key);
-        self.on_fuse.remove(&key);
+        self.avoided.remove(&key);
     }
 
     /// Closes every file if a hook waits for that.

@@ -141,7 +141,7 @@ impl Drop for HookServer {
 }
 
 /// A socket in the abstract namespace, that never waits.
-pub(super) fn bind(number: u64) -> io::Result<UnixDatagram> {
+pub(crate) fn bind(number: u64) -> io::Result<UnixDatagram> {
     let address = SocketAddr::from_abstract_name(socket_name(number).as_bytes())?;
     let socket = UnixDatagram::bind_addr(&address)?;
     socket.set_nonblocking(true)?;
@@ -149,7 +149,7 @@ pub(super) fn bind(number: u64) -> io::Result<UnixDatagram> {
 }
 
 /// A name for an abstract socket, and a secret for it.
-pub(super) fn random_words() -> Option<[u64; 2]> {
+pub(crate) fn random_words() -> Option<[u64; 2]> {
     let mut random = [[0u8; 8]; 2];
     File::open("/dev/urandom").ok()?.read_exact(random.as_flattened_mut()).ok()?;
     Some(random.map(u64::from_ne_bytes))

@@ -2,13 +2,16 @@
 
 use std::sync::LazyLock;
 
+use crate::sys::sandbox;
 use crate::types::KernelVersion;
 
-/// As `uname -r` prints it. Empty where `/proc/sys` is hidden.
+/// As `uname -r` prints it. Empty where a filter would kill for asking.
 pub(crate) fn release() -> &'static str {
-    static RELEASE: LazyLock<String> =
-        LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default());
-    RELEASE.trim_end()
+    static RELEASE: LazyLock<String> = LazyLock::new(|| match sandbox::survives_uname() {
+        true => rustix::system::uname().release().to_string_lossy().into(),
+        false => String::new(),
+    });
+    &RELEASE
 }
 
 pub(crate) fn version() -> Option<KernelVersion> {

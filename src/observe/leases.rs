@@ -1,6 +1,7 @@
 //! Which files have a write lease. Opening one breaks it, and sends its holder a `SIGIO` that kills.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 
 use rustc_hash::FxHashSet;
 
@@ -18,7 +19,8 @@ pub(crate) struct WriteLeases {
 impl WriteLeases {
     /// `pid` maps the file. Devices are not compared, since the list and `stat` can disagree on them.
     pub fn may_cover(&self, procfs: Procfs, pid: Pid, inodes: [u64; 2]) -> bool {
-        let read = || Some(leased_inodes(&fs::read_to_string("/proc/locks").ok()?).collect());
+        // A long list comes in pieces, and loses a line if a lock is released between two. So twice.
+        let read = || Some(leased_inodes(&(read_list()? + &read_list()?)).collect());
         if let Some(leased) = self.inodes.get_or_init(read) {
             return inodes.iter().any(|inode| leased.contains(inode));
         }
@@ -29,6 +31,15 @@ impl WriteLeases {
             leased_inodes(&text).any(|inode| inodes.contains(&inode))
         })
     }
+}
+
+/// In as few pieces as the kernel can.
+fn read_list() -> Option<String> {
+    let (file, mut text) = (File::open("/proc/locks").ok()?, String::new());
+    for line in BufReader::with_capacity(1 << 16, file).lines() {
+        text += &(line.ok()? + "\n");
+    }
+    Some(text)
 }
 
 /// A line ends like `LEASE  ACTIVE    WRITE 812 fe:00:1507 0 EOF`.

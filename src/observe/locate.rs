@@ -63,16 +63,27 @@ pub(crate) fn find(procfs: Procfs, target: &Mapped) -> Result<FoundFile, Unseen>
             Ok(_) | Err(_) => {}
         }
     }
-    let fds = numbered_entries(&format!("{folder}fd")).into_iter().rev().take(MAX_DESCRIPTORS);
-    let by_descriptor = fds.map(|fd| PathBuf::from(format!("{folder}fd/{fd}"))).find_map(|link| {
+    find_by_descriptor(&folder, target).or(copied_up).ok_or(Unseen::NotOpened)
+}
+
+fn find_by_descriptor(folder: &str, target: &Mapped) -> Option<FoundFile> {
+    // Without the device, the same inode number may be another subvolume's or layer's. Such a file
+    // is taken if it has the name, or no rival.
+    let (mut renamed, mut has_rival) = (None::<FoundFile>, false);
+    for fd in numbered_entries(&format!("{folder}fd")).into_iter().rev().take(MAX_DESCRIPTORS) {
+        let link = PathBuf::from(format!("{folder}fd/{fd}"));
         // Sockets and pipes, which servers have thousands of, are ruled out cheaply.
-        let name = std::fs::read_link(&link).ok().filter(|name| name.is_absolute())?;
-        let found = FoundFile::at(link).ok().filter(|found| found.has_id_of(target))?;
-        // Without the device, the same inode number may be another subvolume's or layer's.
-        let is_named = name.as_os_str().as_bytes().starts_with(&target.path);
-        (is_named || found.status.dev() == target.id.device).then_some(found)
-    });
-    by_descriptor.or(copied_up).ok_or(Unseen::NotOpened)
+        if let Some(name) = std::fs::read_link(&link).ok().filter(|name| name.is_absolute())
+            && let Some(found) = FoundFile::at(link).ok().filter(|found| found.has_id_of(target))
+        {
+            let device = found.status.dev();
+            if device == target.id.device || name.as_os_str().as_bytes().starts_with(&target.path) {
+                return Some(found);
+            }
+            has_rival |= renamed.get_or_insert(found).status.dev() != device;
+        }
+    }
+    if has_rival { None } else { renamed }
 }
 
 impl FoundFile {

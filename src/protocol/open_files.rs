@@ -10,7 +10,7 @@ use crate::sys::futex;
 use crate::types::{Nanos, SECOND};
 
 /// A process can die in its call, so no call keeps the files closed for longer than this.
-const LONGEST_CALL: Nanos = SECOND;
+const LONGEST_CALL: Nanos = 3 * SECOND;
 
 #[repr(C)]
 #[derive(Debug)]

@@ -36,6 +36,7 @@ pub(crate) extern "C" fn remember_inheritance() {
 }
 
 /// Makes [`remember_inheritance`] a constructor. It is a macro so that only the command gets one.
+#[allow(unused_macros, reason = "only the command has it")]
 macro_rules! before_main {
     () => {
         #[allow(unsafe_code)]

@@ -24,7 +24,7 @@ impl Survivable {
         }
         Self {
             perf: survives_all(&[libc::SYS_perf_event_open]),
-            mincore: survives_all(&[libc::SYS_fstatfs, libc::SYS_mincore]),
+            mincore: survives_all(&[libc::SYS_mincore]),
             cachestat: survives_all(&[SYS_CACHESTAT]),
             pidfd: survives_all(&[libc::SYS_pidfd_open]),
         }
@@ -77,7 +77,11 @@ pub(crate) fn survives_preloading() -> bool {
 
 /// What the recorder's threads need as well, inside a program.
 pub(crate) fn survives_threads() -> bool {
-    is_not_fatal(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_fstatfs, libc::SYS_ioctl])
+    is_not_fatal(&[libc::SYS_clone3, libc::SYS_close_range, libc::SYS_ioctl])
+}
+
+pub(crate) fn survives_uname() -> bool {
+    survives_all(&[libc::SYS_uname])
 }
 
 pub(crate) fn survives_making_folders() -> bool {

@@ -14,6 +14,7 @@ pub(crate) const RECORDER_CALLS: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fcntl,
     libc::SYS_flock,
+    libc::SYS_fstatfs,
     libc::SYS_ftruncate,
     libc::SYS_futex,
     libc::SYS_getdents64,

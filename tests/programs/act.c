@@ -5,6 +5,7 @@
  *   open PATH                               for a later `map -`
  *   read | write | sync | unmap             all of the mapping
  *   scan PAGES | scatter PAGES              with readahead: the first pages, or some all over
+ *   stride PAGES                            with readahead: one in every so many
  *   lease | umount PATH                     take a write lease on the file, or unmount
  *   resize PAGES                            the file and the mapping, which moves
  *   close | unlink PATH | rename FROM TO    the file
@@ -56,6 +57,9 @@ int main(int argc, char **argv) {
         } else if (STEP("scan")) {
             CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
             touch(map.start, 0, atoi(*++word));
+        } else if (STEP("stride")) {
+            CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
+            for (size_t page = 0, step = atoi(*++word); page < map.pages; page += step) touch(map.start, page, 1);
         } else if (STEP("scatter")) {
             CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
             for (int left = atoi(*++word); left > 0; left--) touch(map.start, rand() % map.pages, 1);

@@ -14,7 +14,11 @@ static void notify(const char *path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     strncpy(address.sun_path, path, sizeof address.sun_path - 1);
     int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
-    CHECK(sendto(fd, "READY=1", 7, 0, (struct sockaddr *)&address, sizeof address) == 7);
+    if (*path == '@') address.sun_path[0] = 0;
+    char text[64];
+    int length = snprintf(text, sizeof text, "READY=1\nMAINPID=%d", getpid());
+    socklen_t size = sizeof address.sun_family + strlen(path);
+    CHECK(sendto(fd, text, length, 0, (struct sockaddr *)&address, size) == length);
 }
 
 int main(int argc, char **argv) {

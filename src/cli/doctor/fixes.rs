@@ -18,11 +18,11 @@ pub enum Supervisor {
 impl Supervisor {
     /// `None` if that cannot be told for sure.
     pub fn here() -> Option<Self> {
-        let command = std::env::var("SYSTEMD_EXEC_PID");
-        if command == Ok(std::process::id().to_string()) {
-            Some(Self::Systemd)
-        } else {
-            Path::new("/run/.containerenv").exists().then_some(Self::Podman)
+        let is_unit = std::env::var("SYSTEMD_EXEC_PID") == Ok(std::process::id().to_string());
+        match (is_unit, Path::new("/run/.containerenv").exists()) {
+            (true, false) => Some(Self::Systemd),
+            (false, true) => Some(Self::Podman),
+            (true, true) | (false, false) => None,
         }
     }
 

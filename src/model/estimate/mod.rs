@@ -10,7 +10,9 @@ use super::regions::Regions;
 use super::sampling::SampleRequests;
 use super::shapes::{RegionShape, Shapes};
 use super::tasks::TaskGrowth;
-use crate::types::{FileKey, KernelVersion, MILLISECOND, Nanos, Pid, RegionRow, Residency};
+use crate::types::{
+    CachedMisses, FileKey, KernelVersion, MILLISECOND, Nanos, Pid, RegionRow, Residency,
+};
 use evidence::{Bounds, Evidence, LEVELS, LIKELY};
 use share::{ProcessMisses, RegionClaim, fit, share};
 
@@ -29,8 +31,7 @@ const SIZEABLE_FILE: u64 = 4 << 20;
 /// What is known of the files that were mapped or loaded lately.
 #[derive(Debug)]
 pub(super) struct Estimator {
-    /// The kernel counts a scan's waits for readahead.
-    scans_miss: bool,
+    kernel_counts: CachedMisses,
     files: FxHashMap<FileKey, LoadingFile>,
 }
 
@@ -46,8 +47,8 @@ struct LoadingFile {
 
 impl Estimator {
     pub fn new(kernel: Option<KernelVersion>) -> Self {
-        let scans_miss = kernel.is_some_and(|kernel| kernel.cached_misses().readahead_waits);
-        Self { scans_miss, files: <_>::default() }
+        let kernel_counts = kernel.map(KernelVersion::cached_misses).unwrap_or_default();
+        Self { kernel_counts, files: <_>::default() }
     }
 
     /// Notes what a sample shows, before the file takes it.
@@ -140,11 +141,18 @@ impl Estimator {
                 }
                 continue;
             }
+            if self.kernel_counts.warm_writes && !file.is_background {
+                // Writes leave no trace in a file's residency, so they are as good as unseen.
+                for (shape, process) in missing.clone() {
+                    processes[process].has_unseen_file |= regions[shape.region].was_writable;
+                }
+            }
             let Some(loading) = self.files.get(&key) else { continue };
             let mut widest = [0; LEVELS];
             for (shape, process) in missing {
-                let mut whole =
-                    loading.evidence.bounds(regions[shape.region].advice, self.scans_miss);
+                let mut whole = loading
+                    .evidence
+                    .bounds(regions[shape.region].advice, self.kernel_counts.readahead_waits);
                 let mut bounds = part_of(regions, whole, shape, key);
                 for level in 0..LEVELS {
                     let carried = if level >= LIKELY { loading.carried } else { 0 };

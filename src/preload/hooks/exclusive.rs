@@ -9,8 +9,9 @@ use crate::preload::session::Session;
 use crate::sys::clock;
 use crate::types::{MILLISECOND, Nanos};
 
-/// After this long, the call goes ahead and may be refused.
-const LONGEST_WAIT: Nanos = 500 * MILLISECOND;
+/// After this long, the call goes ahead and may be refused. A sandboxed process cannot wake the
+/// recorder, which may sleep for a second.
+const LONGEST_WAIT: Nanos = 1500 * MILLISECOND;
 
 pub(crate) unsafe fn fcntl(fd: c_int, command: c_int, argument: c_ulong) -> c_int {
     let _closed = is_write_lease(command, argument).then(FilesClosed::begin);

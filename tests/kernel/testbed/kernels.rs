@@ -63,6 +63,11 @@ fn writes_to_cached_pages_are_counted_as_the_kernel_does_and_are_no_working_set(
     assert_eq!(findings(&lab, "act.csv"), [""; 0]);
     let report = lab.faultmap(["report", "act.csv"]).success().stdout;
     assert_eq!(report.contains("writes to cached pages"), misses > 0, "{report}");
+
+    // These pages are cached by the time of their write, since readahead has brought them.
+    lab.cold_file("cold", 400 * page());
+    let (_, log) = act(&lab, "edit cold scan 1 write");
+    assert_eq!(findings(&lab, "act.csv"), [""; 0], "{log:#?}");
 }
 
 #[test]
@@ -76,10 +81,12 @@ fn a_scan_is_not_taken_for_wasted_readahead_and_scattered_reads_still_are() {
     assert_eq!(rows.numbers("cached_misses").is_empty(), guest.kernel() >= (6, 6));
     assert_eq!(findings(&lab, "act.csv"), ["cold_start"], "{rows:#?}");
 
-    crate::support::evict(&data);
-    let rows = act(&lab, "map data scatter 170").1.file(&data);
-    assert!(rows.sum("cached_misses") < rows.misses() / 10, "{rows:#?}");
-    assert!(findings(&lab, "act.csv").contains(&"readahead".into()), "{rows:#?}");
+    for steps in ["map data scatter 170", "map data stride 64"] {
+        crate::support::evict(&data);
+        let rows = act(&lab, steps).1.file(&data);
+        assert!(rows.sum("cached_misses") < rows.misses() / 10, "{rows:#?}");
+        assert!(findings(&lab, "act.csv").contains(&"readahead".into()), "{rows:#?}");
+    }
 }
 
 #[test]

@@ -140,7 +140,7 @@ impl<'a> Unit<'a> {
 fn two_units_have_whole_logs_of_their_own_that_their_helpers_leave_alone() {
     let guest = Guest::new();
     let _perf = guest.allow_perf();
-    let helpers = "ExecStart=SERVICE\nExecStartPost=/bin/true\nExecReload=kill -HUP $MAINPID\nExecStopPost=/bin/true";
+    let helpers = "ProtectProc=invisible\nExecStart=SERVICE\nExecStartPost=/bin/true\nExecReload=kill -HUP $MAINPID\nExecStopPost=/bin/true";
     let db = Unit::recorded(&guest, "db", User::Unprivileged, helpers, &[]);
     let other = Unit::recorded(
         &guest,
@@ -231,6 +231,7 @@ fn a_unit_with_a_list_of_allowed_calls_runs_and_the_manuals_line_gives_it_perf()
     unit.start();
     let log = unit.stop_with_log(&unit.log_path("misses.csv"));
     let rows = log.file(&unit.lab.path("data")).with("method", "exact");
+    assert_eq!(log.note("kernel"), Some(&*guest.sh("uname -r")));
     assert_eq!((rows.misses(), rows.latest("resident")), (DATA_PAGES, Some(DATA_PAGES * page())));
     drop(unit);
 
@@ -245,15 +246,16 @@ fn a_unit_with_a_list_of_allowed_calls_runs_and_the_manuals_line_gives_it_perf()
 #[ignore = "needs the test bed"]
 fn under_run_the_program_gets_the_notifications_the_sockets_and_the_restarts() {
     let guest = Guest::new();
-    let settings = "Type=notify\nExecStart=faultmap run -o run.csv -- SERVICE\nWatchdogSec=1h\nRestart=on-failure\nTimeoutStartSec=40";
+    let settings = "Type=notify\nExecStart=faultmap run -o run.csv -- SERVICE\nWatchdogSec=1h\nRestart=on-failure\nTimeoutStartSec=40\nKillMode=mixed";
     let unit = Unit::bare(&guest, "db", User::Root, settings);
     let socket = "printf '[Socket]\\nListenStream=/run/db.socket\\n' >db.socket; systemctl daemon-reload; systemctl start db.socket";
     let _socket = guest.change("/etc/systemd/system".as_ref(), socket, "systemctl stop db.socket");
     let pid = unit.start();
-    assert_eq!(
-        [unit.main_pid(), unit.wait_for("listener", 0), unit.wait_for("watched", 0)],
-        [pid; 3]
-    );
-    unit.crash(pid);
+    assert_eq!([unit.wait_for("listener", 0), unit.wait_for("watched", 0)], [pid; 2]);
+    guest.sh(&format!("kill -KILL {pid}"));
+    unit.wait_for("ready", 1);
+    wait_until("the restart", || {
+        (unit.systemctl("show --value --property SubState") == "running").then_some(())
+    });
     unit.stop_with_log(&unit.lab.path("run.csv"));
 }
