@@ -202,7 +202,7 @@ fn the_manuals_query_adds_up_the_rotated_logs_of_several_hosts() {
         return;
     };
     rotating(&lab, "1000");
-    let copy = "mkdir -p logs/db1 logs/db2 && cp misses*.csv logs/db1 && sed -i 's/,host=.*,/,host=db2,/' misses*.csv && cp misses*.csv logs/db2";
+    let copy = "mkdir -p logs/db1 logs/db2 && cp misses*.csv logs/db1 && sed -i 's/,host=[^,]*,/,host=db2,/' misses*.csv && cp misses*.csv logs/db2";
     lab.spawn(lab.command("sh").args(["-c", copy])).wait().success();
     let manual = include_str!("../../docs/hosts.md");
     let section = lab.write("page.md", &manual[manual.find("\n## Many hosts").unwrap()..]);

@@ -29,7 +29,7 @@ fn scattered(count: u64) -> impl Iterator<Item = u64> {
 fn methods(rows: &Rows) -> BTreeSet<&str> {
     // An interval can end between a mapping and its arming.
     let is_early = |row: &&crate::support::Row| {
-        row.number("touched") == Some(0) && row.raw("ended").is_empty()
+        row.number("touched").unwrap_or(0) == 0 && row.raw("ended").is_empty()
     };
     rows.iter().skip_while(is_early).map(|row| row.text("touch_method")).collect()
 }
