@@ -8,7 +8,7 @@ use super::notes::PendingNotes;
 use super::observers::Observers;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
-use crate::model::{Counters, EndedInterval, IntervalRows, Ledger, Model};
+use crate::model::{Counters, EndedInterval, IntervalRows, Ledger, Model, TaskGrowth};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
 use crate::types::{CheckRow, Detail, Interval, Nanos};
@@ -28,11 +28,13 @@ pub(super) struct IntervalCloser<'a> {
 impl IntervalCloser<'_> {
     pub fn close(mut self, model: &mut Model) -> Interval {
         let counters = self.read_counters(model);
+        // At once: while samples are awaited, a process can exit and report more than the counters had.
+        let growth = counters.map(|counters| (counters, self.observers.tree_mut().take_growth()));
         let mut ended = model.end_interval();
         if counters.is_some() || ended.has_ended_file_region() {
             self.sample(&mut ended);
         }
-        let rows = self.make_rows(ended, counters.as_ref());
+        let rows = self.make_rows(ended, growth);
         let check = self.check(&rows, counters, model);
         self.assemble(rows, check)
     }
@@ -84,10 +86,13 @@ impl IntervalCloser<'_> {
         }
     }
 
-    fn make_rows(&mut self, mut ended: EndedInterval, counters: Option<&Counters>) -> IntervalRows {
-        if let Some(counters) = counters {
-            let growth = self.observers.tree_mut().take_growth();
-            ended.estimate(&growth, self.ledger.unaccounted(counters));
+    fn make_rows(
+        &mut self,
+        mut ended: EndedInterval,
+        growth: Option<(Counters, TaskGrowth)>,
+    ) -> IntervalRows {
+        if let Some((counters, growth)) = growth {
+            ended.estimate(&growth, self.ledger.unaccounted(&counters));
         }
         let (rows, unused_files) = ended.into_rows(self.schedule.ends_at(), clock::now());
         self.sampling.release(unused_files);
