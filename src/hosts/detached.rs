@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -42,9 +41,6 @@ pub(crate) fn main(mut inherited: Vec<OwnedFd>) -> ! {
 
 /// Records `pid` and its descendants until all have ended. Without an answer, it records itself.
 fn record(pid: Pid, inherited: Vec<OwnedFd>, answer_to: File) {
-    // Unless we record, the program goes on only when this closes with our end. So systemd cannot
-    // take us for a daemon.
-    let mut answer_to = ManuallyDrop::new(answer_to);
     let Ok(platform) = Platform::check(Placement::OwnProcess) else { return };
     if File::open(platform.procfs().path(pid, "maps")).is_err() {
         return;
@@ -52,18 +48,20 @@ fn record(pid: Pid, inherited: Vec<OwnedFd>, answer_to: File) {
     outlive_intermediate(platform.procfs(), pid);
     match start(platform, pid, inherited) {
         Ok(Some((engine, address, warning))) => {
-            if answer(&mut answer_to, format!("{address} {warning}")).is_ok() {
-                drop(ManuallyDrop::into_inner(answer_to));
+            if answer(answer_to, format!("{address} {warning}")).is_ok() {
                 // The program prints a failure, as it exits.
                 let _ = engine.run(|engine| follow(engine, platform, pid));
             }
         }
-        Ok(None) => drop(answer(&mut answer_to, NOBODY.into())),
-        Err(error) => drop(answer(&mut answer_to, format!("{FAILED} {error}"))),
+        Ok(None) => drop(answer(answer_to, NOBODY.into())),
+        Err(error) => {
+            let own_pid = platform.procfs().outer(std::process::id()).unwrap_or(0);
+            let _ = answer(answer_to, format!("{FAILED}{own_pid} {error}"));
+        }
     }
 }
 
-fn answer(to: &mut File, text: String) -> io::Result<()> {
+fn answer(mut to: File, text: String) -> io::Result<()> {
     to.write_all(&text.as_bytes()[..text.floor_char_boundary(MAX_ANSWER)])
 }
 

@@ -14,7 +14,7 @@ pub(crate) const ENGINE_SECTION: &str = ".faultmap.engine";
 /// Tells the recorder whom to record, and on which descriptor to answer: `PID:FD`.
 pub(crate) const TASK_VARIABLE: &str = "FAULTMAP_RECORDER";
 
-/// The recorder answers in one write: its address or this word, a space, and a line for the user.
+/// The recorder answers in one write: its address, or this word and its pid; a space; and a line for the user.
 /// The address `none` says that the log is another program's.
 /// If it closes the descriptor without an answer, the program records itself.
 pub(crate) const FAILED: &str = "failed";

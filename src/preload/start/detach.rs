@@ -60,21 +60,29 @@ pub(super) fn start_recorder<'a>(
     spawn(&arguments, variables.as_ptr().cast(), answer_to.as_fd())?;
     drop(answer_to);
 
-    if !wait_for(answer.as_fd(), PollFlags::IN) {
+    let mut ready = [PollFd::new(&answer, PollFlags::IN)];
+    while poll(&mut ready, Some(&TIMEOUT)) == Err(Errno::INTR) {}
+    if !ready[0].revents().contains(PollFlags::IN) {
         return None;
     }
     let length = read(&answer, &mut *buffer).ok()?;
-    if !buffer[0].is_ascii_digit() {
-        // That is no address, so the recorder is leaving.
-        wait_for(answer.as_fd(), PollFlags::HUP);
-    }
     buffer.get(..length)
 }
 
-fn wait_for(pipe: BorrowedFd, event: PollFlags) -> bool {
-    let mut ready = [PollFd::new(&pipe, event)];
-    while poll(&mut ready, Some(&TIMEOUT)) == Err(Errno::INTR) {}
-    ready[0].revents().contains(event)
+/// Waits for a recorder that has failed to end, so that systemd cannot take it for a daemon. The end of
+/// its pipe comes too early for that.
+pub(super) fn wait_for_end(pid: &[u8]) {
+    let mut path = ShortText::<64>::new(b"/proc/");
+    path.push(pid).push(b"/stat");
+    for _ in 0..1000 {
+        let mut start = [0; 32];
+        let file = files::open(path.as_c_str(), OFlags::RDONLY);
+        let is_gone = file.and_then(|file| read(file, &mut start)).is_err();
+        if is_gone || start.windows(3).any(|text| text == b") Z") {
+            return;
+        }
+        let _ = poll(&mut [], Some(&Timespec { tv_sec: 0, tv_nsec: 1_000_000 }));
+    }
 }
 
 /// Both lists end in null.

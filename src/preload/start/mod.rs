@@ -64,7 +64,8 @@ fn start_recording(environment: Environment, calls: &LoaderCalls) {
         let mut parts = answer.splitn(2, |byte| *byte == b' ');
         let (first, text) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         warning.push(text);
-        if first == FAILED.as_bytes() {
+        if let Some(recorder) = first.strip_prefix(FAILED.as_bytes()) {
+            detach::wait_for_end(recorder);
             warning.push(NOT_RECORDING);
         } else if let Some(address) = RecorderAddress::parse(first) {
             for_descendants = first;
