@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::log::{Kind, Method, Row};
+use crate::log::{Kind, Method, Row, method_of};
 use crate::sys::memory::page_size;
-use crate::types::{CountMethod, Extras, FaultCounts, Interval, RegionRow};
+use crate::types::{Extras, FaultCounts, Interval, RegionRow};
 
 /// Adds a cell to a sum. The sum stays "not measured" until some cell was.
 pub fn add_cell(sum: &mut Option<u64>, cell: Option<u64>) {
@@ -135,11 +135,7 @@ impl Sums {
     fn of_faults(misses: u64, extras: &Extras, interval: &Interval) -> Self {
         let (none, detail) = (FaultCounts::default(), interval.detail);
         let counts = extras.get().unwrap_or(&none);
-        let method = match interval.method {
-            CountMethod::Exact => Method::Exact,
-            CountMethod::LowerBound => Method::LowerBound,
-            CountMethod::Estimated => Method::Estimated,
-        };
+        let method = method_of(interval.method);
         Self {
             misses,
             method,

@@ -61,4 +61,5 @@ columns! {
     Note, note, read_text;
     LoadedTouched, loaded_touched, read_number;
     CachedMisses, cached_misses, read_number;
+    LoadedMethod, loaded_method, read_method;
 }

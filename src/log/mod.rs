@@ -14,4 +14,5 @@ pub(crate) mod shell;
 
 pub use error::Error;
 pub use reader::Reader;
+pub(crate) use row::method_of;
 pub use row::{Kind, Method, Row};

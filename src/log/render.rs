@@ -5,7 +5,7 @@ use std::io;
 
 use super::columns::{COLUMNS, LogColumn};
 use super::format::{escape, guard};
-use super::{Kind, Method};
+use super::{Kind, Method, method_of};
 use crate::types::{
     CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
 };
@@ -101,12 +101,7 @@ impl RowWriter<'_, '_> {
 
     fn misses(&mut self, misses: u64) {
         self.set(LogColumn::Misses, misses);
-        let method = match self.interval.method {
-            CountMethod::Exact => Method::Exact,
-            CountMethod::LowerBound => Method::LowerBound,
-            CountMethod::Estimated => Method::Estimated,
-        };
-        self.set(LogColumn::Method, method.as_str());
+        self.set(LogColumn::Method, method_of(self.interval.method).as_str());
     }
 
     fn extras(&mut self, extras: &Extras) {
@@ -171,6 +166,9 @@ impl RowWriter<'_, '_> {
         }
         self.measure(LogColumn::Resident, row.resident);
         self.measure(LogColumn::Loaded, row.loaded);
+        if row.loaded.get().is_some() {
+            self.set(LogColumn::LoadedMethod, method_of(row.loaded_method).as_str());
+        }
         self.measure(LogColumn::Evicted, row.evicted);
         if let Some(address) = row.address.get() {
             self.set(LogColumn::Address, format_args!("{address:#x}"));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::types::CountMethod;
+
 /// What a [`Row`] is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -60,6 +62,14 @@ impl Method {
     }
 }
 
+pub(crate) fn method_of(method: CountMethod) -> Method {
+    match method {
+        CountMethod::Exact => Method::Exact,
+        CountMethod::LowerBound => Method::LowerBound,
+        CountMethod::Estimated => Method::Estimated,
+    }
+}
+
 /// One row of a log. Each field is the column of the same name.
 ///
 /// `None` is an empty cell or an absent column: not measured, never zero. Sizes are bytes.
@@ -88,6 +98,8 @@ pub struct Row {
     pub resident: Option<u64>,
     /// Bytes that came into memory since the last sample.
     pub loaded: Option<u64>,
+    /// How `loaded` was obtained. Logs of version 0.1.0 do not say.
+    pub loaded_method: Option<Method>,
     /// Bytes that left memory since the last sample.
     pub evicted: Option<u64>,
     /// Where the part starts in the process.

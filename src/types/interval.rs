@@ -69,6 +69,7 @@ pub(crate) struct RegionRow {
     pub touches: Option<Box<TouchCells>>,
     pub resident: Measure,
     pub loaded: Measure,
+    pub loaded_method: CountMethod,
     pub evicted: Measure,
     pub address: Measure,
     pub offset: Measure,
