@@ -2,23 +2,23 @@
 //!
 //! ```text
 //! cargo bench --bench accuracy -- [NAME…] [--rounds N]
+//! tests/testbed/run 6.1 6.12 --bench accuracy limit
 //! ```
 
 #[path = "../overhead/job.rs"]
 mod job;
+mod runs;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::process::Command;
 
 use clap::Parser;
 use faultmap::log::{Method, Reader};
 
 use job::{Job, Scratch};
-
-const FAULTMAP: &str = env!("CARGO_BIN_EXE_faultmap");
+use workloads::Setting;
 
 #[derive(Parser)]
 struct Args {
@@ -58,14 +58,18 @@ fn main() {
         return;
     }
     println!("| workload | misses | right file | lowest | wrong file |\n|---|--:|--:|--:|--:|");
-    for (name, prepare) in workloads::ALL {
+    for (name, setting, program) in workloads::ALL {
         if !args.names.is_empty() && !args.names.iter().any(|part| name.contains(part)) {
             continue;
         }
+        if let Some(need) = runs::unmet_need(*setting) {
+            println!("| {name} | needs {need} | | | |");
+            continue;
+        }
         let scratch = Scratch::new();
-        let job = prepare(&scratch);
+        let job = program.prepare(&scratch);
         let mut scores: Vec<_> =
-            (0..args.rounds.get()).map(|_| measure(&job, &scratch, &args)).collect();
+            (0..args.rounds.get()).map(|_| measure(&job, *setting, &scratch, &args)).collect();
         scores.sort_by(|a, b| a.percent(a.right).total_cmp(&b.percent(b.right)));
         let (lowest, median) = (&scores[0], &scores[(scores.len() - 1) / 2]);
         println!(
@@ -78,17 +82,9 @@ fn main() {
     }
 }
 
-fn measure(job: &Job, scratch: &Scratch, args: &Args) -> Score {
-    let (exact_log, estimated_log) = (scratch.path("exact.csv"), scratch.path("estimated.csv"));
+fn measure(job: &Job, setting: Setting, scratch: &Scratch, args: &Args) -> Score {
     job.evict();
-    let mut command = Command::new(FAULTMAP);
-    command.args(["run", "-q", "--no-preload", "-o"]).arg(&exact_log);
-    command.args(["--", FAULTMAP, "run", "-q", "--no-perf", "-o"]).arg(&estimated_log);
-    if args.no_preload {
-        command.arg("--no-preload");
-    }
-    assert!(command.arg("--").args(&job.words).status().expect("run faultmap").success());
-
+    let [exact_log, estimated_log] = runs::record_twice(job, setting, scratch, args.no_preload);
     let exact = misses_by_file(&exact_log, Method::Exact);
     let estimated = misses_by_file(&estimated_log, Method::Estimated);
     if args.files {

@@ -47,7 +47,9 @@ pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        let parent = env!("CARGO_TARGET_TMPDIR");
+        // A guest of the test bed has a disk of its own.
+        let in_guest = std::env::var("FAULTMAP_TEST_DIR");
+        let parent = in_guest.as_deref().unwrap_or(env!("CARGO_TARGET_TMPDIR"));
         assert!(
             statfs(parent).expect(parent).filesystem_type() != TMPFS_MAGIC,
             "{parent} is on tmpfs, where nothing misses: set CARGO_TARGET_DIR to a place on a disk"

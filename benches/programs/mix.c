@@ -1,4 +1,5 @@
-/* mix WORKERS [FILE PATTERN TOUCHES]...: each worker interleaves its touches of all the files.
+/* mix WORKERS SECONDS [FILE PATTERN TOUCHES]...: each worker interleaves its touches of all the files,
+ * and sleeps for SECONDS in all. It prints its id, and reads a line before it maps anything.
  *
  * scan: pages in order. random: any page. advised: the same with MADV_RANDOM. skewed: nine in ten
  * within a tenth of the file. hot: random, of a file read beforehand. churn: advised, and the
@@ -29,12 +30,14 @@ static void touch(struct file *file) {
 }
 
 int main(int argc, char **argv) {
-    require(argc > 2 && argc % 3 == 2, "usage: mix WORKERS [FILE PATTERN TOUCHES]...");
+    require(argc > 3 && argc % 3 == 0, "usage: mix WORKERS SECONDS [FILE PATTERN TOUCHES]...");
     page = (size_t)sysconf(_SC_PAGESIZE);
-    int count = argc / 3, status;
+    require(dprintf(1, "%d\n", getpid()) > 0, "print");
+    getchar();
+    int count = argc / 3 - 1, pause_us = atoi(argv[2]) * 1000000 / STEPS, status;
     struct file files[count];
     for (int i = 0; i < count; i++) {
-        char **words = argv + 2 + 3 * i, buffer[4096];
+        char **words = argv + 3 + 3 * i, buffer[4096];
         int fd = open(words[0], O_RDONLY);
         require(fd >= 0, words[0]);
         if (!strcmp(words[1], "hot"))
@@ -49,9 +52,11 @@ int main(int argc, char **argv) {
     for (int worker = 1; worker <= atoi(argv[1]); worker++) {
         if (fork() != 0) continue;
         srandom(worker);
-        for (size_t step = 1; step <= STEPS; step++)
+        for (size_t step = 1; step <= STEPS; step++) {
             for (int i = 0; i < count; i++)
                 while (files[i].done < files[i].touches * step / STEPS) touch(&files[i]);
+            if (pause_us > 0) usleep(pause_us);
+        }
         return 0;
     }
     while (wait(&status) > 0) require(status == 0, "a worker");

@@ -8,35 +8,53 @@ use super::notes::PendingNotes;
 use super::observers::Observers;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
-use crate::model::{Counters, EndedInterval, IntervalRows, Ledger, Model, TaskGrowth};
+use crate::model::{Backlog, Counters, EndedInterval, IntervalRows, Ledger, Model, TaskGrowth};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
-use crate::types::{CheckRow, Detail, Interval, Nanos};
+use crate::types::{CheckRow, Detail, Interval, Nanos, SECOND};
+
+/// How long after its end an interval may wait for the sample that its estimate needs.
+const MAX_HOLD: Nanos = SECOND;
 
 /// The engine's parts, for as long as it takes to close one interval.
 pub(super) struct IntervalCloser<'a> {
     pub observers: &'a mut Observers,
     pub sampling: &'a mut Sampling,
     pub ledger: &'a mut Ledger,
+    pub backlog: &'a mut Backlog,
     pub notes: &'a mut PendingNotes,
     pub schedule: &'a Schedule,
     pub detail: Detail,
     /// The recording ends with it.
     pub is_last: bool,
+    /// Work on the model may take long enough for a ring to fill.
+    pub is_model_large: bool,
 }
 
 impl IntervalCloser<'_> {
-    pub fn close(mut self, model: &mut Model) -> Interval {
+    /// Adds the interval to the backlog, where it may be settled at once.
+    pub fn close(mut self, model: &mut Model) {
         let counters = self.read_counters(model);
         // At once: while samples are awaited, a process can exit and report more than the counters had.
-        let growth = counters.map(|counters| (counters, self.observers.tree_mut().take_growth()));
-        let mut ended = model.end_interval();
-        if counters.is_some() || ended.has_ended_file_region() {
-            self.sample(&mut ended);
+        let growth = counters.map(|_| self.observers.tree_mut().take_growth()).unwrap_or_default();
+        let unplaced = counters.map_or(0, |counters| self.ledger.unaccounted(&counters));
+
+        let borrowed = &mut *model;
+        let mut ended =
+            self.observers.drain_during(self.is_model_large, || borrowed.end_interval());
+        if let Some(read_bytes) = counters.and_then(|counters| counters.read_bytes) {
+            ended.take_read_bytes(read_bytes);
         }
-        let rows = self.make_rows(ended, growth);
+        let is_last_chance = self.is_last || ended.has_ended_file_region();
+        let is_due = self.is_last || (counters.is_some() && self.sampling.is_due(self.schedule));
+        // One that is far behind has its samples too late to be of use.
+        if is_due || (is_last_chance && clock::now() < self.schedule.ends_at() + SAMPLE_WAIT) {
+            self.sample(&mut ended, is_due, is_last_chance, unplaced > 0);
+        }
+        let (rows, waiting) = self.make_rows(ended, growth, unplaced, is_last_chance);
         let check = self.check(&rows, counters, model);
-        self.assemble(rows, check)
+        let interval = self.assemble(rows, check);
+        self.backlog.push(interval, self.schedule.ends_at(), waiting);
     }
 
     /// `None` after a stop or a long stall: what can be read now says nothing of the intervals between.
@@ -52,23 +70,27 @@ impl IntervalCloser<'_> {
     }
 
     /// Has residency sampled, and keeps the rings drained meanwhile.
-    fn sample(&mut self, ended: &mut EndedInterval) {
+    fn sample(
+        &mut self,
+        ended: &mut EndedInterval,
+        with_idle: bool,
+        is_last_chance: bool,
+        has_unplaced: bool,
+    ) {
         let deadline = if self.is_last {
             clock::now() + 3 * LAST_ROUND_CREDIT
-        } else if ended.has_ended_file_region() {
-            // The wait holds up the next interval, so one that is far behind does not wait at all.
+        } else if is_last_chance {
             self.schedule.ends_at() + SAMPLE_WAIT
         } else {
             clock::now() + SAMPLE_WAIT.min(self.schedule.step() / 2)
         };
+        let with_surveys = has_unplaced || self.backlog.oldest_ended_at().is_some();
         let mut has_asked = false;
         loop {
             if !has_asked && !self.sampling.is_in_round() {
-                self.sampling.begin_round(
-                    ended.file_targets(),
-                    ended.memory_targets(),
-                    self.is_last,
-                );
+                let targets = || ended.begin_round(with_idle, with_surveys);
+                let (files, memory) = self.observers.drain_during(self.is_model_large, targets);
+                self.sampling.begin_round(files, memory, self.schedule.ends_at(), self.is_last);
                 has_asked = true;
             }
             let now = clock::now();
@@ -86,17 +108,39 @@ impl IntervalCloser<'_> {
         }
     }
 
+    /// Estimates the misses of the intervals that samples have covered, or that can wait no longer.
+    /// Hands `growth` back if this one is not among them.
     fn make_rows(
         &mut self,
         mut ended: EndedInterval,
-        growth: Option<(Counters, TaskGrowth)>,
-    ) -> IntervalRows {
-        if let Some((counters, growth)) = growth {
-            ended.estimate(&growth, self.ledger.unaccounted(&counters));
+        growth: TaskGrowth,
+        unplaced: u64,
+        is_last_chance: bool,
+    ) -> (IntervalRows, Option<TaskGrowth>) {
+        let ended_at = self.schedule.ends_at();
+        let oldest = self.backlog.oldest_ended_at();
+        let can_wait = !self.observers.rules().reports_misses
+            && !is_last_chance
+            && (unplaced > 0 || oldest.is_some())
+            && ended_at + self.schedule.step() <= oldest.unwrap_or(ended_at) + MAX_HOLD;
+        let covered_until = if can_wait { self.sampling.covered_until() } else { ended_at };
+        let mut due = self.backlog.take_growth(covered_until);
+        let (mut waiting, mut own_misses) = (Some(growth), 0);
+        if let Some(growth) = waiting.take_if(|_| ended_at <= covered_until) {
+            let (sum, misses) = due.get_or_insert_default();
+            sum.add(growth);
+            (*misses, own_misses) = (*misses + unplaced, unplaced);
         }
-        let (rows, unused_files) = ended.into_rows(self.schedule.ends_at(), clock::now());
-        self.sampling.release(unused_files);
-        rows
+        let mut rows = self.observers.drain_during(self.is_model_large, || {
+            if let Some((growth, misses)) = &due {
+                ended.estimate(growth, *misses, clock::now());
+            }
+            ended.into_rows(ended_at, clock::now())
+        });
+        self.backlog.take_shares(&mut rows.regions, own_misses);
+        self.sampling.release(std::mem::take(&mut rows.unused_files));
+        self.sampling.note_work(rows.work, ended_at);
+        (rows, waiting)
     }
 
     fn check(
@@ -113,7 +157,7 @@ impl IntervalCloser<'_> {
         entry.into_check_row(self.observers.lost() + model.refused_tags())
     }
 
-    fn assemble(self, rows: IntervalRows, check: CheckRow) -> Interval {
+    fn assemble(&mut self, rows: IntervalRows, check: CheckRow) -> Interval {
         let (unfollowed, any_ran_unfollowed) = self.observers.tree_mut().take_unfollowed();
         for pid in unfollowed {
             self.notes.unfollowed(pid);

@@ -27,8 +27,6 @@ pub(super) struct CountingRules {
     pub reports_processes: bool,
     /// How long after a fork the child may still be unknown.
     pub fork_delay: Nanos,
-    /// For how long after the start `/proc` is read at each step. Programs map most files then.
-    pub poll_for: Nanos,
     /// After this long without an event, the engine may take long sleeps.
     pub quiet_after: Nanos,
 }
@@ -39,7 +37,6 @@ const WITH_PERF: CountingRules = CountingRules {
     reports_misses: true,
     reports_processes: true,
     fork_delay: 0,
-    poll_for: 0,
     quiet_after: SECOND,
 };
 
@@ -50,7 +47,6 @@ const WITHOUT_PERF: CountingRules = CountingRules {
     reports_processes: false,
     // A child tells of its fork only once it has run.
     fork_delay: 250 * MILLISECOND,
-    poll_for: SECOND,
     quiet_after: Nanos::MAX,
 };
 

@@ -6,10 +6,11 @@ use super::close::IntervalCloser;
 use super::failure::{RecordingFailure, catch_panic};
 use super::notes::{self, PendingNotes};
 use super::observers::Observers;
+use super::poller::ProcessPoller;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use crate::analysis::RunningSums;
-use crate::model::{Ledger, Model};
+use crate::model::{Backlog, Ledger, Model};
 use crate::observe::hook_server::HookServer;
 use crate::observe::registry;
 use crate::output::outputs::Outputs;
@@ -36,6 +37,8 @@ pub(crate) struct Engine {
     sampling: Sampling,
     model: Model,
     ledger: Ledger,
+    backlog: Backlog,
+    poller: ProcessPoller,
     notes: PendingNotes,
     schedule: Schedule,
     detail: Detail,
@@ -62,11 +65,22 @@ impl Engine {
         detail: Detail,
         outputs: Outputs,
     ) -> Result<Self, RecordingFailure> {
-        let ledger = Ledger::default();
-        let mut engine =
-            Self { observers, sampling, model, ledger, notes, schedule, detail, outputs };
+        let (ledger, backlog) = <_>::default();
+        let poller = ProcessPoller::new(&observers, schedule.began());
+        let mut engine = Self {
+            observers,
+            sampling,
+            model,
+            ledger,
+            backlog,
+            poller,
+            notes,
+            schedule,
+            detail,
+            outputs,
+        };
         let sampled = catch_panic(|| {
-            engine.sampling.begin_round(engine.model.take_wanted_files(), Vec::new(), false);
+            engine.sampling.begin_round(engine.model.take_wanted_files(), Vec::new(), 0, false);
             engine.wait_while(|engine| engine.sampling.is_in_round());
         });
         if let Err(panic) = sampled {
@@ -99,7 +113,8 @@ impl Engine {
         let scan_at = self.sampling.ask(&mut self.model);
         let sweeps = self.observers.sweeps();
         let sweep_at = sweeps.and_then(|sweeps| sweeps.ask(&self.model, &self.schedule));
-        let due_times = [resample_at, scan_at, sweep_at].into_iter().flatten();
+        let due_times =
+            [resample_at, scan_at, sweep_at, self.poller.due_at()].into_iter().flatten();
         let due_at = due_times.fold(self.schedule.ends_at(), Nanos::min);
 
         let now = clock::now();
@@ -113,9 +128,7 @@ impl Engine {
             (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
         };
         self.observers.wait(sleep.min(due_at.saturating_sub(now)), others);
-        if age < self.observers.rules().poll_for {
-            self.observers.read_counters(&mut self.model);
-        }
+        self.poller.poll(&mut self.observers, &mut self.model);
         self.catch_up();
     }
 
@@ -131,16 +144,30 @@ impl Engine {
             if self.schedule.ends_at() > until {
                 return;
             }
-            let interval = self.close_interval(false);
-            self.outputs.send(interval);
+            for interval in self.close_interval(false) {
+                self.outputs.send(interval);
+            }
             self.schedule.advance();
         }
     }
 
-    fn close_interval(&mut self, is_last: bool) -> Interval {
-        let Self { observers, sampling, model, ledger, notes, schedule, detail, .. } = self;
-        IntervalCloser { observers, sampling, ledger, notes, schedule, detail: *detail, is_last }
-            .close(model)
+    /// Returns the intervals that are ready to be written.
+    fn close_interval(&mut self, is_last: bool) -> Vec<Interval> {
+        let Self { observers, sampling, model, ledger, backlog, notes, schedule, .. } = self;
+        let (detail, is_model_large) = (self.detail, model.is_large());
+        IntervalCloser {
+            observers,
+            sampling,
+            ledger,
+            backlog,
+            notes,
+            schedule,
+            detail,
+            is_last,
+            is_model_large,
+        }
+        .close(model);
+        self.backlog.take_settled().collect()
     }
 
     fn feed_trace(&mut self) {
@@ -254,6 +281,9 @@ impl Engine {
         self.catch_up();
         self.wait_for_scans();
         let (mut summary, rows) = (self.outputs.summary()?.clone(), self.model.rows_so_far());
+        for held in self.backlog.intervals() {
+            summary.add(held);
+        }
         let placed = self.ledger.total() + rows.iter().map(|row| row.misses).sum::<u64>();
         let check = CheckRow {
             misses: counted.saturating_sub(placed),
@@ -281,7 +311,11 @@ impl Engine {
             let pid = self.observers.tree().first();
             self.observers.push(Event { time: clock::now(), pid, kind: EventKind::Gone });
         }
-        let mut interval = self.close_interval(true);
+        let mut intervals = self.close_interval(true);
+        let mut interval = intervals.pop().expect("the last interval waits for nothing");
+        for earlier in intervals {
+            self.outputs.send(earlier);
+        }
         self.feed_trace();
         let trace_failure = self.outputs.finish_trace(&mut interval.notes).err();
 
@@ -309,6 +343,9 @@ impl Engine {
     /// The model cannot be trusted, so there are no rows. Nor is there a note `end`, whose absence
     /// is how every reader knows an unfinished log.
     fn last_interval_after_panic(&mut self, panic: String) -> LastInterval {
+        for held in self.backlog.intervals() {
+            self.outputs.send(held.clone());
+        }
         let mut notes = self.notes.take();
         let _ = self.outputs.finish_trace(&mut notes);
         notes.extend([Note::warning(&panic), Note::new(NoteKey::Total, "partial")]);

@@ -88,21 +88,13 @@ fn record_garbage(seed: u64) -> (usize, usize) {
 
         let wanted = model.take_wanted_files();
         let mut ended = model.end_interval();
-        for target in [wanted, ended.file_targets()].concat() {
+        for target in [wanted, ended.begin_round(true, false).0].concat() {
             let (pages, resident) = (target.pages, (0..4).collect());
-            let sample = Residency {
-                device: 0,
-                pages,
-                resident,
-                file_size: 64 * PAGE,
-                in_memory_only: false,
-                is_deleted: false,
-                readahead_bytes: 0,
-                time: now,
-            };
+            let sample =
+                Residency { pages, resident, file_size: 64 * PAGE, time: now, ..<_>::default() };
             ended.take_file_sample(target.key, Ok(sample));
         }
-        let written = ended.into_rows(now, now).0.regions;
+        let written = ended.into_rows(now, now).regions;
         assert!(written.iter().map(|row| row.misses).sum::<u64>() <= 1, "seed {seed}: made up");
         rows += written.len();
     }

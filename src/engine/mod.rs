@@ -13,6 +13,7 @@ mod miss_source;
 mod notes;
 mod observers;
 mod platform;
+mod poller;
 mod process_tree;
 mod sampling;
 mod schedule;

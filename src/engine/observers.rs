@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::EventFd;
 
 use super::counting::{Counting, CountingRules};
+use super::engine::BUSY_SLEEP;
 use super::miss_source::MissSource;
 use super::process_tree::ProcessTree;
 use super::sweeps::TouchSweeps;
@@ -22,8 +23,8 @@ use crate::observe::hook_reader::HookReader;
 use crate::observe::hook_server::HookServer;
 use crate::observe::registry::TagSubscription;
 use crate::observe::stalls::FaultTimer;
-use crate::sys::clock;
 use crate::sys::memory::page_size;
+use crate::sys::{clock, thread};
 use crate::types::{Event, EventKind, Nanos, Pid, SECOND, Text};
 
 /// An event, and the pid namespace of the hook that sent it. The kernel's events have none.
@@ -31,6 +32,9 @@ pub(super) type PendingEvent = (Event, Option<u32>);
 
 /// With more events than this in one drain, the program is busy and its ring is drained often.
 const BUSY_EVENTS: usize = 256;
+
+/// More events than this take long enough to apply that a ring could fill.
+const MANY_EVENTS: usize = 8192;
 
 /// The observers that only some recordings have.
 pub(super) struct OptionalObservers {
@@ -245,18 +249,49 @@ impl Observers {
         self.complete_until = time;
     }
 
+    /// Does work on the model. If that `is_long`, a thread of its own does, and this one keeps the
+    /// rings drained meanwhile.
+    pub fn drain_during<T: Send>(&mut self, is_long: bool, work: impl FnOnce() -> T + Send) -> T {
+        if !is_long {
+            return work();
+        }
+        let wake = self.wake.clone();
+        let done = || {
+            let _ = wake.write(1);
+        };
+        thread::run_beside("faultmap-model", work, done, || {
+            self.wait(BUSY_SLEEP, &[]);
+            self.drain();
+        })
+    }
+
     /// Gives the model the released events from before `time`.
     pub fn apply_before(&mut self, time: Nanos, model: &mut Model) {
+        let (mut events, until) = (Vec::new(), time.min(self.complete_until));
+        // Each of these may go through all of a process's mappings.
+        let (mut has_sweeping, mut scanned) = (false, 0);
         while let Some(event) = self.released.pop_front_if(|event| event.time < time) {
             self.samples_waiting -= u64::from(event.kind.is_miss());
-            if let EventKind::Named(name) = &event.kind
-                && event.pid == self.tree.first()
-            {
-                self.first_name = name.clone();
+            match &event.kind {
+                EventKind::Named(name) if event.pid == self.tree.first() => {
+                    self.first_name = name.clone();
+                }
+                EventKind::Scanned(scan) => scanned += scan.mappings.len(),
+                EventKind::Forked { .. }
+                | EventKind::Execed
+                | EventKind::ThreadEnded { .. }
+                | EventKind::Gone => has_sweeping = true,
+                _ => {}
             }
-            model.apply(event);
+            events.push(event);
         }
-        model.set_applied_until(time.min(self.complete_until));
+        let is_long = events.len() + scanned > MANY_EVENTS || (has_sweeping && model.is_large());
+        self.drain_during(is_long, || {
+            for event in events {
+                model.apply(event);
+            }
+        });
+        model.set_applied_until(until);
     }
 
     /// Looks for descendants, where records may not have told of all.

@@ -2,28 +2,50 @@
 
 use super::notes::PendingNotes;
 use super::observers::Observers;
+use super::schedule::Schedule;
 use crate::model::Model;
 use crate::observe::hook_server::HookServer;
 use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
 use crate::types::{
-    FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, Residency, Text, Unseen,
+    FileKey, FileTarget, MILLISECOND, MemorySample, MemoryTarget, Nanos, Residency, Text, Unseen,
 };
 
 /// Scans take at most 1/50 of the time.
 const SCAN_PAUSE: Nanos = 50;
+
+/// The pause that building rows earns for each region or part, which keeps that to a tenth of the time.
+const PAUSE_PER_ROW: Nanos = 10_000;
+
+/// With intervals of this length or more, each has a round.
+const LONGEST_PAUSE: Nanos = 750 * MILLISECOND;
 
 pub(super) struct Sampling {
     sampler: Sampler,
     /// `None` while a scan is under way.
     next_scan_at: Option<Nanos>,
     is_in_round: bool,
+    /// The end of the interval that the latest round was for, and of the latest that had a complete one.
+    round_for: Nanos,
+    covered_until: Nanos,
+    /// Short intervals skip rounds, since one that the budget cuts short shows only some files.
+    next_round_at: Nanos,
     unreleased: Vec<FileKey>,
 }
 
 impl Sampling {
     pub fn new(sampler: Sampler) -> Self {
-        Self { sampler, next_scan_at: Some(0), is_in_round: false, unreleased: Vec::new() }
+        let (is_in_round, round_for, covered_until, next_round_at, unreleased) = <_>::default();
+        let next_scan_at = Some(0);
+        Self {
+            sampler,
+            next_scan_at,
+            is_in_round,
+            round_for,
+            covered_until,
+            next_round_at,
+            unreleased,
+        }
     }
 
     /// Passes on what the model wants to know soon. Returns when a scan that has to wait may begin.
@@ -57,14 +79,42 @@ impl Sampling {
         self.is_in_round
     }
 
+    /// Whether the interval that has just ended is to have a round.
+    pub fn is_due(&self, schedule: &Schedule) -> bool {
+        schedule.ends_at() >= self.next_round_at || schedule.step() >= LONGEST_PAUSE
+    }
+
+    /// Samples have shown all that happened until then.
+    pub fn covered_until(&self) -> Nanos {
+        self.covered_until
+    }
+
+    /// For the interval that ended at `ended_at`.
     pub fn begin_round(
         &mut self,
         files: Vec<FileTarget>,
         memory: Vec<MemoryTarget>,
+        ended_at: Nanos,
         is_last: bool,
     ) {
-        self.is_in_round = !(files.is_empty() && memory.is_empty())
-            && self.sampler.ask(SamplerJob::Round { files, memory, is_last }).is_ok();
+        self.round_for = ended_at;
+        if files.is_empty() && memory.is_empty() {
+            self.covered_until = ended_at;
+        } else {
+            self.is_in_round =
+                self.sampler.ask(SamplerJob::Round { files, memory, is_last }).is_ok();
+        }
+    }
+
+    /// Takes how many regions and parts were looked at for the interval that ended at `ended_at`.
+    pub fn note_work(&mut self, work: usize, ended_at: Nanos) {
+        if ended_at == self.round_for {
+            self.pause(work as Nanos * PAUSE_PER_ROW);
+        }
+    }
+
+    fn pause(&mut self, pause: Nanos) {
+        self.next_round_at = self.next_round_at.max(self.round_for + pause.min(LONGEST_PAUSE));
     }
 
     /// Hands out the answers that have come, and returns those about anonymous memory. `take_file`
@@ -76,7 +126,7 @@ impl Sampling {
         mut take_file: impl FnMut(FileKey, Result<Residency, Unseen>) -> Option<Text>,
     ) -> Vec<MemorySample> {
         let mut memory = Vec::new();
-        for reply in self.sampler.replies() {
+        while let Some(reply) = self.sampler.reply() {
             match reply {
                 SamplerReply::File(key, sample) => {
                     let why = sample.as_ref().err().copied();
@@ -89,7 +139,13 @@ impl Sampling {
                 SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
                 }
-                SamplerReply::RoundDone => self.is_in_round = false,
+                SamplerReply::RoundDone { is_complete, pause } => {
+                    self.is_in_round = false;
+                    self.pause(pause);
+                    if is_complete {
+                        self.covered_until = self.round_for;
+                    }
+                }
             }
         }
         memory

@@ -1,4 +1,5 @@
-//! An interval between its end and its rows.
+//! An interval between its end and its rows. Its work follows what happened in it, and leaves idle
+//! regions alone.
 
 use std::cmp::Reverse;
 
@@ -7,19 +8,35 @@ use rustc_hash::FxHashMap;
 use super::estimate::{self, Estimator};
 use super::faults::FaultPlacer;
 use super::file_rows::FileRows;
-use super::process::Mappings;
+use super::mappings::Mappings;
+use super::regions::RegionKey;
 use super::rows::{divide_memory, memory_rows};
 use super::sampling::SampleRequests;
 use super::selection::RowSelector;
-use super::shapes::{RegionShape, Shapes, pages_used_by_all};
+use super::shapes::RegionShape;
 use super::tasks::TaskGrowth;
+use super::touches::TouchTracking;
+use super::turnover::ReadBalance;
+use super::watch_list::WatchList;
 use crate::types::{
     Extras, FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, RegionRow, Residency, Text,
     Unseen,
 };
 
-/// More files than the sampler's budget can reach in one interval.
-const MAX_TARGETS: usize = 8192;
+/// The parts of the model that only the end of an interval needs.
+#[derive(Debug)]
+pub(super) struct RowSources {
+    selector: RowSelector,
+    watch_list: WatchList,
+    reads: ReadBalance,
+}
+
+impl RowSources {
+    pub fn new(changes_only: bool) -> Self {
+        let selector = RowSelector::new(changes_only);
+        Self { selector, watch_list: WatchList::default(), reads: ReadBalance::default() }
+    }
+}
 
 /// An interval that has ended and waits for its samples. It holds the model's parts, so the model
 /// takes no event until [`Self::into_rows`].
@@ -28,11 +45,13 @@ pub(crate) struct EndedInterval<'a> {
     mappings: &'a mut Mappings,
     faults: &'a mut FaultPlacer,
     requests: &'a SampleRequests,
-    selector: &'a mut RowSelector,
+    sources: &'a mut RowSources,
     estimator: Option<&'a mut Estimator>,
-    shapes: Shapes,
-    /// The resident bytes of anonymous regions, by the index of their shape.
+    /// The resident bytes of anonymous regions, by the index of their key.
     memory: FxHashMap<usize, Vec<u64>>,
+    /// Idle files and memory are being sampled too.
+    has_full_round: bool,
+    work: usize,
 }
 
 /// The model's part of an interval.
@@ -42,6 +61,10 @@ pub(crate) struct IntervalRows {
     pub unplaced: Extras,
     /// Some miss may be missing from its region.
     pub is_in_doubt: bool,
+    /// The files that the sampler is to let go of.
+    pub unused_files: Vec<FileKey>,
+    /// How many regions and parts were looked at, as a measure of the time that it took.
+    pub work: usize,
 }
 
 impl<'a> EndedInterval<'a> {
@@ -49,59 +72,72 @@ impl<'a> EndedInterval<'a> {
         mappings: &'a mut Mappings,
         faults: &'a mut FaultPlacer,
         requests: &'a SampleRequests,
-        selector: &'a mut RowSelector,
+        sources: &'a mut RowSources,
         estimator: Option<&'a mut Estimator>,
     ) -> Self {
         // A scan that explains them would come too late for their region's row.
         faults.give_up_all(mappings);
-        let shapes = Shapes::of(mappings);
-        Self { mappings, faults, requests, selector, estimator, shapes, memory: <_>::default() }
+        mappings.replace_ended_parents();
+        if mappings.regions.touch_tracking() != TouchTracking::Off {
+            // A region whose page tables were not read has to say so.
+            for key in mappings.regions.iter().map(|(key, _)| key).collect::<Vec<_>>() {
+                let region = &mut mappings.regions[key];
+                region.is_inherited &= region.ended_in.is_some();
+            }
+        }
+        sources.watch_list.add_active(mappings);
+        let (memory, has_full_round, work) = <_>::default();
+        Self { mappings, faults, requests, sources, estimator, memory, has_full_round, work }
     }
 
     /// If so, no later sample can make up for this interval's.
     pub fn has_ended_file_region(&self) -> bool {
-        self.shapes.iter().any(|shape| shape.source.file().is_some() && shape.addresses.is_empty())
+        let regions = &self.mappings.regions;
+        let mut active = regions.active().into_iter().map(|key| &regions[key]);
+        active.any(|region| region.source.file().is_some() && region.ended_in.is_some())
     }
 
-    /// The files to sample, the most pressing first.
-    pub fn file_targets(&mut self) -> Vec<FileTarget> {
-        let regions = &mut self.mappings.regions;
-        let mut files: Vec<_> = self.shapes.by_file().collect();
-        files.sort_by_cached_key(|(key, shapes)| {
-            let region = &regions[shapes[0].region];
-            let head_start =
-                8 * u32::from(region.misses > 0) + 4 * u32::from(region.ended_in.is_some());
-            Reverse(regions.files[*key].intervals_unsampled + head_start)
-        });
-        files.truncate(MAX_TARGETS);
-        let mut targets = Vec::with_capacity(files.len());
-        for (key, shapes) in files {
-            let shape =
-                shapes.iter().find(|shape| !shape.addresses.is_empty()).unwrap_or(&shapes[0]);
-            let (pid, pages) = (regions[shape.region].pid, pages_used_by_all(shapes, regions));
-            let file = &mut regions.files[key];
-            file.is_watched = true;
-            // An earlier sample of this interval is stale now.
-            file.sample_outcome = None;
-            file.is_preexisting = false;
-            targets.push(file.target(key, pid, shape.addresses.clone(), pages));
+    /// The files to sample, the most pressing first, and the anonymous memory. Without `with_idle`,
+    /// only those in which something has happened. Surveys are needed only if there are misses to estimate.
+    pub fn begin_round(
+        &mut self,
+        with_idle: bool,
+        with_surveys: bool,
+    ) -> (Vec<FileTarget>, Vec<MemoryTarget>) {
+        self.has_full_round = with_idle;
+        let watch_list = &mut self.sources.watch_list;
+        self.work += watch_list.update_extents(self.mappings, true);
+        let loading = self.estimator.iter().flat_map(|estimator| estimator.loading_files());
+        let mut files = watch_list.begin_round(&mut self.mappings.regions, with_idle, loading);
+        if let Some(estimator) = self.estimator.as_ref().filter(|_| with_surveys) {
+            // First, since each is quick and stands in for a sample that may not be.
+            files.splice(..0, estimator.surveys(self.mappings, &files));
+        }
+        (files, self.memory_targets())
+    }
+
+    fn memory_targets(&mut self) -> Vec<MemoryTarget> {
+        let (mappings, regions) = (&*self.mappings, &self.mappings.regions);
+        let mut keys = regions.active();
+        if self.has_full_round {
+            keys.extend(self.sources.watch_list.tagged_memory(regions));
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        let mut targets = Vec::new();
+        for key in keys {
+            let region = &regions[key];
+            let has_rows =
+                (region.misses > 0 || region.tagged.is_some()) && regions.is_shown(region);
+            if region.source.file().is_none() && region.ended_in.is_none() && has_rows {
+                let shape = RegionShape::of(mappings, key);
+                let parts = divide_memory(mappings, &shape).parts;
+                let parts = parts.into_values().map(|part| part.tagged).collect();
+                let (index, pid, whole) = (key.index(), region.pid, shape.offsets);
+                targets.push(MemoryTarget { index, pid, whole, parts });
+            }
         }
         targets
-    }
-
-    /// The anonymous memory that has rows in this interval.
-    pub fn memory_targets(&self) -> Vec<MemoryTarget> {
-        let regions = &self.mappings.regions;
-        let target = |(index, shape): (usize, &RegionShape)| {
-            let region = &regions[shape.region];
-            let has_rows = region.misses > 0 || region.tagged.is_some();
-            (shape.source.file().is_none() && !shape.addresses.is_empty() && has_rows).then(|| {
-                let division = divide_memory(regions, shape, self.shapes.tags_on(shape));
-                let parts = division.parts.into_values().map(|part| part.tagged).collect();
-                MemoryTarget { index, pid: region.pid, whole: shape.offsets.clone(), parts }
-            })
-        };
-        self.shapes.iter().enumerate().filter_map(target).collect()
     }
 
     /// Returns the file's path if the log should say why it has no residency.
@@ -118,39 +154,77 @@ impl<'a> EndedInterval<'a> {
         self.memory.extend(samples.into_iter().map(|sample| (sample.index, sample.resident_bytes)));
     }
 
+    /// Takes how many bytes the processes have read since the recording began.
+    pub fn take_read_bytes(&mut self, read_bytes: u64) {
+        self.sources.reads.add_read(read_bytes, self.mappings.regions.page_size());
+    }
+
     /// Where misses are estimated, shares each process's among its regions. At most `budget` are placed.
-    pub fn estimate(&mut self, growth: &TaskGrowth, budget: u64) {
+    pub fn estimate(&mut self, growth: &TaskGrowth, budget: u64, now: Nanos) {
         if let Some(estimator) = &mut self.estimator {
-            estimator.place(&mut self.mappings.regions, &self.shapes, growth, budget);
+            estimator.place(self.mappings, growth, budget, now);
+            self.sources.watch_list.add_active(self.mappings);
         }
     }
 
-    /// Begins the next interval. Also returns the files that the sampler is to let go of.
-    pub fn into_rows(self, ended_at: Nanos, now: Nanos) -> (IntervalRows, Vec<FileKey>) {
-        let Self { mappings, faults, selector, estimator, shapes, memory, .. } = self;
-        let mut index = 0;
-        for of_source in shapes.by_source() {
-            let key = of_source[0].source.file();
-            let mut file = key.map(|key| FileRows::new(&mut mappings.regions, key, of_source));
+    /// The regions that may have something to say, by source, and for each file with those that
+    /// missed first.
+    fn shapes(&mut self, hidden: &FxHashMap<FileKey, u64>) -> Vec<RegionShape> {
+        let regions = &self.mappings.regions;
+        let mut keys: Vec<RegionKey> = regions.active();
+        for file in regions.files.active() {
+            keys.extend(regions.concerned_by_sample(file));
+            if hidden.contains_key(&file) {
+                keys.extend(regions.of_file(file).find(|key| regions.is_shown(&regions[*key])));
+            }
+        }
+        if self.has_full_round {
+            keys.extend(self.sources.selector.largest_regions(regions));
+            keys.extend(self.sources.watch_list.tagged_memory(regions));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys.retain(|key| regions.is_shown(&regions[*key]));
+        let mut shapes =
+            Vec::from_iter(keys.iter().map(|key| RegionShape::of(self.mappings, *key)));
+        shapes.sort_unstable_by_key(|shape| {
+            let region = &regions[shape.region];
+            (shape.source, Reverse(region.misses), region.pid, shape.addresses.start)
+        });
+        shapes
+    }
+
+    /// Begins the next interval.
+    pub fn into_rows(mut self, ended_at: Nanos, now: Nanos) -> IntervalRows {
+        self.work += self.sources.watch_list.update_extents(self.mappings, false);
+        let hidden = self.sources.reads.hidden_pages(&mut self.mappings.regions.files);
+        let shapes = self.shapes(&hidden);
+        let Self { mappings, faults, sources, estimator, memory, mut work, .. } = self;
+        for of_source in shapes.chunk_by(|a, b| a.source == b.source) {
+            let mut file = of_source[0].source.file().map(|key| {
+                let hidden_pages = hidden.get(&key).copied().unwrap_or(0);
+                FileRows::new(&mut mappings.regions, key, of_source, hidden_pages)
+            });
             for (position, shape) in of_source.iter().enumerate() {
-                if !mappings.regions.is_shown(&mappings.regions[shape.region]) {
-                    continue;
-                }
-                let tags = shapes.tags_on(shape);
                 let mut rows = match &mut file {
-                    Some(file) => file.rows(mappings, shape, position, tags),
-                    None => memory_rows(mappings, shape, tags, memory.get(&(index + position))),
+                    Some(file) => file.rows(mappings, shape, position),
+                    None => memory_rows(mappings, shape, memory.get(&shape.region.index())),
                 };
                 if estimator.is_some() {
                     estimate::share_among_parts(&mut rows);
                 }
-                selector.offer(&mut mappings.regions, shape, rows);
+                if let Some(file) = &mut file {
+                    file.add_hidden(&mut rows);
+                }
+                work += rows.len();
+                sources.selector.offer(&mut mappings.regions, shape, rows);
             }
-            index += of_source.len();
         }
-        let regions = selector.take_rows(&mut mappings.regions);
+        let regions = sources.selector.take_rows(&mut mappings.regions);
         mappings.regions.roll_over();
+        sources.watch_list.roll_over(&mut mappings.regions);
+        let unused_files = mappings.regions.files.roll_over(now);
         let (unplaced, is_in_doubt) = faults.roll_over(ended_at);
-        (IntervalRows { regions, unplaced, is_in_doubt }, mappings.regions.files.roll_over(now))
+        IntervalRows { regions, unplaced, is_in_doubt, unused_files, work }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ModelOptions;
-use super::process::Mappings;
+use super::mappings::Mappings;
 use super::regions::Regions;
 use super::repeats::{MissClassifier, PageMiss};
 use super::space::Segment;
@@ -115,6 +115,7 @@ impl FaultPlacer {
                 is_random: regions[segment.region].advice.intersects(Advice::RANDOM),
             };
             kind = self.classifier.classify(miss, &mut regions.files[key]);
+            regions.files[key].note_miss(miss, kind);
         }
         let tag = process.tags.at(fault.address);
         let file = regions[segment.region].source.file();

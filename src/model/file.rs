@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::labels::{LabelMap, LabelTable};
-use super::repeats::PageHistory;
+use super::repeats::{PageHistory, PageMiss};
 use super::touches::PageUsage;
+use super::turnover::FileTurnover;
 use crate::types::{
-    Baseline, FileId, FileKey, FileTarget, Nanos, Pages, Pid, RegionKind, Residency, Spans, Text,
-    Unseen, add_run, page_range,
+    Baseline, FileId, FileKey, FileTarget, Look, MissKind, Nanos, Pages, Pid, RegionKind,
+    Residency, Spans, Text, Unseen, add_run, page_range,
 };
 
 /// Stands in for the device's setting until a sample has told it.
@@ -23,6 +24,24 @@ pub(super) struct PageChanges {
     pub evicted: Pages,
     /// Found resident with no earlier sample, so it is unknown whether they were loaded.
     pub unexplained: Pages,
+}
+
+impl PageChanges {
+    pub fn all(&self) -> [&Pages; 3] {
+        [&self.loaded, &self.evicted, &self.unexplained]
+    }
+}
+
+/// What all regions of a file map together.
+#[derive(Debug, Default)]
+pub(super) struct FileExtent {
+    /// With those that were unmapped in this interval.
+    pub pages: Spans,
+    /// A process that maps it, and where.
+    pid: Pid,
+    addresses: Range<u64>,
+    /// No region has changed since the others were worked out.
+    pub is_current: bool,
 }
 
 #[derive(Debug)]
@@ -40,6 +59,9 @@ pub(super) struct MappedFile {
     /// The sampler has been told of it, and may hold it open.
     pub is_watched: bool,
     pub regions: u32,
+    pub extent: FileExtent,
+    /// One of its regions has had no row with a sample yet.
+    pub has_unsampled_region: bool,
     pub last_used: Nanos,
     pub size: Option<u64>,
     /// Its device by `stat`, once it has been sampled.
@@ -47,17 +69,19 @@ pub(super) struct MappedFile {
     /// The inode that the hooks know it by.
     pub hook_inode: u64,
     pub readahead_pages: u64,
-    sampled_at: Nanos,
+    pub sampled_at: Nanos,
     may_be_deleted: bool,
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
     pub history: PageHistory,
+    pub turnover: Option<Box<FileTurnover>>,
     pub usage: Option<Box<PageUsage>>,
     pub changes: Option<Box<PageChanges>>,
     /// The outcome of this interval's sample, if the sampler has reached the file.
     pub sample_outcome: Option<Result<(), Unseen>>,
-    pub intervals_unsampled: u32,
+    /// `None` unless it is on the watch list.
+    pub sampled_in_round: Option<u64>,
     has_warned: bool,
 }
 
@@ -83,6 +107,8 @@ impl MappedFile {
             is_preexisting: false,
             is_watched: false,
             regions: 0,
+            extent: FileExtent::default(),
+            has_unsampled_region: false,
             last_used: Nanos::MAX,
             size: None,
             own_device: None,
@@ -93,10 +119,11 @@ impl MappedFile {
             known: Spans::default(),
             resident: Pages::new(),
             history: PageHistory::default(),
+            turnover: None,
             usage: None,
             changes: None,
             sample_outcome: None,
-            intervals_unsampled: 0,
+            sampled_in_round: None,
             has_warned: false,
         }
     }
@@ -109,7 +136,26 @@ impl MappedFile {
         addresses: Range<u64>,
         pages: Spans,
     ) -> FileTarget {
-        FileTarget { key, id: self.id, path: self.path.clone(), pid, addresses, pages }
+        let (id, path) = (self.id, self.path.clone());
+        FileTarget { key, id, path, pid, addresses, pages, look: Look::Whole }
+    }
+
+    /// The request for the sample that ends an interval.
+    pub fn begin_sample(&mut self, key: FileKey) -> FileTarget {
+        (self.is_watched, self.is_preexisting) = (true, false);
+        // An earlier sample of this interval is stale now.
+        self.sample_outcome = None;
+        let FileExtent { pages, pid, addresses, .. } = &self.extent;
+        self.target(key, *pid, addresses.clone(), pages.clone())
+    }
+
+    /// Forgets the state of pages that nobody maps any more, since it would go stale.
+    pub fn set_extent(&mut self, pages: Spans, pid: Pid, addresses: Range<u64>) {
+        if !pages.covers(&self.known) {
+            self.known = pages.iter().flat_map(|span| self.known.within(span)).collect();
+            self.resident = restricted(&self.resident, &self.known);
+        }
+        self.extent = FileExtent { pages, pid, addresses, is_current: true };
     }
 
     /// `device_tells` is false where subvolumes or layers may share the device, and inode numbers too.
@@ -151,7 +197,6 @@ impl MappedFile {
         applied: Nanos,
         page_size: u64,
     ) -> bool {
-        self.intervals_unsampled = 0;
         let sample = match sample {
             Ok(sample) => sample,
             Err(why) => {
@@ -167,6 +212,9 @@ impl MappedFile {
                 self.history.pages_arrived(sample.time);
             }
         }
+        if let Some(turnover) = &mut self.turnover {
+            turnover.check(&sample);
+        }
         self.update(&sample.pages, sample.resident, is_baseline);
         self.sampled_at = sample.time;
         self.may_be_deleted &= sample.is_deleted;
@@ -177,6 +225,17 @@ impl MappedFile {
             self.kind = RegionKind::Shm;
         }
         false
+    }
+
+    /// Has the next sample checked for the page that a miss has loaded.
+    pub fn note_miss(&mut self, PageMiss { page, time, is_random, .. }: PageMiss, kind: MissKind) {
+        let turnover = self.turnover.get_or_insert_default();
+        let is_known = self.resident.contains(page) || turnover.expects(page);
+        // A miss can be reported after the sample that found its page.
+        let is_reload = is_known && kind == MissKind::Repeat && time > self.sampled_at;
+        if kind != MissKind::Cached && (is_reload || !is_known) {
+            turnover.add_miss(page, time, is_reload, is_random);
+        }
     }
 
     /// Takes the state of `pages`. Others keep theirs: another mapping's baseline may be among them.
@@ -196,6 +255,8 @@ impl MappedFile {
         self.known.extend(pages.iter());
         if !(loaded.is_empty() && evicted.is_empty() && unexplained.is_empty()) {
             let changes = self.changes.get_or_insert_default();
+            let seen = loaded.difference_len(&changes.loaded) + unexplained.len();
+            self.turnover.get_or_insert_default().add_seen(seen, !evicted.is_empty());
             changes.loaded |= loaded;
             changes.evicted |= evicted;
             changes.unexplained |= unexplained;
@@ -217,14 +278,6 @@ impl MappedFile {
             add_run(&mut resident, &run.pages, run.resident);
         }
         self.update(&pages, restricted(&resident, &pages), true);
-    }
-
-    /// Forgets the state of pages that nobody maps any more, since it would go stale.
-    pub fn keep_only(&mut self, pages: &Spans) {
-        if !pages.covers(&self.known) {
-            self.known = pages.iter().flat_map(|span| self.known.within(span)).collect();
-            self.resident = restricted(&self.resident, &self.known);
-        }
     }
 }
 

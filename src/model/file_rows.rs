@@ -1,41 +1,50 @@
 //! The rows of a file's regions, with their share of its pages.
 
-use super::claims::Claim;
 use super::file::{MappedFile, PageChanges, count};
+use super::mappings::Mappings;
 use super::parts::{Division, Labelling, NamedPart};
-use super::process::Mappings;
 use super::regions::Regions;
 use super::rows::rows_without_residency;
-use super::shapes::{RegionShape, pages_used_by_all};
+use super::shapes::{RegionShape, tags_on};
 use super::touch_rows::{self, FileTouches, UnseenTouches};
-use crate::types::{FileKey, Pages, RegionRow, Spans, Text, page_range};
+use crate::types::{CountMethod, FileKey, Measure, Pages, RegionRow, Spans, page_range};
 
 /// What the rows of one file share.
 pub(super) struct FileRows {
     key: FileKey,
     page_size: u64,
     is_sampled: bool,
-    mapped_bytes: u64,
+    mapped_bytes: Measure,
     /// A page that came or went is counted on the first row that takes it from here.
     unclaimed: PageChanges,
+    /// The pages that came and went unseen, and the misses among which they are yet to be shared.
+    hidden_pages: u64,
+    misses: u64,
     touches: FileTouches,
 }
 
 impl FileRows {
-    /// `shapes` are all the file's regions.
-    pub fn new(regions: &mut Regions, key: FileKey, shapes: &[RegionShape]) -> Self {
-        let (pages, page_size) = (pages_used_by_all(shapes, regions), regions.page_size());
-        let file = &mut regions.files[key];
-        file.keep_only(&pages);
+    /// `shapes` are the file's regions that may get rows.
+    pub fn new(
+        regions: &mut Regions,
+        key: FileKey,
+        shapes: &[RegionShape],
+        hidden_pages: u64,
+    ) -> Self {
+        let (page_size, file) = (regions.page_size(), &regions.files[key]);
+        let pages = Some(&file.extent.pages).filter(|_| file.extent.is_current);
+        let is_sampled =
+            file.sample_outcome == Some(Ok(())) && pages.is_some_and(|all| file.known.covers(all));
         let end = file.size.map_or(u64::MAX, |size| size.div_ceil(page_size));
-        let is_sampled = file.sample_outcome == Some(Ok(())) && file.known.covers(&pages);
+        let mapped = pages.map(|all| all.total_within(0..end));
         Self {
             key,
             page_size,
             is_sampled,
-            mapped_bytes: pages.within(0..end).map(|span| span.end - span.start).sum::<u64>()
-                * page_size,
+            mapped_bytes: mapped.map(|pages: u64| pages * page_size).into(),
             unclaimed: regions.files.unclaimed_changes(key),
+            hidden_pages,
+            misses: shapes.iter().map(|shape| regions[shape.region].misses).sum(),
             touches: touch_rows::close_file(regions, key, shapes, is_sampled),
         }
     }
@@ -46,14 +55,13 @@ impl FileRows {
         mappings: &mut Mappings,
         shape: &RegionShape,
         position: usize,
-        tags: Vec<Claim<Text>>,
     ) -> Vec<RegionRow> {
-        let division = self.divide(&mut mappings.regions, shape, position, tags);
+        let division = self.divide(mappings, shape, position);
         let file = &mappings.regions.files[self.key];
         let template = RegionRow {
             kind: file.kind,
             path: mappings.regions.path_of(shape.region),
-            file_mapped: self.mapped_bytes.into(),
+            file_mapped: self.mapped_bytes,
             file_resident: self.is_sampled.then(|| file.resident.len() * self.page_size).into(),
             ..RegionRow::default()
         };
@@ -85,23 +93,47 @@ impl FileRows {
         rows
     }
 
+    /// Shares the pages that came and went unseen among rows, by their misses. Without any misses,
+    /// the row that was seen to load most gets them all.
+    pub fn add_hidden(&mut self, rows: &mut [RegionRow]) {
+        if self.hidden_pages == 0 {
+            return;
+        }
+        let busiest = (0..rows.len()).max_by_key(|index| rows[*index].loaded.get());
+        for (index, row) in rows.iter_mut().enumerate() {
+            let pages = match self.misses {
+                0 if Some(index) == busiest => self.hidden_pages,
+                0 => 0,
+                all => {
+                    (u128::from(self.hidden_pages) * u128::from(row.misses) / u128::from(all))
+                        as u64
+                }
+            };
+            (self.hidden_pages, self.misses) =
+                (self.hidden_pages - pages, self.misses - row.misses);
+            if pages > 0 && row.loaded != Measure::NONE {
+                let bytes = Measure::from(pages * self.page_size);
+                (row.loaded, row.evicted) = (row.loaded.plus(bytes), row.evicted.plus(bytes));
+                row.loaded_method = CountMethod::Estimated;
+            }
+        }
+    }
+
     /// Divides a region among its tags and labels, and notes which labels it has met.
-    fn divide(
-        &self,
-        regions: &mut Regions,
-        shape: &RegionShape,
-        position: usize,
-        tags: Vec<Claim<Text>>,
-    ) -> Division {
+    fn divide(&self, mappings: &mut Mappings, shape: &RegionShape, position: usize) -> Division {
+        let (tags, regions) = (tags_on(mappings, shape.region), &mut mappings.regions);
+        let region = &regions[shape.region];
+        let is_settled = region.was_sampled && !region.has_changed && tags.is_empty();
+        let wants_idle = !region.is_inherited && !is_settled;
         let unseen = match &self.touches.unseen[position] {
             UnseenTouches::AtMost(pages) => pages,
             UnseenTouches::NotFollowed | UnseenTouches::Unknown => &Pages::new(),
         };
-        let PageChanges { loaded, evicted, .. } = &self.unclaimed;
-        let changed = [loaded, evicted, &self.touches.newly_used, unseen];
+        let [loaded, evicted, unexplained] = self.unclaimed.all();
+        let changed = [loaded, evicted, unexplained, &self.touches.newly_used, unseen];
         let map = regions.files[self.key].labels.clone();
         let labels = regions.files.labels.as_ref().zip(map.as_deref());
-        let labels = labels.map(|(table, map)| Labelling { table, map, changed });
+        let labels = labels.map(|(table, map)| Labelling { table, map, changed, wants_idle });
         let tagged = regions[shape.region].tagged.as_deref();
         let division = Division::new(&shape.offsets, tags, tagged, labels, self.page_size);
         if let Some((table, map)) = regions.files.labels.as_mut().zip(map) {

@@ -19,6 +19,8 @@ const MAX_WITH_ONE_INODE: usize = 64;
 pub(super) struct MappedFiles {
     // Boxed, so that the table's spare slots stay small.
     files: FxHashMap<FileKey, Box<MappedFile>>,
+    /// Those that were borrowed to be changed in this interval, and those that nobody maps.
+    active: FxHashSet<FileKey>,
     by_inode: BTreeSet<(u64, FileKey)>,
     /// Baselines whose mapping is about to be made, with the time at which they came.
     baselines: BTreeMap<(Pid, u64), (Nanos, Vec<Baseline>)>,
@@ -47,7 +49,7 @@ impl MappedFiles {
 
     /// Takes note of the device that `stat` gives a file.
     pub fn note_device(&mut self, key: FileKey, device: u64) {
-        let Some(file) = self.files.get_mut(&key) else { return };
+        let Some(file) = self.get_mut(key) else { return };
         file.own_device = Some(device);
         if file.id.device == device {
             self.plain_devices.insert(device);
@@ -118,11 +120,12 @@ impl MappedFiles {
         fitting.max_by_key(|(_, (came, _))| *came).map(|((_, inode), _)| *inode)
     }
 
-    fn add(&mut self, id: &FileId, path: &Text) -> FileKey {
+    pub fn add(&mut self, id: &FileId, path: &Text) -> FileKey {
         let file = MappedFile::new(id, path, self.labels.as_mut());
         self.last_key += 1;
         let key = FileKey(self.last_key);
         self.files.insert(key, Box::new(file));
+        self.active.insert(key);
         self.by_inode.insert((id.inode, key));
         key
     }
@@ -137,8 +140,21 @@ impl MappedFiles {
         baselines.push(baseline);
     }
 
+    pub fn get(&self, key: FileKey) -> Option<&MappedFile> {
+        self.files.get(&key).map(|file| &**file)
+    }
+
     pub fn get_mut(&mut self, key: FileKey) -> Option<&mut MappedFile> {
-        self.files.get_mut(&key).map(|file| &mut **file)
+        let file = self.files.get_mut(&key)?;
+        self.active.insert(key);
+        Some(file)
+    }
+
+    /// All to which something may have happened in this interval, in order.
+    pub fn active(&self) -> Vec<FileKey> {
+        let mut keys = Vec::from_iter(self.active.iter().copied());
+        keys.sort_unstable();
+        keys
     }
 
     /// Ends the interval. Returns the files that the sampler is to let go of.
@@ -147,24 +163,29 @@ impl MappedFiles {
         self.baselines.retain(|_, (came, _)| now < *came + 600 * SECOND);
         let is_crowded = self.files.len() > 10_000;
         let mut released = Vec::new();
-        self.files.retain(|&key, file| {
+        for key in std::mem::take(&mut self.active) {
+            let Some(file) = self.files.get_mut(&key) else { continue };
             file.changes = None;
-            file.intervals_unsampled +=
-                u32::from(file.sample_outcome.take().is_none() && file.is_watched);
+            file.has_unsampled_region &= file.sample_outcome.take().is_none();
             if file.regions > 0 {
                 file.last_used = Nanos::MAX;
-                return true;
+                if !file.extent.is_current && file.sampled_in_round.is_some() {
+                    self.active.insert(key);
+                }
+                continue;
             }
             if std::mem::take(&mut file.is_watched) {
                 released.push(key);
             }
+            file.turnover = None;
             file.last_used = file.last_used.min(now);
-            let is_kept = !is_crowded && now < file.last_used + REMEMBERED_FOR;
-            if !is_kept {
+            if !is_crowded && now < file.last_used + REMEMBERED_FOR {
+                self.active.insert(key);
+            } else {
                 self.by_inode.remove(&(file.id.inode, key));
+                self.files.remove(&key);
             }
-            is_kept
-        });
+        }
         released
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::claims::{Claim, Rank, intersection, overlapping, resolve_overlaps};
+use super::file::restricted;
 use crate::types::{Labels, Matcher, Pages, Spans, Text, page_range};
 
 /// A label with more ranges than this keeps its set of pages, and does not build it on demand.
@@ -14,6 +15,40 @@ const FEW_RANGES: usize = 8;
 
 /// How many of a file's largest labels are kept in mind, as candidates for a row in every interval.
 const LARGEST: usize = 32;
+
+/// A range of more pages than this is not spelled out in a set. It may reach far past its file's end.
+const MANY_PAGES: u64 = 1 << 16;
+
+/// The pages whose first byte lies in some claims.
+#[derive(Clone, Debug, Default)]
+struct ClaimedPages {
+    short: Pages,
+    long: Spans,
+}
+
+impl ClaimedPages {
+    /// The claims must be in order.
+    fn new<'a>(claims: impl Iterator<Item = &'a Claim<u32>>, page_size: u64) -> Self {
+        let mut all = Self::default();
+        for Claim { offsets, .. } in claims {
+            let pages = offsets.start.div_ceil(page_size)..offsets.end.div_ceil(page_size);
+            match pages.end - pages.start {
+                1 => drop(all.short.try_push(page_range(&pages).start)),
+                ..MANY_PAGES => drop(all.short.insert_range(page_range(&pages))),
+                MANY_PAGES.. => all.long.insert(pages),
+            }
+        }
+        all
+    }
+
+    fn within(&self, pages: &Spans) -> Pages {
+        let mut found = restricted(&self.short, pages);
+        for part in pages.iter().flat_map(|span| self.long.within(span)) {
+            found.insert_range(page_range(&part));
+        }
+        found
+    }
+}
 
 /// The labels of one file, without overlaps.
 #[derive(Debug)]
@@ -25,8 +60,8 @@ pub(super) struct LabelMap {
     by_label: Vec<(u32, u64)>,
     /// The bytes of all claims before each claim.
     bytes_before: Vec<u64>,
-    pages_of: FxHashMap<u32, Pages>,
-    pub all_pages: Pages,
+    pages_of: FxHashMap<u32, ClaimedPages>,
+    all_pages: ClaimedPages,
     pub label_count: usize,
     pub largest: Vec<u32>,
 }
@@ -52,7 +87,7 @@ impl LabelMap {
             by_label,
             bytes_before,
             pages_of: <_>::default(),
-            all_pages: pages(claims.iter(), page_size),
+            all_pages: ClaimedPages::new(claims.iter(), page_size),
             claims,
             label_count: 0,
             largest: Vec::new(),
@@ -66,7 +101,7 @@ impl LabelMap {
                 label,
             ));
             if ranges.len() > FEW_RANGES {
-                pages_of.insert(label, pages(claims(), page_size));
+                pages_of.insert(label, ClaimedPages::new(claims(), page_size));
             }
         }
         (map.label_count, map.pages_of) = (sizes.len(), pages_of);
@@ -138,15 +173,18 @@ impl LabelMap {
         spans.iter().filter_map(in_span).sum()
     }
 
-    /// The pages whose first byte has this label.
-    pub fn pages_of(&self, label: u32) -> Pages {
-        let build = || {
-            pages(
-                self.ranges_of(label, &(0..u64::MAX)).iter().map(|entry| self.claim(entry)),
-                self.page_size,
-            )
-        };
-        self.pages_of.get(&label).cloned().unwrap_or_else(build)
+    /// Those of `pages` whose first byte has any label.
+    pub fn labelled(&self, pages: &Spans) -> Pages {
+        self.all_pages.within(pages)
+    }
+
+    /// Those of `pages` whose first byte has this label.
+    pub fn pages_of(&self, label: u32, pages: &Spans) -> Pages {
+        if let Some(known) = self.pages_of.get(&label) {
+            return known.within(pages);
+        }
+        let claims = self.ranges_of(label, &(0..u64::MAX)).iter().map(|entry| self.claim(entry));
+        ClaimedPages::new(claims, self.page_size).within(pages)
     }
 }
 
@@ -159,21 +197,6 @@ fn clipped_bytes(
 ) -> u64 {
     before_last + (last.offsets.end.min(span.end) - last.offsets.start)
         - span.start.saturating_sub(first.offsets.start)
-}
-
-/// The claims must be in order.
-fn pages<'a>(claims: impl Iterator<Item = &'a Claim<u32>>, page_size: u64) -> Pages {
-    let mut pages = Pages::new();
-    for Claim { offsets, .. } in claims {
-        let range =
-            page_range(&(offsets.start.div_ceil(page_size)..offsets.end.div_ceil(page_size)));
-        if range.len() == 1 {
-            let _ = pages.try_push(range.start);
-        } else {
-            pages.insert_range(range);
-        }
-    }
-    pages
 }
 
 /// All labels, and which of them have met a mapping.
@@ -202,6 +225,10 @@ impl LabelTable {
             (vec![group], Arc::new(LabelMap::new(vec![group], claims.collect(), page_size)))
         });
         Self { names, matcher, maps: maps.collect(), mapped, page_size }
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
     }
 
     pub fn name(&self, label: u32) -> &Text {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here makes a system call, reads a clock or starts a thread.
 
+mod backlog;
 mod claims;
 mod closing;
 mod estimate;
@@ -9,12 +10,15 @@ mod faults;
 mod file;
 mod file_rows;
 mod files;
+mod inheritance;
 mod labels;
 mod ledger;
+mod mappings;
 #[expect(clippy::module_inception)]
 mod model;
 mod parts;
 mod process;
+mod range_index;
 mod regions;
 mod repeats;
 mod rows;
@@ -30,7 +34,10 @@ mod tests;
 mod touch_rows;
 mod touches;
 mod traced;
+mod turnover;
+mod watch_list;
 
+pub(crate) use backlog::Backlog;
 pub(crate) use closing::{EndedInterval, IntervalRows};
 pub(crate) use ledger::{Counters, Ledger};
 pub(crate) use model::{Model, ModelOptions};

@@ -1,16 +1,18 @@
 //! The model as the engine sees it. Each event goes to the part that it concerns.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
-use super::closing::EndedInterval;
+use super::closing::{EndedInterval, RowSources};
 use super::estimate::Estimator;
 use super::faults::FaultPlacer;
 use super::files::MappedFiles;
 use super::labels::LabelTable;
-use super::process::{EVERYTHING, LearnedFrom, Mappings, Process};
+use super::mappings::Mappings;
+use super::process::{EVERYTHING, LearnedFrom, Process};
 use super::regions::{RegionKey, Regions};
 use super::sampling::SampleRequests;
-use super::selection::RowSelector;
 use super::snapshot;
 use super::touches::{self, TouchTracking};
 use crate::types::{
@@ -18,6 +20,9 @@ use crate::types::{
     Nanos, NewTag, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent, TraceEventKind,
     Unseen,
 };
+
+/// About so many regions, tags or labels can be gone through in a few milliseconds.
+const MANY_PARTS: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct ModelOptions {
@@ -39,7 +44,7 @@ pub(crate) struct Model {
     mappings: Mappings,
     faults: FaultPlacer,
     requests: SampleRequests,
-    selector: RowSelector,
+    row_sources: RowSources,
     estimator: Option<Estimator>,
     refused_tags: u64,
 }
@@ -58,7 +63,7 @@ impl Model {
             mappings: Mappings { processes: <_>::default(), regions },
             faults,
             requests: SampleRequests::default(),
-            selector: RowSelector::new(options.changes_only),
+            row_sources: RowSources::new(options.changes_only),
             estimator: options.is_estimating.then(|| Estimator::new(options.kernel)),
             refused_tags: 0,
         }
@@ -83,6 +88,9 @@ impl Model {
 
     /// Events must come in time order, except that a late unmapping does no harm.
     pub fn apply(&mut self, Event { time, pid, kind }: Event) {
+        if let Some(range) = kind.addresses() {
+            self.mappings.take_inherited(pid, &range);
+        }
         match kind {
             EventKind::Fault(fault) => {
                 if !self.faults.place(&mut self.mappings, pid, time, fault) {
@@ -187,7 +195,7 @@ impl Model {
         {
             regions.files[file].is_background = true;
         }
-        process.size_when_scanned = None;
+        (process.size_when_scanned, process.is_like_parent) = (None, false);
         self.requests.watch(regions, pid, mapping);
     }
 
@@ -205,12 +213,18 @@ impl Model {
     }
 
     fn tag(&mut self, pid: Pid, tag: NewTag, time: Nanos) {
-        let (process, _) = self.running(pid);
+        let (process, regions) = self.running(pid);
         let is_mapped = process.space.at(tag.addresses.start).is_some();
-        let is_added = process.tags.add(tag.id, tag.addresses, tag.name, time);
+        for segment in process.space.within(&tag.addresses) {
+            let region = &mut regions[segment.region];
+            region.tagged.get_or_insert_default();
+            region.is_inherited = false;
+        }
+        let tags = Arc::make_mut(&mut process.tags);
+        let is_added = tags.add(tag.id, tag.addresses, tag.name, time);
         // One from before the recording may have outlived its mapping.
         if time == 0 {
-            process.tags.keep_mapped(tag.id, &process.space);
+            tags.keep_mapped(tag.id, &process.space);
         }
         self.refused_tags += u64::from(!is_added);
         if !is_mapped {
@@ -220,13 +234,7 @@ impl Model {
 
     fn fork(&mut self, pid: Pid, parent: Pid, time: Nanos) {
         self.end_process(pid, time);
-        let Mappings { processes, regions } = &mut self.mappings;
-        let Some(child) = processes.get(&parent).map(|parent| parent.fork(pid, time, regions))
-        else {
-            return;
-        };
-        processes.insert(pid, child);
-        if self.requests.wants_scan_of(parent) {
+        if self.mappings.fork(pid, parent, time) && self.requests.wants_scan_of(parent) {
             self.requests.want_scan(pid);
         }
     }
@@ -248,22 +256,25 @@ impl Model {
         }
     }
 
-    /// Keeps the inherited regions of a process that has missed, so that an estimate can go to them.
     fn note_exit(&mut self, pid: Pid, report: &ExitReport) {
-        if self.estimator.is_some()
-            && report.totals.is_some_and(|totals| totals.misses > 0)
-            && let Some(process) = self.mappings.processes.get(&pid)
-        {
-            for segment in process.space.iter() {
-                self.mappings.regions[segment.region].is_inherited = false;
-            }
+        if let Some(process) = self.mappings.processes.get_mut(&pid) {
+            process.has_never_missed = report.totals.is_some_and(|totals| totals.misses == 0);
         }
     }
 
     fn end_process(&mut self, pid: Pid, time: Nanos) {
         self.faults.give_up_in(&mut self.mappings, pid, &EVERYTHING);
-        if let Some(mut process) = self.mappings.processes.remove(&pid) {
-            process.clear(time, &mut self.mappings.regions);
+        let Mappings { processes, regions } = &mut self.mappings;
+        if let Some(mut process) = processes.remove(&pid) {
+            // Its last misses may have been in what it inherited.
+            if self.estimator.is_some() && !process.has_never_missed {
+                process.take_inherited(&EVERYTHING, regions);
+                for segment in process.space.iter() {
+                    regions[segment.region].awaits_estimate =
+                        regions.is_data(&regions[segment.region]);
+                }
+            }
+            process.clear(time, regions);
         }
         self.requests.cancel_scan(pid);
     }
@@ -284,7 +295,8 @@ impl Model {
         if process.name.is_empty() {
             process.name = name.clone();
         }
-        if process.size_when_scanned.replace(mapped_bytes) != Some(mapped_bytes) {
+        let has_changed = process.size_when_scanned.replace(mapped_bytes) != Some(mapped_bytes);
+        if !std::mem::take(&mut process.is_like_parent) && has_changed {
             self.requests.want_scan(pid);
         }
     }
@@ -295,8 +307,15 @@ impl Model {
     }
 
     pub fn end_interval(&mut self) -> EndedInterval<'_> {
-        let Self { mappings, faults, requests, selector, estimator, .. } = self;
-        EndedInterval::new(mappings, faults, requests, selector, estimator.as_mut())
+        let Self { mappings, faults, requests, row_sources, estimator, .. } = self;
+        EndedInterval::new(mappings, faults, requests, row_sources, estimator.as_mut())
+    }
+
+    /// Whether an event or an interval's end may take long enough for a ring to fill.
+    pub fn is_large(&self) -> bool {
+        let tags = self.mappings.processes.values().map(|process| process.tags.len()).max();
+        let labels = self.mappings.regions.files.labels.as_ref().map(LabelTable::len);
+        self.mappings.regions.len() + tags.unwrap_or(0) + labels.unwrap_or(0) > MANY_PARTS
     }
 
     pub fn want_scan(&mut self, pid: Pid) {
@@ -314,12 +333,16 @@ impl Model {
 
     /// For estimates, files are sampled often while they are loaded. Returns when that is next due.
     pub fn want_loading_files(&mut self, now: Nanos) -> Option<Nanos> {
-        self.estimator.as_mut()?.resample(&mut self.mappings.regions, &mut self.requests, now)
+        self.estimator.as_mut()?.resample(&self.mappings, &mut self.requests, now)
     }
 
     /// Files that should be sampled without waiting for the interval's end.
     pub fn take_wanted_files(&mut self) -> Vec<FileTarget> {
-        self.requests.take_files(&mut self.mappings.regions)
+        let mut files = self.requests.take_files(&self.mappings.regions);
+        if let Some(estimator) = &self.estimator {
+            files.splice(..0, estimator.surveys(&self.mappings, &files));
+        }
+        files
     }
 
     /// Returns the file's path if the log should say why it has no residency.
@@ -382,7 +405,10 @@ impl Model {
     }
 
     #[cfg(test)]
-    pub(super) fn mapped_bytes(&self) -> u64 {
+    pub(super) fn mapped_bytes(&mut self) -> u64 {
+        for process in self.mappings.processes.values_mut() {
+            process.take_inherited(&EVERYTHING, &mut self.mappings.regions);
+        }
         self.mappings.regions.iter().map(|(_, region)| region.mapped_bytes).sum()
     }
 }

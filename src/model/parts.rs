@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::claims::{Claim, Rank, resolve_overlaps};
-use super::file::{self, restricted};
+use super::file;
 use super::labels::{LabelMap, LabelTable, won_by_tag};
 use crate::types::{Measure, Pages, PartCounts, Spans, Text, page_range};
 
@@ -52,8 +52,10 @@ impl Tagged {
         }
     }
 
-    pub fn roll_over(&mut self) {
-        *self = Self { written: std::mem::take(&mut self.written), ..Self::default() };
+    /// Returns whether a tag has ended, so that the other parts are larger in the next interval.
+    pub fn roll_over(&mut self) -> bool {
+        let next = Self { written: std::mem::take(&mut self.written), ..Self::default() };
+        !std::mem::replace(self, next).ended.is_empty()
     }
 }
 
@@ -87,7 +89,7 @@ impl NamedPart {
     }
 }
 
-/// A region's named parts. With [`MANY_LABELS`], only those that may need a row.
+/// A region's named parts. Of its labels, only those that may need a row.
 #[derive(Debug, Default)]
 pub(super) struct Division {
     pub parts: BTreeMap<Text, NamedPart>,
@@ -99,7 +101,9 @@ pub(super) struct Division {
 pub(super) struct Labelling<'a> {
     pub table: &'a LabelTable,
     pub map: &'a LabelMap,
-    pub changed: [&'a Pages; 4],
+    pub changed: [&'a Pages; 5],
+    /// Labels in which nothing has happened may need a row too, as in a region's first interval.
+    pub wants_idle: bool,
 }
 
 impl Division {
@@ -139,10 +143,10 @@ impl Division {
         &mut self,
         rest: &Spans,
         tagged: Option<&Tagged>,
-        Labelling { table, map, changed }: &Labelling,
+        Labelling { table, map, changed, wants_idle }: &Labelling,
         page_size: u64,
     ) {
-        let labels: FxHashSet<u32> = if map.label_count <= MANY_LABELS {
+        let labels: FxHashSet<u32> = if *wants_idle && map.label_count <= MANY_LABELS {
             map.labels().collect()
         } else {
             let changed = changed.iter().flat_map(|pages| pages.iter());
@@ -152,7 +156,8 @@ impl Division {
                 .chain(map.largest.iter().chain(tagged.iter().flat_map(|t| &t.labels_hit)).copied())
                 .collect()
         };
-        self.named.labelled = restricted(&map.all_pages, &rest.pages(page_size));
+        let pages = rest.pages(page_size);
+        self.named.labelled = map.labelled(&pages);
         self.named.size += map.bytes_in(rest);
         for (label, (start, size)) in
             labels.into_iter().filter_map(|label| Some((label, map.extent(label, rest)?)))
@@ -160,7 +165,7 @@ impl Division {
             let part = self.parts.entry(table.name(label).clone()).or_default();
             part.start = Some(part.start.map_or(start, |tagged| tagged.min(start)));
             part.size += size;
-            part.labelled = map.pages_of(label) & &self.named.labelled;
+            part.labelled = map.pages_of(label, &pages);
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::{RegionKey, RegionSource, Regions};
+use super::inheritance::{Inheritance, SharedMappings};
+use super::regions::{RegionKey, RegionOrigin, RegionSource, Regions};
 use super::space::{Segment, SegmentMap};
 use super::tags::Tags;
 use crate::types::{Advice, Backing, Code, MILLISECOND, Mapping, Nanos, Pid, Scan, Spans, Text};
@@ -27,26 +29,28 @@ pub(super) enum LearnedFrom {
     Scan,
 }
 
-/// Every process, and the regions that their address spaces refer to.
-#[derive(Debug)]
-pub(super) struct Mappings {
-    pub processes: FxHashMap<Pid, Process>,
-    pub regions: Regions,
-}
-
 #[derive(Debug)]
 pub(super) struct Process {
     pub pid: Pid,
     pub name: Text,
     pub threads: FxHashSet<Pid>,
     pub space: SegmentMap,
-    pub tags: Tags,
+    /// What it has from its parent, and is not in `space` yet.
+    inheritance: Option<Inheritance>,
+    /// What its next child can share with the earlier ones, unless its files' mappings have changed.
+    shared: Weak<SharedMappings>,
+    /// Shared with its parent until either changes them.
+    pub tags: Arc<Tags>,
     /// The next file that it maps is its executable.
     pub is_execing: bool,
+    /// By the totals that it has reported at its exit.
+    pub has_never_missed: bool,
     /// Made when the trace first needs it. What has been unmapped since can stay: nothing runs there.
     code: Option<Code>,
     /// `None` if it has gained a region since.
     pub size_when_scanned: Option<u64>,
+    /// Its parent's scans stand for it, until its size has been read once.
+    pub is_like_parent: bool,
     /// When it last got a new address space. A scan that began earlier shows the old one.
     image_since: Nanos,
     /// What is between the two halves of an `mremap`, by its old address. It still counts as mapped.
@@ -63,30 +67,76 @@ impl Process {
             name,
             threads,
             space: SegmentMap::default(),
-            tags: Tags::default(),
+            inheritance: None,
+            shared: Weak::new(),
+            tags: Arc::default(),
             code: None,
             is_execing: false,
+            has_never_missed: false,
             size_when_scanned: None,
+            is_like_parent: false,
             image_since: 0,
             moving: <_>::default(),
             recently_gone: VecDeque::new(),
         }
     }
 
-    pub fn fork(&self, pid: Pid, time: Nanos, regions: &mut Regions) -> Self {
+    pub fn fork(&mut self, pid: Pid, time: Nanos, regions: &mut Regions) -> Self {
         let mut child = Self::new(pid, self.name.clone());
-        child.image_since = time;
-        child.space = self.space.clone();
-        child.tags = self.tags.clone();
-        child.code = self.code.clone();
-        let mut copies = FxHashMap::default();
-        for segment in child.space.iter_mut() {
-            segment.region = *copies
-                .entry(segment.region)
-                .or_insert_with(|| regions.inherit(segment.region, pid));
-            regions[segment.region].mapped_bytes += segment.len();
+        (child.image_since, child.is_like_parent) = (time, true);
+        (child.tags, child.code) = (self.tags.clone(), self.code.clone());
+        let known = self.shared.upgrade();
+        let (mut copies, mut data) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
+        for segment in self.space.iter() {
+            // Code and anonymous memory are few regions, and copied at once.
+            let file = regions[segment.region].source.file();
+            let is_listed = match &known {
+                Some(shared) => shared.has(segment.start),
+                None => file.is_some_and(|file| !regions.files[file].is_background),
+            };
+            if !is_listed {
+                let region = *copies.entry(segment.region).or_insert_with(|| {
+                    let origin = regions.pass_on(segment.region);
+                    regions.inherit(&origin, pid)
+                });
+                regions[region].add_segment(segment);
+                child.space.insert(Segment { region, ..*segment });
+            } else if known.is_none() {
+                data.entry(segment.region).or_default().push(*segment);
+            }
         }
+        let shared = known.unwrap_or_else(|| {
+            let own = data.into_iter().map(|(key, segments)| (regions.pass_on(key), segments));
+            let all = own.chain(self.inheritance.iter().flat_map(Inheritance::passed_on));
+            Arc::new(SharedMappings::new(all.collect()))
+        });
+        self.shared = Arc::downgrade(&shared);
+        child.inheritance = Some(Inheritance::new(pid, shared));
         child
+    }
+
+    /// Makes regions of its own of all that it has inherited in `range`.
+    pub fn take_inherited(&mut self, range: &Range<u64>, regions: &mut Regions) {
+        if let Some(inheritance) = &mut self.inheritance {
+            inheritance.take_range(range, &mut self.space, regions);
+        }
+    }
+
+    pub fn take_inherited_if(
+        &mut self,
+        mut wanted: impl FnMut(&RegionOrigin) -> bool,
+        regions: &mut Regions,
+    ) {
+        if let Some(inheritance) = &mut self.inheritance {
+            inheritance.take_where(|origin, _| wanted(origin), &mut self.space, regions);
+        }
+    }
+
+    /// Comes with each change to a region.
+    fn unshare(&mut self, region: RegionKey, regions: &Regions) {
+        if regions[region].source.file().is_some() {
+            self.shared = Weak::new();
+        }
     }
 
     /// Ends every mapping, at `exec` or exit.
@@ -99,7 +149,8 @@ impl Process {
             }
             regions.note_unmapped(segment, &self.name);
         }
-        self.tags = Tags::default();
+        (self.tags, self.inheritance, self.shared) = <_>::default();
+        self.is_like_parent = false;
         self.threads = FxHashSet::from_iter([self.pid]);
         self.image_since = time;
         self.code = None;
@@ -124,8 +175,9 @@ impl Process {
 
     /// Accounts for a segment that has gone, and ends the tags that were on it by `time`.
     fn note_unmapped(&mut self, segment: &Segment, time: Nanos, regions: &mut Regions) {
-        if !self.tags.is_empty() {
-            for claim in self.tags.cut(*segment, time) {
+        self.unshare(segment.region, regions);
+        if self.tags.has_any_in(&segment.addresses()) {
+            for claim in Arc::make_mut(&mut self.tags).cut(*segment, time) {
                 regions[segment.region].keep_ended(claim);
             }
         }
@@ -133,8 +185,9 @@ impl Process {
     }
 
     pub fn untag(&mut self, id: u64, regions: &mut Regions) {
-        let Some(tag) = self.tags.remove(id) else { return };
-        for segment in self.space.within(tag.hull()) {
+        let Some(hull) = self.tags.hull_of(id) else { return };
+        let Some(tag) = Arc::make_mut(&mut self.tags).remove(id) else { return };
+        for segment in self.space.within(&hull) {
             for claim in tag.claims_on(segment) {
                 regions[segment.region].keep_ended(claim);
             }
@@ -215,13 +268,15 @@ impl Process {
             for gap in taken.gaps(start..end) {
                 let region = *region
                     .get_or_insert_with(|| *created.insert(regions.create(self.pid, area, time)));
-                regions[region].mapped_bytes += gap.end - gap.start;
                 let (start, end, offset) = (gap.start, gap.end, offset_of(gap.start));
-                pieces.push(Segment { start, end, offset, region, protection: 0, as_of: 0 });
+                let piece = Segment { start, end, offset, region, protection: 0, as_of: 0 };
+                regions[region].add_segment(&piece);
+                pieces.push(piece);
             }
         }
         pieces.sort_unstable_by_key(|s| s.start);
         for piece in pieces {
+            self.unshare(piece.region, regions);
             regions[piece.region].was_writable |= area.protection & Mapping::WRITABLE != 0;
             if area.protection & Mapping::EXECUTABLE != 0
                 && let RegionSource::File(file) = regions[piece.region].source
@@ -244,22 +299,36 @@ impl Process {
             self.size_when_scanned = None;
             return Vec::new();
         }
-        let added = scan
-            .mappings
-            .iter()
-            .filter_map(|m| self.learn(m, scan.began, LearnedFrom::Scan, regions))
-            .collect();
+        // The list has the times at which its segments were last confirmed.
+        self.shared = Weak::new();
+        if let Some(inheritance) = &mut self.inheritance {
+            inheritance.take_changed(scan, &mut self.space, regions);
+        }
+        let mut added = Vec::new();
+        for area in &scan.mappings {
+            if !self.inheritance.as_ref().is_some_and(|inheritance| inheritance.covers(area)) {
+                self.take_inherited(&area.addresses, regions);
+                added.extend(self.learn(area, scan.began, LearnedFrom::Scan, regions));
+            }
+        }
         self.unmap(&EVERYTHING, scan.began.saturating_sub(1), regions);
         added
     }
 
     /// Advice on part of a region is added to the region's. Only advice on all of it takes any away.
-    pub fn advise(&self, range: &Range<u64>, set: Advice, clear: Advice, regions: &mut Regions) {
+    pub fn advise(
+        &mut self,
+        range: &Range<u64>,
+        set: Advice,
+        clear: Advice,
+        regions: &mut Regions,
+    ) {
         let mut covered = FxHashMap::<RegionKey, u64>::default();
         for segment in self.space.within(range) {
             *covered.entry(segment.region).or_default() += segment.len();
         }
         for (key, bytes) in covered {
+            self.unshare(key, regions);
             let region = &mut regions[key];
             let kept = if bytes == region.mapped_bytes {
                 region.advice.difference(clear)
@@ -281,6 +350,7 @@ impl Process {
     ) {
         let segments = if stays { self.space.within(range) } else { self.space.cut(range, time) };
         for segment in &segments {
+            self.unshare(segment.region, regions);
             if stays {
                 regions[segment.region].mapped_bytes += segment.len();
             } else {
@@ -307,8 +377,9 @@ impl Process {
         if let Some(last) = segments.last()
             && from != to.start
             && self.space.at(from).is_none()
+            && !self.tags.is_empty()
         {
-            self.tags.shift(&(from..last.end.min(kept.end)), to.start, left_at);
+            Arc::make_mut(&mut self.tags).shift(&(from..last.end.min(kept.end)), to.start, left_at);
         }
         for (index, old) in segments.iter().enumerate() {
             if old.start >= kept.end {
@@ -335,6 +406,9 @@ impl Process {
             if new.protection & Mapping::EXECUTABLE != 0 {
                 self.code = None;
             }
+            region.widen(&new);
+            regions.note_reshaped(new.region);
+            self.unshare(new.region, regions);
             self.space.insert(new);
             if !cut_off.is_empty() {
                 self.note_unmapped(&old.clipped(&cut_off), left_at, regions);

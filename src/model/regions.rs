@@ -1,34 +1,39 @@
 //! Regions, from their mapping to their last row.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
 use super::claims::Claim;
+use super::file::count;
 use super::files::MappedFiles;
 use super::parts::Tagged;
 use super::space::Segment;
 use super::tags::AddressTag;
 use super::touches::{RegionTouches, TouchTracking};
-use crate::types::{Advice, Backing, Extras, FileKey, Mapping, Measure, Nanos, Pid, Spans, Text};
+use crate::types::{
+    Advice, Backing, Extras, FileId, FileKey, Mapping, Measure, Nanos, Pid, Spans, Text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RegionKey(u32);
 
 impl RegionKey {
-    /// Below [`Regions::capacity`].
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
 /// What a region's memory is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum RegionSource {
     File(FileKey),
     Heap,
     Stack,
+    #[default]
     Anonymous,
 }
 
@@ -39,7 +44,7 @@ impl RegionSource {
 }
 
 /// One mapping of one process. It keeps its identity when it is split, shrunk, grown or moved.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Region {
     pub pid: Pid,
     pub source: RegionSource,
@@ -49,6 +54,13 @@ pub(super) struct Region {
     pub number: Measure,
     pub advice: Advice,
     pub mapped_bytes: u64,
+    /// All that it has ever had mapped lies within these.
+    pub address_hull: Range<u64>,
+    offset_hull: Range<u64>,
+    /// A forked child's copy has that of the original.
+    pub lineage: u64,
+    /// The size of its largest part that may have a row in every interval.
+    pub largest_part: Option<u64>,
     /// In this interval, with those of its tagged parts.
     pub misses: u64,
     /// Of its untagged part.
@@ -61,7 +73,12 @@ pub(super) struct Region {
     /// The process's name at the moment when the region ended.
     pub ended_in: Option<Text>,
     pub is_new: bool,
+    /// A forked child's copy, which has rows only for what happens to it there.
     pub is_inherited: bool,
+    /// Children may have copies of it.
+    pub is_passed_on: bool,
+    /// Its process has ended with misses that are yet to be estimated.
+    pub awaits_estimate: bool,
     pub is_folded: bool,
     pub has_changed: bool,
     pub has_moved: bool,
@@ -70,15 +87,58 @@ pub(super) struct Region {
 }
 
 impl Region {
+    /// Accounts for a segment that has come into its address space.
+    pub fn add_segment(&mut self, segment: &Segment) {
+        self.mapped_bytes += segment.len();
+        self.widen(segment);
+    }
+
+    pub fn widen(&mut self, segment: &Segment) {
+        let hulls = [&mut self.address_hull, &mut self.offset_hull];
+        for (hull, new) in hulls.into_iter().zip([segment.addresses(), segment.offsets()]) {
+            *hull = if hull.is_empty() {
+                new
+            } else {
+                hull.start.min(new.start)..hull.end.max(new.end)
+            };
+        }
+    }
+
     /// Keeps in mind, until the interval's end, what a tag named that has ended.
     pub fn keep_ended(&mut self, claim: Claim<Text>) {
         self.tagged.get_or_insert_default().keep_ended(claim);
     }
 }
 
+/// What a forked child's copy of a region is made from. It can outlive the region and its file.
+#[derive(Clone, Debug)]
+pub(super) struct RegionOrigin {
+    pub source: RegionSource,
+    file: Option<(FileId, Text)>,
+    pub lineage: u64,
+    advice: Advice,
+    was_writable: bool,
+}
+
+impl RegionOrigin {
+    /// Whether a report of the place where it lay is of its file.
+    pub fn is_backed_by(&self, backing: &Backing) -> bool {
+        let (Some((own, own_path)), Backing::File { id, path }) = (&self.file, backing) else {
+            return false;
+        };
+        own.inode == id.inode && (own.device == id.device || own_path == path)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Regions {
     slab: Slab<Region>,
+    /// Those that were borrowed to be changed in this interval. All others are idle.
+    active: FxHashSet<RegionKey>,
+    by_file: BTreeSet<(FileKey, RegionKey)>,
+    last_lineage: u64,
+    /// Of the regions with rows that have ended, and that children may have copies of.
+    ended_lineages: FxHashSet<u64>,
     /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
     folds: FxHashMap<(Pid, RegionSource), RegionKey>,
     pub files: MappedFiles,
@@ -88,7 +148,18 @@ pub(super) struct Regions {
 
 impl Regions {
     pub fn new(files: MappedFiles, page_size: u64, touch_tracking: TouchTracking) -> Self {
-        Self { slab: Slab::new(), folds: <_>::default(), files, page_size, touch_tracking }
+        let (slab, active, by_file, last_lineage, ended_lineages, folds) = <_>::default();
+        Self {
+            slab,
+            active,
+            by_file,
+            last_lineage,
+            ended_lineages,
+            folds,
+            files,
+            page_size,
+            touch_tracking,
+        }
     }
 
     pub fn page_size(&self) -> u64 {
@@ -131,15 +202,39 @@ impl Regions {
         self.add(pid, RegionSource::File(key), other_name)
     }
 
-    /// A forked child's copy of a region, with nothing mapped yet.
-    pub fn inherit(&mut self, parent: RegionKey, pid: Pid) -> RegionKey {
-        let Region { source, ref path, advice, was_writable, .. } = self[parent];
-        let key = self.add(pid, source, path.clone());
-        let region = &mut self[key];
+    /// Takes note that a child inherits a region.
+    pub fn pass_on(&mut self, key: RegionKey) -> RegionOrigin {
+        // That is nothing for its rows to tell, so it stays idle.
+        let region = &mut self.slab[key.index()];
+        region.is_passed_on = true;
+        let Region { source, lineage, advice, was_writable, .. } = *region;
+        let file = source.file().map(|key| &self.files[key]);
+        let file = file.map(|file| (file.id, region.path.as_ref().unwrap_or(&file.path).clone()));
         // Locks are not inherited.
-        region.advice = advice.difference(Advice::LOCKED);
-        region.is_inherited = true;
-        region.was_writable = was_writable;
+        RegionOrigin {
+            source,
+            file,
+            lineage,
+            advice: advice.difference(Advice::LOCKED),
+            was_writable,
+        }
+    }
+
+    /// A forked child's copy of a region, with nothing mapped yet.
+    pub fn inherit(&mut self, origin: &RegionOrigin, pid: Pid) -> RegionKey {
+        let key = match (origin.source.file(), &origin.file) {
+            (Some(known), Some((id, path))) => {
+                let file =
+                    self.files.get(known).map(|_| known).or_else(|| self.files.find(id, path));
+                let file = file.unwrap_or_else(|| self.files.add(id, path));
+                let other_name = (self.files[file].path != *path).then(|| path.clone());
+                self.add(pid, RegionSource::File(file), other_name)
+            }
+            _ => self.add(pid, origin.source, None),
+        };
+        let region = &mut self[key];
+        (region.lineage, region.advice) = (origin.lineage, origin.advice);
+        (region.is_inherited, region.was_writable) = (true, origin.was_writable);
         if let Some(touches) = &mut region.touches {
             touches.is_current = true;
         }
@@ -147,34 +242,31 @@ impl Regions {
     }
 
     fn add(&mut self, pid: Pid, source: RegionSource, path: Option<Text>) -> RegionKey {
+        self.last_lineage += 1;
+        let is_followed = source.file().is_some() && self.touch_tracking != TouchTracking::Off;
+        let key = RegionKey(self.slab.insert(Region {
+            pid,
+            source,
+            path,
+            lineage: self.last_lineage,
+            is_new: true,
+            touches: is_followed.then(Box::default),
+            ..Region::default()
+        }) as u32);
+        self.active.insert(key);
         if let Some(file) = source.file() {
+            self.by_file.insert((file, key));
             self.files[file].regions += 1;
+            self.note_reshaped(key);
         }
-        RegionKey(
-            self.slab.insert(Region {
-                pid,
-                source,
-                path,
-                number: Measure::NONE,
-                advice: Advice::empty(),
-                mapped_bytes: 0,
-                misses: 0,
-                extras: Extras::default(),
-                tagged: None,
-                unmapped: Spans::default(),
-                unmapped_address: 0,
-                ended_in: None,
-                is_new: true,
-                is_inherited: false,
-                is_folded: false,
-                has_changed: false,
-                has_moved: false,
-                was_sampled: false,
-                was_writable: false,
-                touches: (source.file().is_some() && self.touch_tracking != TouchTracking::Off)
-                    .then(Box::default),
-            }) as u32,
-        )
+        key
+    }
+
+    /// Takes note that a region maps other pages than it did.
+    pub fn note_reshaped(&mut self, key: RegionKey) {
+        if let Some(file) = self[key].source.file() {
+            self.files[file].extent.is_current = false;
+        }
     }
 
     /// Whether it maps a file that the program asked for, and not its code.
@@ -185,12 +277,12 @@ impl Regions {
 
     /// Whether the region is one that has rows.
     pub fn is_shown(&self, region: &Region) -> bool {
-        let is_brief_copy = region.is_inherited && region.is_new && region.mapped_bytes == 0;
+        let is_idle_copy = region.is_inherited && !(region.has_changed && region.mapped_bytes > 0);
         region.misses > 0
             || region.extras.is_some()
             || region.tagged.as_ref().is_some_and(|tagged| !tagged.counts.is_empty())
             || region.number != Measure::NONE
-            || ((region.tagged.is_some() || self.is_data(region)) && !is_brief_copy)
+            || ((region.tagged.is_some() || self.is_data(region)) && !is_idle_copy)
     }
 
     /// Its path as the log gives it.
@@ -217,6 +309,7 @@ impl Regions {
         tag: Option<&AddressTag>,
         misses: u64,
     ) -> (&mut Extras, Option<Text>) {
+        self.active.insert(key);
         let region = &mut self.slab[key.index()];
         region.misses += misses;
         let label =
@@ -237,6 +330,7 @@ impl Regions {
 
     /// Accounts for a segment that has left its address space.
     pub fn note_unmapped(&mut self, segment: &Segment, process: &Text) {
+        self.note_reshaped(segment.region);
         let region = &mut self[segment.region];
         region.mapped_bytes -= segment.len();
         region.has_changed = true;
@@ -255,9 +349,13 @@ impl Regions {
     }
 
     fn end(&mut self, key: RegionKey, process: &Text) {
-        if !self.is_shown(&self[key]) {
+        let region = &self.slab[key.index()];
+        if !self.is_shown(region) && !region.awaits_estimate {
             self.remove(key);
             return;
+        }
+        if region.is_passed_on && !region.is_inherited {
+            self.ended_lineages.insert(region.lineage);
         }
         self[key].ended_in = Some(process.clone());
         let Region { pid, source, is_new: true, .. } = self[key] else { return };
@@ -266,6 +364,7 @@ impl Regions {
             let ended = self.remove(key);
             let fold = &mut self[into];
             fold.is_folded = true;
+            fold.is_inherited &= ended.is_inherited;
             fold.misses += ended.misses;
             fold.extras.add(ended.extras);
             fold.was_writable |= ended.was_writable;
@@ -285,40 +384,87 @@ impl Regions {
     }
 
     fn remove(&mut self, key: RegionKey) -> Region {
-        let region = self.slab.remove(key.0 as usize);
+        self.note_reshaped(key);
+        self.active.remove(&key);
+        let region = self.slab.remove(key.index());
         if let Some(file) = region.source.file() {
+            self.by_file.remove(&(file, key));
             self.files[file].regions -= 1;
         }
         region
     }
 
-    pub fn capacity(&self) -> usize {
-        self.slab.capacity()
+    pub fn take_ended_lineages(&mut self) -> FxHashSet<u64> {
+        std::mem::take(&mut self.ended_lineages)
+    }
+
+    pub fn len(&self) -> usize {
+        self.slab.len()
+    }
+
+    /// `None` if no region has that key any more.
+    pub fn get(&self, key: RegionKey) -> Option<&Region> {
+        self.slab.get(key.index())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RegionKey, &Region)> {
         self.slab.iter().map(|(index, region)| (RegionKey(index as u32), region))
     }
 
+    pub fn of_file(&self, file: FileKey) -> impl Iterator<Item = RegionKey> {
+        let all = self.by_file.range((file, RegionKey(0))..=(file, RegionKey(u32::MAX)));
+        all.map(|(_, key)| *key)
+    }
+
+    pub fn is_active(&self, key: RegionKey) -> bool {
+        self.active.contains(&key)
+    }
+
+    /// All to which something may have happened in this interval.
+    pub fn active(&self) -> Vec<RegionKey> {
+        self.active.iter().copied().collect()
+    }
+
+    /// A file's regions for which this interval's samples are the first, or show a change.
+    pub fn concerned_by_sample(&self, key: FileKey) -> Vec<RegionKey> {
+        let file = &self.files[key];
+        let is_first = file.has_unsampled_region && file.sample_outcome.is_some();
+        if !is_first && file.changes.is_none() {
+            return Vec::new();
+        }
+        let is_concerned = |key: &RegionKey| {
+            let Region { offset_hull, was_sampled, .. } = &self[*key];
+            let pages = Spans::from(offset_hull.clone()).pages(self.page_size);
+            let mut changed = file.changes.iter().flat_map(|changes| changes.all());
+            (is_first && !was_sampled) || changed.any(|changed| count(changed, &pages) > 0)
+        };
+        self.of_file(key).filter(is_concerned).collect()
+    }
+
     /// Ends the interval, once its rows are made.
     pub fn roll_over(&mut self) {
-        self.folds.clear();
-        self.slab.retain(|_, region| {
-            (region.misses, region.extras) = <_>::default();
-            if let Some(tagged) = &mut region.tagged {
-                tagged.roll_over();
+        self.folds = FxHashMap::default();
+        for key in std::mem::take(&mut self.active) {
+            if self[key].ended_in.is_some() {
+                self.remove(key);
+                continue;
             }
+            if self[key].unmapped.start().is_some() {
+                self.note_reshaped(key);
+            }
+            let region = &mut self.slab[key.index()];
+            if let Some(file) = region.source.file().filter(|_| !region.was_sampled) {
+                self.files[file].has_unsampled_region = true;
+            }
+            (region.misses, region.extras, region.unmapped) = <_>::default();
+            (region.is_new, region.has_changed) = (false, false);
             if let Some(touches) = &mut region.touches {
                 touches.roll_over(self.page_size);
             }
-            region.unmapped = Spans::default();
-            region.is_new = false;
-            region.has_changed = false;
-            if let (Some(_), Some(file)) = (&region.ended_in, region.source.file()) {
-                self.files[file].regions -= 1;
+            if region.tagged.as_mut().is_some_and(|tagged| tagged.roll_over()) {
+                self.active.insert(key);
             }
-            region.ended_in.is_none()
-        });
+        }
     }
 }
 
@@ -332,6 +478,7 @@ impl std::ops::Index<RegionKey> for Regions {
 
 impl std::ops::IndexMut<RegionKey> for Regions {
     fn index_mut(&mut self, key: RegionKey) -> &mut Region {
+        self.active.insert(key);
         &mut self.slab[key.index()]
     }
 }

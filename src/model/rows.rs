@@ -1,12 +1,10 @@
 //! The cells that every region's rows have, and the rows of anonymous memory.
 
-use super::claims::Claim;
+use super::mappings::Mappings;
 use super::parts::Division;
-use super::process::Mappings;
-use super::regions::Regions;
-use super::shapes::RegionShape;
+use super::shapes::{RegionShape, tags_on};
 use super::touch_rows;
-use crate::types::{Measure, RegionKind, RegionRow, Text};
+use crate::types::{Measure, RegionKind, RegionRow};
 
 /// A row for each of the division's parts, and last the one for the rest.
 pub(super) fn rows_without_residency(
@@ -64,11 +62,8 @@ pub(super) fn rows_without_residency(
     rows
 }
 
-pub(super) fn divide_memory(
-    regions: &Regions,
-    shape: &RegionShape,
-    tags: Vec<Claim<Text>>,
-) -> Division {
+pub(super) fn divide_memory(mappings: &Mappings, shape: &RegionShape) -> Division {
+    let (regions, tags) = (&mappings.regions, tags_on(mappings, shape.region));
     let tagged = regions[shape.region].tagged.as_deref();
     Division::new(&shape.offsets, tags, tagged, None, regions.page_size())
 }
@@ -77,12 +72,11 @@ pub(super) fn divide_memory(
 pub(super) fn memory_rows(
     mappings: &mut Mappings,
     shape: &RegionShape,
-    tags: Vec<Claim<Text>>,
     resident: Option<&Vec<u64>>,
 ) -> Vec<RegionRow> {
     let path = mappings.regions.path_of(shape.region);
     let template = RegionRow { kind: RegionKind::Anon, path, ..RegionRow::default() };
-    let division = divide_memory(&mappings.regions, shape, tags);
+    let division = divide_memory(mappings, shape);
     let mut rows = rows_without_residency(mappings, shape, &division, template);
     touch_rows::add_to_tags(&mappings.regions, shape, &division, &mut rows);
     if let Some((whole, parts)) = resident.and_then(|resident| resident.split_first()) {

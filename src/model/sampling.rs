@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::estimate::Estimator;
 use super::regions::Regions;
 use crate::types::{
-    FileKey, FileTarget, LARGE_MAPPING, Mapping, Nanos, Pid, Residency, Spans, Text, Unseen,
+    FileKey, FileTarget, LARGE_MAPPING, Look, Mapping, Nanos, Pid, Residency, Spans, Text, Unseen,
 };
 
 #[derive(Debug, Default)]
@@ -60,10 +60,10 @@ impl SampleRequests {
         }
     }
 
-    pub fn take_files(&mut self, regions: &mut Regions) -> Vec<FileTarget> {
+    pub fn take_files(&mut self, regions: &Regions) -> Vec<FileTarget> {
         let mut wanted = std::mem::take(&mut self.files);
         // A library shows itself as one only with its second mapping.
-        wanted.retain(|target| regions.files.get_mut(target.key).is_some_and(|f| !f.is_background));
+        wanted.retain(|target| regions.files.get(target.key).is_some_and(|f| !f.is_background));
         wanted
     }
 
@@ -79,12 +79,16 @@ impl SampleRequests {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
+        if let Some(survey) = sample.as_ref().ok().filter(|sample| sample.look != Look::Whole) {
+            estimator?.add_survey(key, regions.files.get(key)?, survey, regions.page_size());
+            return None;
+        }
         if let Ok(sample) = &sample {
             regions.files.note_device(key, sample.device);
         }
         let (page_size, file) = (regions.page_size(), regions.files.get_mut(key)?);
-        if let (Some(estimator), Ok(sample)) = (estimator, &sample) {
-            estimator.add_sample(key, file, sample, page_size);
+        if let Some(estimator) = estimator {
+            estimator.add_sample(key, file, &sample, page_size);
         }
         file.take_sample(sample, self.applied_until, page_size).then(|| file.shown_path(&file.path))
     }

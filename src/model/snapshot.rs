@@ -1,6 +1,6 @@
 //! The rows of the interval under way, for a snapshot.
 
-use super::process::Mappings;
+use super::mappings::Mappings;
 use crate::types::{RegionKind, RegionRow};
 
 /// The misses so far, on rows that hold nothing else.

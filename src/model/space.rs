@@ -60,10 +60,6 @@ impl SegmentMap {
         self.0.values()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Segment> {
-        self.0.values_mut()
-    }
-
     /// The parts of segments that lie in `range`, in order.
     pub fn within(&self, range: &Range<u64>) -> Vec<Segment> {
         self.known_by(range, Nanos::MAX)

@@ -71,12 +71,19 @@ impl Task {
 }
 
 /// What task accounting has shown in one interval.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct TaskGrowth {
     /// Each process's own misses. A pid that was used twice comes twice.
     pub misses: Vec<(Pid, u64)>,
     /// The processes that died without a last reading, whose last misses only a parent's totals show.
     pub unread_at_exit: Vec<Pid>,
+}
+
+impl TaskGrowth {
+    pub fn add(&mut self, later: Self) {
+        self.misses.extend(later.misses);
+        self.unread_at_exit.extend(later.unread_at_exit);
+    }
 }
 
 #[derive(Debug, Default)]

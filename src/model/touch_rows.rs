@@ -26,7 +26,7 @@ pub(super) struct FileTouches {
     pub newly_used: Pages,
 }
 
-/// Ends the interval for the touches of a file. `shapes` are all its regions.
+/// Ends the interval for the touches of a file. `shapes` are all its regions that have rows.
 pub(super) fn close_file(
     regions: &mut Regions,
     key: FileKey,

@@ -8,7 +8,8 @@ use std::ops::Range;
 use roaring::RoaringTreemap;
 
 use super::file::PageChanges;
-use super::process::{Mappings, Process};
+use super::mappings::Mappings;
+use super::process::Process;
 use super::regions::{Region, Regions};
 use super::space::Segment;
 use super::tags::Tags;

@@ -1,6 +1,6 @@
 //! The events that wait to be handed to the trace.
 
-use super::process::Mappings;
+use super::mappings::Mappings;
 use crate::types::{Nanos, Pid, TraceEvent, TraceEventKind};
 
 #[derive(Debug, Default)]

@@ -11,6 +11,7 @@ pub(crate) mod leases;
 pub(crate) mod locate;
 pub(crate) mod maps;
 mod page_cache;
+mod page_tables;
 pub(crate) mod perf;
 mod perf_record;
 mod perf_stream;

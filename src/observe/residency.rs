@@ -1,4 +1,4 @@
-//! Sampling which pages are in memory, a slice of time at once.
+//! Sampling which pages of files are in memory, a slice of time at once.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -8,22 +8,16 @@ use rustc_hash::FxHashMap;
 
 use super::file_cache::FileCache;
 use super::page_cache::{CacheState, PageCache};
-use super::procfs::Procfs;
 use super::readahead::Readahead;
 use crate::sys::clock;
-use crate::sys::memory::page_size;
-use crate::sys::pagemap::Pagemap;
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
 use crate::types::{
-    FileKey, FileTarget, MILLISECOND, MemoryTarget, Nanos, Pages, Residency, Spans, Unseen, add_run,
+    FileKey, FileTarget, Look, MILLISECOND, Nanos, Pages, Residency, Spans, Unseen, add_run,
 };
 
 /// How long one file is worked on before the next gets its turn.
 const SLICE: Nanos = MILLISECOND;
-
-/// Anonymous memory is read in one go, so a region that is larger goes without.
-const MAX_MEMORY_PAGES: u64 = 1 << 21;
 
 /// A pass that found this many pages is worth keeping, for as long as the page cache stands still.
 const MANY_PAGES: u64 = 4096;
@@ -36,6 +30,7 @@ struct FilePass {
     /// When the file had last been written, at that time.
     modified: (i64, i64),
     is_complete: bool,
+    began: Nanos,
     pages: Spans,
     next_page: u64,
     resident: Pages,
@@ -87,7 +82,8 @@ impl FileSampler {
         if !self.survivable.mincore {
             return Err(Unseen::Denied);
         }
-        let deadline = clock::now() + SLICE;
+        let (began, is_survey) = (clock::now(), target.look != Look::Whole);
+        let deadline = if is_survey { Nanos::MAX } else { began + SLICE };
         let file = self.files.take(target)?;
         let found = file.metadata().map_err(|_| Unseen::NotOpened)?;
         let modified = (found.ctime(), found.ctime_nsec());
@@ -97,12 +93,14 @@ impl FileSampler {
                 && pass.modified == modified
                 && pass.pages == target.pages
         };
-        let pass = self.passes.remove(&target.key);
+        // A survey leaves the pass that is under way alone.
+        let pass = if is_survey { None } else { self.passes.remove(&target.key) };
         let pass = pass.filter(|pass| !pass.is_complete || still_holds(pass));
         let mut pass = pass.unwrap_or_else(|| FilePass {
-            cache_before: self.cache_now,
+            cache_before: self.cache_now.filter(|_| !is_survey),
             modified,
             is_complete: false,
+            began,
             pages: target.pages.clone(),
             next_page: 0,
             resident: Pages::new(),
@@ -119,6 +117,8 @@ impl FileSampler {
             self.passes.insert(target.key, FilePass { is_complete: true, ..pass.clone() });
         }
         Ok(Some(Residency {
+            look: target.look.clone(),
+            began: if pass.is_complete { began } else { pass.began },
             time: clock::now(),
             pages: pass.pages,
             resident: pass.resident,
@@ -153,28 +153,4 @@ impl FileSampler {
         }
         Ok(Some(probe.in_memory_only))
     }
-}
-
-/// The bytes that are in memory: of the whole, and then of each part. A page goes by its first byte.
-pub(super) fn memory_resident(procfs: Procfs, target: &MemoryTarget) -> Option<Vec<u64>> {
-    let pages =
-        Some(target.whole.pages(page_size())).filter(|pages| pages.total() <= MAX_MEMORY_PAGES)?;
-    let pagemap = Pagemap::open(&procfs.path(target.pid, "pagemap"))?;
-    let mut present = Spans::default();
-    for span in pages.iter() {
-        let add = |run: std::ops::Range<u64>, _| {
-            present.insert(run.start / page_size()..run.end / page_size())
-        };
-        pagemap.present(&(span.start * page_size()..span.end * page_size()), add)?;
-    }
-    let bytes = |addresses: &Spans| {
-        let pages = addresses.pages(page_size());
-        pages
-            .iter()
-            .flat_map(|span| present.within(span))
-            .map(|span| span.end - span.start)
-            .sum::<u64>()
-            * page_size()
-    };
-    Some([&target.whole].into_iter().chain(&target.parts).map(bytes).collect())
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::eventfd::EventFd;
+use rustc_hash::FxHashSet;
 
 use super::file_cache::FileCache;
+use super::page_tables::PageTableSampler;
 use super::procfs::Procfs;
 use super::{maps, residency};
 use crate::protocol::shared::SharedMemory;
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, EventKind, FileKey, FileTarget, MILLISECOND, MemorySample, MemoryTarget, Nanos, Pid,
-    Residency, Unseen,
+    Event, EventKind, FileKey, FileTarget, Look, MILLISECOND, MemorySample, MemoryTarget, Nanos,
+    Pid, Residency, Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -41,8 +43,15 @@ pub(crate) enum SamplerReply {
     File(FileKey, Result<Residency, Unseen>),
     Memory(MemorySample),
     Scanned(Event),
-    ScansDone { cost: Nanos },
-    RoundDone,
+    ScansDone {
+        cost: Nanos,
+    },
+    RoundDone {
+        /// Every file was sampled, or at least surveyed.
+        is_complete: bool,
+        /// After how long the budget allows for another such round.
+        pause: Nanos,
+    },
 }
 
 pub(crate) struct Sampler {
@@ -65,6 +74,7 @@ impl Sampler {
             let mut worker = SamplerThread {
                 procfs,
                 residency: residency::FileSampler::new(FileCache::new(procfs, shared), survivable),
+                page_tables: PageTableSampler { procfs, may_scan: survivable.ioctl },
                 budget: CpuBudget::new(),
                 outbox,
             };
@@ -80,9 +90,9 @@ impl Sampler {
         self.tid
     }
 
-    /// The answers that have come. Never waits.
-    pub fn replies(&self) -> impl Iterator<Item = SamplerReply> {
-        self.replies.try_iter()
+    /// The next answer, if one has come. Never waits.
+    pub fn reply(&self) -> Option<SamplerReply> {
+        self.replies.try_recv().ok()
     }
 
     /// Never waits. Hands the job back if the thread is stuck.
@@ -109,6 +119,12 @@ impl CpuBudget {
             (self.until_cpu_time + earned).min(clock::thread_cpu_time() + MAX_CREDIT);
     }
 
+    /// How long it takes until it has `credit`, or all that it can have.
+    fn time_until(&self, credit: Nanos) -> Nanos {
+        let wanted = clock::thread_cpu_time() + credit.min(MAX_CREDIT);
+        wanted.saturating_sub(self.until_cpu_time) * SHARE
+    }
+
     fn has(&self, reserve: Nanos) -> bool {
         clock::thread_cpu_time() + reserve < self.until_cpu_time
     }
@@ -117,6 +133,7 @@ impl CpuBudget {
 struct SamplerThread {
     procfs: Procfs,
     residency: residency::FileSampler,
+    page_tables: PageTableSampler,
     budget: CpuBudget,
     outbox: Sender<SamplerReply>,
 }
@@ -148,13 +165,13 @@ impl SamplerThread {
                 self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
             }
             SamplerJob::Round { files, memory, is_last } => {
+                let before = clock::thread_cpu_time();
                 if is_last {
                     self.budget.until_cpu_time = clock::thread_cpu_time() + LAST_ROUND_CREDIT;
                 }
                 for target in memory {
                     if self.budget.has(MAX_CREDIT / 2)
-                        && let Some(resident_bytes) =
-                            residency::memory_resident(self.procfs, &target)
+                        && let Some(resident_bytes) = self.page_tables.memory(&target)
                     {
                         self.reply(SamplerReply::Memory(MemorySample {
                             index: target.index,
@@ -163,8 +180,18 @@ impl SamplerThread {
                     }
                 }
                 self.residency.begin_job(&files, !is_last);
-                self.sample(files, 0);
-                self.reply(SamplerReply::RoundDone);
+                let surveys = files.iter().filter(|file| file.look != Look::Whole);
+                let surveyed: FxHashSet<_> = surveys.map(|file| file.key).collect();
+                let left = self.sample(files, 0);
+                let is_complete = left
+                    .iter()
+                    .all(|file| file.look == Look::Whole && surveyed.contains(&file.key));
+                let cost =
+                    if left.is_empty() { clock::thread_cpu_time() - before } else { MAX_CREDIT };
+                self.reply(SamplerReply::RoundDone {
+                    is_complete,
+                    pause: self.budget.time_until(cost),
+                });
             }
             SamplerJob::Release(keys) => {
                 for key in keys {
@@ -176,17 +203,27 @@ impl SamplerThread {
         self.residency.files().end_job();
     }
 
-    /// Takes the files in turn, until all are done or only `reserve` is left of the budget.
-    fn sample(&mut self, targets: Vec<FileTarget>, reserve: Nanos) {
+    /// Takes the files in turn, until all are done or only `reserve` is left of the budget. Returns
+    /// those that are not done.
+    fn sample(&mut self, targets: Vec<FileTarget>, reserve: Nanos) -> VecDeque<FileTarget> {
         let mut targets = VecDeque::from(targets);
         while self.budget.has(reserve)
-            && let Some(target) = targets.pop_front()
+            && !targets.is_empty()
             && self.residency.files().may_open()
+            && let Some(target) = targets.pop_front()
         {
-            match self.residency.sample(&target) {
+            let outcome = match &target.look {
+                Look::PageTables(parts) => self.page_tables.file(parts).map(Ok),
+                // If a survey fails, the sample after it says why.
+                Look::Stripes { .. } => self.residency.sample(&target).filter(Result::is_ok),
+                Look::Whole => self.residency.sample(&target),
+            };
+            match outcome {
                 Some(outcome) => self.reply(SamplerReply::File(target.key, outcome)),
-                None => targets.push_back(target),
+                None if target.look == Look::Whole => targets.push_back(target),
+                None => {}
             }
         }
+        targets
     }
 }

@@ -47,6 +47,19 @@ impl Pagemap {
         }
     }
 
+    /// Like [`Self::present`], and without `ioctl` unless it `may_scan`.
+    pub fn mapped(
+        &self,
+        addresses: &Range<u64>,
+        may_scan: bool,
+        mut take: impl FnMut(Range<u64>),
+    ) -> Option<()> {
+        match may_scan {
+            true => self.present(addresses, |run, _| take(run)),
+            false => self.read(addresses, PRESENT, take),
+        }
+    }
+
     /// Passes each run of pages that a touch would not find missing.
     #[cfg(feature = "trap")]
     pub fn present_or_swapped(

@@ -14,19 +14,21 @@ pub(crate) struct Survivable {
     pub mincore: bool,
     pub cachestat: bool,
     pub pidfd: bool,
+    pub ioctl: bool,
 }
 
 impl Survivable {
     /// Under a filter, tries each call in a child that nobody else can see.
     pub fn find() -> Self {
         if filter_count() == Some(0) {
-            return Self { perf: true, mincore: true, cachestat: true, pidfd: true };
+            return Self { perf: true, mincore: true, cachestat: true, pidfd: true, ioctl: true };
         }
         Self {
             perf: survives_all(&[libc::SYS_perf_event_open]),
             mincore: survives_all(&[libc::SYS_mincore]),
             cachestat: survives_all(&[SYS_CACHESTAT]),
             pidfd: survives_all(&[libc::SYS_pidfd_open]),
+            ioctl: survives_all(&[libc::SYS_ioctl]),
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::io;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use crossbeam_channel::TryRecvError;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::types::Pid;
@@ -21,6 +23,38 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     mask.thread_set_mask()?;
     spawned?;
     told.recv().map_err(io::Error::other)
+}
+
+/// Has a thread that takes no signal do `work` and call `done`, and calls `meanwhile` until then.
+/// Where no thread can be had, this one does the work.
+pub(crate) fn run_beside<T: Send>(
+    name: &str,
+    work: impl FnOnce() -> T + Send,
+    done: impl FnOnce() + Send,
+    mut meanwhile: impl FnMut(),
+) -> T {
+    let (work, (tell, told)) = (Mutex::new(Some(work)), crossbeam_channel::bounded(1));
+    let work_once = || work.lock().ok().and_then(|mut work| work.take()).map(|work| work());
+    std::thread::scope(|scope| {
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn_scoped(scope, || {
+            let outcome = work_once();
+            drop(tell);
+            done();
+            outcome
+        });
+        let _ = mask.and_then(|mask| mask.thread_set_mask());
+        let outcome = match spawned {
+            Ok(thread) => {
+                while told.try_recv() == Err::<(), _>(TryRecvError::Empty) {
+                    meanwhile();
+                }
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            }
+            Err(_) => work_once(),
+        };
+        outcome.expect("the work is done once")
+    })
 }
 
 pub(crate) fn id() -> Pid {

@@ -92,6 +92,21 @@ impl EventKind {
         matches!(self, Self::Fault(fault) if !fault.is_minor)
     }
 
+    /// The addresses that it concerns, if it names any.
+    pub fn addresses(&self) -> Option<Range<u64>> {
+        match self {
+            Self::Fault(fault) => Some(fault.address..fault.address.saturating_add(1)),
+            Self::Area(mapping) | Self::Mapped(mapping) => Some(mapping.addresses.clone()),
+            Self::Unmapped(range)
+            | Self::MovedFrom { range, .. }
+            | Self::MovedTo { range, .. }
+            | Self::Advised { range, .. } => Some(range.clone()),
+            Self::Tagged(tag) => Some(tag.addresses.clone()),
+            Self::Touched(scan) => Some(scan.range.clone()),
+            _ => None,
+        }
+    }
+
     pub fn tagged(id: u64, addresses: Range<u64>, name: Text) -> Self {
         Self::Tagged(NewTag { id, addresses, name }.into())
     }

@@ -81,6 +81,25 @@ pub(crate) struct RegionRow {
 }
 
 impl RegionRow {
+    /// A row of the same part, for an interval in which it was not looked at.
+    pub fn without_figures(&self) -> Self {
+        let Self { kind, pid, region, address, offset, size, advice, .. } = *self;
+        let (process, path, tag) = (self.process.clone(), self.path.clone(), self.tag.clone());
+        Self {
+            kind,
+            pid,
+            process,
+            region,
+            path,
+            tag,
+            address,
+            offset,
+            size,
+            advice,
+            ..<_>::default()
+        }
+    }
+
     pub fn has_faults(&self) -> bool {
         self.misses > 0
             || self.extras.is_some()

@@ -27,7 +27,9 @@ pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, RegionKind, 
 pub(crate) use kernel::{CachedMisses, KernelVersion};
 pub(crate) use labels::{LabelRange, Labels, Matcher};
 pub(crate) use note::{Note, NoteKey, WarningCause};
-pub(crate) use sample::{FileKey, FileTarget, MemorySample, MemoryTarget, Residency, TaskReading};
+pub(crate) use sample::{
+    FileKey, FileTarget, Look, MappedPart, MemorySample, MemoryTarget, Residency, TaskReading,
+};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, MissKind, PartCounts};
 pub(crate) use text::{ShortText, as_plain, decimal, spell, switch};

@@ -18,6 +18,26 @@ pub(crate) struct FileTarget {
     pub pid: Pid,
     pub addresses: Range<u64>,
     pub pages: Spans,
+    pub look: Look,
+}
+
+/// How a file's pages are looked at. All but the first are surveys, which only an estimate uses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Look {
+    /// In the page cache, over as many rounds as it takes.
+    #[default]
+    Whole,
+    /// In the page cache, at once. The pages stand for so many of a large file.
+    Stripes { of_pages: u64 },
+    /// In the page tables of these mappings, for a file whose cache cannot be seen.
+    PageTables(Vec<MappedPart>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MappedPart {
+    pub pid: Pid,
+    pub addresses: Range<u64>,
+    pub offset: u64,
 }
 
 /// Anonymous memory to sample, by its addresses.
@@ -39,9 +59,11 @@ pub(crate) struct MemorySample {
 }
 
 /// One complete pass over the wanted pages of a file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Residency {
-    /// When the pass ended.
+    pub look: Look,
+    /// When the pass began, and when it ended.
+    pub began: Nanos,
     pub time: Nanos,
     pub pages: Spans,
     pub resident: Pages,

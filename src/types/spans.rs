@@ -53,6 +53,10 @@ impl Spans {
         self.iter().map(|span| span.end - span.start).sum()
     }
 
+    pub fn total_within(&self, range: Range<u64>) -> u64 {
+        self.within(range).map(|span| span.end - span.start).sum()
+    }
+
     /// The parts of the set that lie in `range`.
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
         let first = self.0.partition_point(|span| span.end <= range.start);

@@ -10,17 +10,16 @@ use crate::types::{Advice, Pages};
 
 /// Bounds of a file's misses, from the fewest that its pages need to the most that they allow.
 pub(super) type Bounds = [u64; LEVELS];
-pub(super) const LEVELS: usize = 6;
+pub(super) const LEVELS: usize = 7;
 
 /// The level of the best guess, and the first at which a bound is no more than possible.
 pub(super) const LIKELY: usize = 2;
 pub(super) const REMOTE: usize = 4;
+/// The level at which each page counts as a miss, though its mapping may have read ahead.
+pub(super) const EVERY_PAGE: usize = 5;
 
 /// This many separate places in one sample are no scan.
 const SCATTERED_FROM: u64 = 4;
-
-/// How often a churning file's pages may have been replaced for each time that a sample showed.
-const UNSEEN_TURNS: u64 = 16;
 
 /// The loaded pages of one file, summed over an interval's samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +35,8 @@ pub(super) struct Evidence {
     /// Pages that came at an unknown time or from `write`, and the windows that they fill.
     doubtful_pages: u64,
     doubtful_windows: u64,
+    /// The pages of a mapping that was found all in memory, as a warm one is.
+    warm_pages: u64,
     /// Pages left memory too, so others may have come and gone between two samples.
     pub is_churning: bool,
 }
@@ -82,13 +83,17 @@ impl Evidence {
         }
     }
 
-    pub fn add_doubtful(&mut self, pages: &Pages, window: u64) {
+    pub fn add_doubtful(&mut self, pages: &Pages, window: u64, is_all: bool) {
+        if is_all && pages.len() > window {
+            self.warm_pages += pages.len();
+            return;
+        }
         self.doubtful_pages += pages.len();
         self.doubtful_windows += pages.len().div_ceil(window.max(1));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pages + self.doubtful_pages == 0
+        self.pages + self.doubtful_pages + self.warm_pages == 0
     }
 
     /// The bounds, had all the pages come through a mapping with this advice.
@@ -111,18 +116,14 @@ impl Evidence {
             }
             _ => [singles, fewest, likely, plausible, possible, all],
         };
-        let mut bounds = bounds.map(|bound| bound.min(all));
-        if self.is_churning {
-            let unseen = UNSEEN_TURNS * bounds[LIKELY];
-            for bound in &mut bounds[REMOTE..] {
-                *bound += unseen;
-            }
-        }
-        bounds
+        std::array::from_fn(|level| match bounds.get(level) {
+            Some(bound) => all.min(*bound),
+            None => all.min(bounds[EVERY_PAGE]) + self.warm_pages,
+        })
     }
 }
 
-fn runs(pages: &Pages) -> impl Iterator<Item = Range<u64>> {
+pub(super) fn runs(pages: &Pages) -> impl Iterator<Item = Range<u64>> {
     let mut pages = pages.iter();
     std::iter::from_fn(move || pages.next_range())
         .map(|run| u64::from(*run.start())..u64::from(*run.end()) + 1)

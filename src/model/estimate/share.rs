@@ -1,6 +1,6 @@
 //! Sharing exact totals among claims, within bounds that widen level by level.
 
-use super::evidence::{Bounds, LEVELS, REMOTE};
+use super::evidence::{Bounds, EVERY_PAGE, LEVELS, REMOTE};
 
 /// What one process cannot have of a shared file is offered to the others this often.
 const PASSES: usize = 3;
@@ -36,7 +36,7 @@ pub(super) fn share(
     for level in 0..LEVELS {
         let offer = |process: &ProcessMisses| {
             let is_excluded = (level >= REMOTE && process.has_unseen_file)
-                || (level == LEVELS - 1 && process.unplaced < MISSES_WITH_WINDOWS);
+                || (level == EVERY_PAGE && process.unplaced < MISSES_WITH_WINDOWS);
             if is_excluded { 0 } else { process.unplaced }
         };
         for _ in 0..PASSES {
@@ -62,7 +62,11 @@ pub(super) fn share(
 }
 
 /// Scales down the amounts of each group that exceeds its limit, so that they add up to just that.
-pub(super) fn fit(amounts: &mut [u64], group_of: impl Fn(usize) -> usize, limits: &[u64]) {
+pub(in crate::model) fn fit(
+    amounts: &mut [u64],
+    group_of: impl Fn(usize) -> usize,
+    limits: &[u64],
+) {
     let mut sums = vec![0u128; limits.len()];
     for (index, amount) in amounts.iter().enumerate() {
         sums[group_of(index)] += u128::from(*amount);
@@ -87,7 +91,7 @@ mod tests {
     use super::*;
 
     fn bounds() -> impl Strategy<Value = Bounds> {
-        prop::array::uniform6(0..500u64).prop_map(|mut bounds| {
+        prop::array::uniform7(0..500u64).prop_map(|mut bounds| {
             bounds.sort_unstable();
             bounds
         })

@@ -70,21 +70,19 @@ impl ClockedModel {
     /// Ends the interval with these pages of every file in memory.
     pub fn close(&mut self, resident: &[u32]) -> Vec<RegionRow> {
         let mut ended = self.model.end_interval();
-        for target in ended.file_targets() {
+        for target in ended.begin_round(true, false).0 {
             let resident = super::file::restricted(&Pages::from_iter(resident), &target.pages);
             let sample = Residency {
-                device: 0,
+                began: self.time,
                 time: self.time,
                 pages: target.pages,
                 resident,
                 file_size: 1 << 30,
-                in_memory_only: false,
-                readahead_bytes: 0,
-                is_deleted: false,
+                ..Residency::default()
             };
             ended.take_file_sample(target.key, Ok(sample));
         }
-        ended.into_rows(self.time, self.time).0.regions
+        ended.into_rows(self.time, self.time).regions
     }
 }
 
