@@ -217,7 +217,6 @@ impl Model {
         let is_mapped = process.space.at(tag.addresses.start).is_some();
         for segment in process.space.within(&tag.addresses) {
             let region = &mut regions[segment.region];
-            region.tagged.get_or_insert_default();
             region.is_inherited = false;
         }
         let tags = Arc::make_mut(&mut process.tags);

@@ -20,6 +20,7 @@ mod guide;
 mod harness;
 mod hazards;
 mod html;
+mod idle;
 mod labels;
 mod launching;
 mod library;
@@ -45,5 +46,6 @@ mod trace;
 #[cfg(feature = "trap")]
 mod trap;
 mod trial;
+mod turnover;
 mod without_libc;
 mod without_perf;

@@ -1,13 +1,16 @@
 //! Where perf is denied or turned off: exact totals, and estimates only where there is evidence.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::launching::assert_one_line_naming;
 use crate::support::{
-    Lab, Launch, Launcher, Log, MIB, User, every_way, is_root, page, unsupported,
+    Lab, Launch, Launcher, Log, MIB, User, each_of, every_user, every_way, is_root, page,
+    unsupported, wait_until,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -163,20 +166,92 @@ fn a_scan_does_not_take_the_misses_of_a_smaller_random_file() {
 }
 
 #[test]
-fn misses_in_a_file_that_cannot_be_sampled_stay_on_the_check_row() {
+fn misses_in_a_file_of_another_users_are_placed_by_the_page_tables() {
     if !is_root() {
         return unsupported("it needs root, to make a file of another user's");
     }
     for launcher in [Launcher::Preload, Launcher::Run] {
         let Some(lab) = Lab::new(launcher, User::Unprivileged) else { return };
-        let (own, foreign) = (lab.cold_file("own", 8 * MIB), lab.cold_file("foreign", 4 * MIB));
-        std::os::unix::fs::chown(&foreign, Some(0), Some(0)).unwrap();
-        let launch = record(&lab, Lack::Refused, lab.program("scan_and_touch"));
-        let (out, log) = launch.args([&own, &foreign]).run();
+        let files = [("own", 300), ("foreign", 1024)].map(|(f, n)| lab.cold_file(f, n * page()));
+        std::os::unix::fs::chown(&files[1], Some(0), Some(0)).unwrap();
+        let steps = "map own read map foreign await paused read await paused".split(' ');
+        let launch = lab.record("act").flag("no-perf").option("interval", "100ms").args(steps);
+        let (out, log) = launch.run_with_pauses();
 
         assert_total(&log, out.value("total"));
-        assert_eq!(log.file(&foreign).misses(), 0);
-        // The scanned file may be given a miss for each window of its readahead.
-        assert!(log.checks().misses() * 10 >= 9 * (4 * MIB / page()), "{log:?}");
+        // Nothing tells the misses in the program's code from those.
+        assert!(log.file(&files[0]).misses().abs_diff(300) < 10, "{log:#?}");
+        assert!(log.file(&files[1]).misses().abs_diff(1024) < 20, "{log:#?}");
     }
+}
+
+/// Requires that each file has got its misses, but for 5% of all.
+#[track_caller]
+fn assert_placed(log: &Log, expected: &[(&Path, u64)]) {
+    let right: u64 =
+        expected.iter().map(|(file, misses)| log.file(file).misses().min(*misses)).sum();
+    let all: u64 = expected.iter().map(|(_, misses)| misses).sum();
+    assert!(right * 100 >= all * 95, "{right} of {all}: {:#?}", log.filter(|row| row.misses() > 0));
+}
+
+/// Records 16,000 and 4,000 misses at random pages of two files that are all hole.
+fn scatter_over_two(lab: &Lab, bytes: u64, interval: &str) -> Log {
+    let files = ["a", "b"].map(|name| lab.write(name, ""));
+    for file in &files {
+        File::options().write(true).open(file).unwrap().set_len(bytes).unwrap();
+    }
+    let launch = lab.record("two_files").flag("no-perf").option("interval", interval);
+    let (out, log) = launch.args(&files).args(["4000", "4"]).run();
+    assert_total(&log, out.value("total"));
+    assert_placed(&log, &[(&files[0], out.value("first")), (&files[1], out.value("second"))]);
+    log
+}
+
+#[test]
+fn intervals_without_a_sample_of_their_own_get_their_misses_placed_and_keep_their_totals() {
+    each_of(&[Launcher::Preload], |lab| {
+        let log = scatter_over_two(lab, 768 * MIB, "10ms");
+        let rows = log.file(&lab.path("a")).filter(|row| row.misses() > 0);
+        assert!(rows.numbers("resident").len() < rows.len(), "no sample was skipped: {rows:#?}");
+        for check in log.checks().iter() {
+            let interval = log.filter(|row| row.time() == check.time());
+            assert_eq!(interval.misses(), check.number("task_misses").unwrap_or(0));
+        }
+    });
+}
+
+#[test]
+fn files_that_are_too_large_to_sample_in_an_interval_are_surveyed() {
+    each_of(&[Launcher::Preload], |lab| drop(scatter_over_two(lab, 16 << 30, "1s")));
+}
+
+#[test]
+fn attach_places_the_misses_of_files_that_are_mapped_read_and_unmapped_within_one_interval() {
+    every_user(|lab| {
+        let files =
+            [("a", 900), ("b", 300)].map(|(name, pages)| lab.cold_file(name, pages * page()));
+        let steps =
+            "await ready map a await a read await a2 unmap map b await b read await b2 unmap";
+        let mut program = lab.spawn(lab.command(lab.program("act")).args(steps.split(' ')));
+        let (pid, log) = (program.wait_for("ready"), lab.path("log.csv"));
+        let mut attach = lab.command(lab.faultmap_path());
+        attach.args(["attach", "--no-perf", "--interval=24h", &pid.to_string(), "-o"]).arg(&log);
+        let recorder = lab.spawn(&mut attach);
+        wait_until("the recorder", || log.exists().then_some(()));
+        for (file, key) in files.iter().zip(["a", "b"]) {
+            program.resume();
+            program.wait_for(key);
+            wait_until("the file to be opened", || has_open(recorder.pid(), file).then_some(()));
+            program.resume();
+            program.wait_for(&format!("{key}2"));
+        }
+        program.wait().success();
+        recorder.wait().success();
+        assert_placed(&Log::read(&log), &[(&files[0], 900), (&files[1], 300)]);
+    });
+}
+
+fn has_open(pid: u32, file: &Path) -> bool {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    descriptors.filter_map(|entry| entry.path().read_link().ok()).any(|target| target == file)
 }

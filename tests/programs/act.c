@@ -6,6 +6,10 @@
  *   read | write | sync | unmap             all of the mapping
  *   scan PAGES | scatter PAGES              with readahead: the first pages, or some all over
  *   stride PAGES                            with readahead: one in every so many
+ *   evict                                   the file, through this mapping
+ *   pieces COUNT                            map every other page of the file on its own
+ *   workers COUNT                           fork children that idle until this process ends
+ *   fork                                    go on in a child, and end the parent
  *   lease | umount PATH                     take a write lease on the file, or unmount
  *   resize PAGES                            the file and the mapping, which moves
  *   close | unlink PATH | rename FROM TO    the file
@@ -30,6 +34,20 @@ static struct mapping resize(int fd, struct mapping map, size_t size) {
     if (size < map.size) CHECK(ftruncate(fd, size) == 0);
     CHECK(mremap(map.start, map.size, size, MREMAP_MAYMOVE | MREMAP_FIXED, next) == next);
     return (struct mapping){next, size, size / PAGE};
+}
+
+static int lifeline[2];
+
+static void end_workers(void) {
+    CHECK(close(lifeline[1]) == 0);
+    while (wait(NULL) > 0) continue;
+}
+
+static void start_workers(int count) {
+    CHECK(pipe(lifeline) == 0);
+    for (char byte; count > 0; count--)
+        if (fork() == 0) _exit(close(lifeline[1]) || read(lifeline[0], &byte, 1));
+    CHECK(atexit(end_workers) == 0);
 }
 
 int main(int argc, char **argv) {
@@ -63,6 +81,16 @@ int main(int argc, char **argv) {
         } else if (STEP("scatter")) {
             CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
             for (int left = atoi(*++word); left > 0; left--) touch(map.start, rand() % map.pages, 1);
+        } else if (STEP("evict")) {
+            CHECK(madvise(map.start, map.size, MADV_DONTNEED) == 0);
+            CHECK(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0);
+        } else if (STEP("pieces")) {
+            for (size_t i = atoi(*++word); i > 0; i--)
+                CHECK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 2 * i * PAGE) != MAP_FAILED);
+        } else if (STEP("workers")) {
+            start_workers(atoi(*++word));
+        } else if (STEP("fork")) {
+            if (fork() != 0) _exit(0);
         } else if (STEP("memfd")) {
             size_t size = atoi(*++word) * PAGE;
             CHECK((fd = memfd_create("scratch", 0)) >= 0 && ftruncate(fd, size) == 0);

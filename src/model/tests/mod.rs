@@ -234,7 +234,7 @@ fn after_lost_records_no_miss_is_placed_until_a_scan_confirms_its_mapping() {
 fn a_page_that_two_processes_map_is_loaded_and_evicted_once() {
     let mut clocked = ClockedModel::new();
     clocked.send(1, EventKind::Area(mapping(&(0..8), 1, 0).into()));
-    clocked.send(2, EventKind::Forked { parent: 1 });
+    clocked.send(2, EventKind::Area(mapping(&(0..8), 1, 0).into()));
     clocked.close(&[0, 1]);
     let rows = clocked.close(&[1, 2, 3, 4]);
     let sum = |cell: fn(&RegionRow) -> Option<u64>| rows.iter().map(cell).sum::<Option<u64>>();

@@ -88,7 +88,7 @@ proptest! {
         let first_bytes = expected(resident.iter().map(|page| u64::from(*page) * PAGE).collect(), PAGE);
         prop_assert_eq!(sums(&rows, |row| Some(row.misses)), expected(misses, 1));
         prop_assert_eq!(&sums(&rows, |row| row.resident.get()), &first_bytes);
-        prop_assert_eq!(&sums(&rows, |row| row.loaded.get()), &first_bytes);
+        prop_assert_eq!(&sums(&rows, |row| Some(row.loaded.get()? - row.evicted.get()?)), &first_bytes);
         let mut sizes = expected(OFFSETS.step_by(UNIT as usize).collect(), UNIT);
         // The untagged rest is too small to have a row when nothing has happened in it.
         sizes.retain(|name, _| name.is_some() || rows.iter().any(|row| row.tag.is_none()));
