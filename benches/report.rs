@@ -1,4 +1,4 @@
-//! How long a report of a long log takes, and how much memory.
+//! How long a report of a long log takes, and a comparison of many files, and how much memory.
 //!
 //! ```text
 //! cargo bench --bench report
@@ -9,6 +9,9 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 const HEADER: &str = "time,kind,pid,process,region,path,tag,misses,method,resident,loaded,evicted,\
     address,offset,size,file_mapped,file_resident,advice,ended,repeat_misses,minor_faults,fault_us,\
@@ -26,19 +29,37 @@ fn main() -> std::io::Result<()> {
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let log = folder.path().join("log.csv");
-    println!("| rows | log | `report` | time | peak memory |\n|---|---|---|---|---|");
+    println!(
+        "| rows | log | `report` | time | CPU time | peak memory |\n|---|---|---|---|---|---|"
+    );
     for rows in [1_000_000, 10_000_000] {
         let misses = write_log(&log, rows)?;
         let megabytes = fs::metadata(&log)?.len() / 1_000_000;
         for flags in ["--by file", "--group *.seg", "--by time"] {
-            let mut runs = [(); RUNS].map(|()| report(&log, flags, misses));
-            runs.sort();
-            let (time, kib) = runs[RUNS / 2];
-            let (time, mib) = (time.as_secs_f64(), kib as f64 / 1024.0);
-            println!("| {rows} | {megabytes} MB | `{flags}` | {time:.2} s | {mib:.1} MiB |");
+            let cost = median(&log, "report", flags, &format!("Counters agree: {misses} logged"));
+            println!("| {rows} | {megabytes} MB | `{flags}` | {cost} |");
+        }
+    }
+    println!("\n| files | `diff` | time | CPU time | peak memory |\n|---|---|---|---|---|");
+    for files in [20_000, 200_000] {
+        write_wide_log(&log, files)?;
+        for flags in ["--format table", "--format json"] {
+            let cost = median(&log, "diff", flags, &(files * 3).to_string());
+            println!("| {files} | `{flags}` | {cost} |");
         }
     }
     Ok(())
+}
+
+/// Writes one interval in which each of so many files has 3 misses.
+fn write_wide_log(path: &Path, files: u64) -> std::io::Result<()> {
+    let mut out = BufWriter::new(File::create(path)?);
+    writeln!(out, "time,kind,path,misses,method")?;
+    for file in 0..files {
+        writeln!(out, "1,file,/var/lib/store/{file:06}.seg,3,exact")?;
+    }
+    writeln!(out, "1,check,[unplaced],0,exact")?;
+    out.flush()
 }
 
 /// Writes a store's log of about so many rows, and gives its misses.
@@ -69,12 +90,27 @@ fn write_log(path: &Path, rows: u64) -> std::io::Result<u64> {
     out.flush().map(|()| total)
 }
 
-/// The time of one report, and its peak resident size in KiB, polled every 10 ms.
-fn report(log: &Path, flags: &str, misses: u64) -> (Duration, u64) {
+/// The cells for the run that took the median time. The output must hold `expected`, but for commas.
+fn median(log: &Path, subcommand: &str, flags: &str, expected: &str) -> String {
+    let mut runs = [(); RUNS].map(|()| measure(log, subcommand, flags, expected));
+    runs.sort();
+    let (time, cpu_time, kib) = runs[RUNS / 2];
+    let (time, cpu_time, mib) = (time.as_secs_f64(), cpu_time.as_secs_f64(), kib as f64 / 1024.0);
+    format!("{time:.2} s | {cpu_time:.2} s | {mib:.1} MiB")
+}
+
+fn cpu_time_of_children() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("ask for the children's usage");
+    Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64)
+}
+
+/// The time and the CPU time of one run, and its peak resident size in KiB, polled every 10 ms.
+fn measure(log: &Path, subcommand: &str, flags: &str, expected: &str) -> (Duration, Duration, u64) {
     let output = log.with_extension("txt");
     let mut command = Command::new(env!("CARGO_BIN_EXE_faultmap"));
-    command.arg("report").arg(log).args(flags.split(' '));
-    command.stdout(File::create(&output).expect("create the output"));
+    command.arg(subcommand).arg(log).args((subcommand == "diff").then_some(log));
+    command.args(flags.split(' ')).stdout(File::create(&output).expect("create the output"));
+    let cpu_time_before = cpu_time_of_children();
     let (start, mut peak) = (Instant::now(), 0);
     let mut child = command.spawn().expect("start faultmap");
     while child.try_wait().expect("wait for faultmap").is_none() {
@@ -86,6 +122,6 @@ fn report(log: &Path, flags: &str, misses: u64) -> (Duration, u64) {
     let time = start.elapsed();
     assert!(child.wait().expect("wait for faultmap").success(), "{command:?}");
     let text = fs::read_to_string(output).expect("read the output").replace(',', "");
-    assert!(text.contains(&format!("Counters agree: {misses} logged")), "{command:?}");
-    (time, peak)
+    assert!(text.contains(expected), "{command:?}");
+    (time, cpu_time_of_children() - cpu_time_before, peak)
 }

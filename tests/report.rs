@@ -4,6 +4,8 @@
 
 #[path = "report/command.rs"]
 mod command;
+#[path = "report/copies.rs"]
+mod copies;
 #[path = "report/diff.rs"]
 mod diff;
 #[path = "report/findings.rs"]
@@ -16,6 +18,8 @@ mod reader;
 mod resaved;
 #[path = "report/tags.rs"]
 mod tags;
+#[path = "report/terminal.rs"]
+mod terminal;
 
 const HEADER: &str = "time,kind,pid,process,region,path,tag,misses,method,resident,loaded,evicted,\
     address,offset,size,file_mapped,file_resident,advice,ended,repeat_misses,minor_faults,fault_us,\

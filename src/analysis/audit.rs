@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::log_status::LogStatus;
+use super::parts::RecordingKey;
 use super::sums::add_cell;
 
 /// Three counts of the same misses.
@@ -75,13 +76,13 @@ pub struct Audit {
 impl Audit {
     pub fn of(logs: &[LogStatus]) -> Self {
         let mut counts = AuditCounts::default();
-        // The files of a rotated log share a first process, and may balance only together.
+        // The files of a rotated log may balance only together.
         let mut recordings = BTreeMap::<_, RecordingAudit>::new();
         for log in logs {
-            counts.merge(log.counts);
-            let recording = recordings.entry(log.first_pid).or_default();
-            recording.counts.merge(log.counts);
-            recording.any_file_is_off |= log.counts.is_off(log.notes.is_partial);
+            counts.merge(log.counts());
+            let recording = recordings.entry(RecordingKey::of(log)).or_default();
+            recording.counts.merge(log.counts());
+            recording.any_file_is_off |= log.counts().is_off(log.notes.is_partial);
             recording.is_partial |= log.notes.is_partial;
             recording.is_settled |= log.is_settled();
         }
@@ -93,7 +94,7 @@ impl Audit {
         let verdict = match worst {
             Some(true) => AuditVerdict::Disagree,
             Some(false) => AuditVerdict::Unsettled,
-            None if logs.iter().all(|log| log.counts.counter.is_some()) => AuditVerdict::Agree,
+            None if logs.iter().all(|log| log.counts().counter.is_some()) => AuditVerdict::Agree,
             None => AuditVerdict::Unchecked,
         };
         Self { counts, verdict }

@@ -5,11 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::audit::Audit;
+use super::counted::LogReading;
 use super::files::FileTable;
 use super::glob::Glob;
 use super::group::{By, Group, Groups};
+use super::identity::LogIdentity;
+use super::joined::JoinedLogs;
 use super::log_status::LogStatus;
 use super::notes::LogNotes;
+use super::parts;
 use super::series::TimeAxis;
 use super::sums::{Sums, combine};
 use crate::log::{Error, Kind, Method, Reader, Row};
@@ -47,6 +51,14 @@ impl Analysis {
 
     pub fn misses_before(&self) -> Option<u64> {
         self.logs.iter().filter_map(|log| log.notes.misses_before).reduce(u64::saturating_add)
+    }
+
+    /// For a flaw that may touch any sum over time.
+    fn doubt_sums(&mut self, method: Method) {
+        let lines = self.groups.sums_mut().chain(self.tags.sums_mut());
+        for sums in lines.chain([&mut self.unplaced.sums, &mut self.total]) {
+            sums.doubt(method);
+        }
     }
 
     /// What a note says, if all logs agree on it.
@@ -91,41 +103,62 @@ impl Fold {
         })
     }
 
-    /// Shows `watch` every row, notes included.
-    pub fn add_log(
+    /// Shows `watch` every row that no earlier copy had, notes included.
+    pub fn add_file(
         &mut self,
         path: &Path,
-        mut reader: Reader,
+        reader: Reader,
         mut watch: impl FnMut(FoldedRow),
     ) -> Result<(), Error> {
-        let mut status = LogStatus::new(path.into());
-        let (mut row, mut grouped_path) = (Row::default(), String::new());
-        let mut current = None;
-        while reader.read_row(&mut row)? {
-            status.add(&row);
+        let mut logs = JoinedLogs::new(reader);
+        loop {
+            self.add_log(path, &mut logs, &mut watch)?;
+            if !logs.has_more() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn add_log(
+        &mut self,
+        path: &Path,
+        rows: &mut JoinedLogs,
+        watch: &mut impl FnMut(FoldedRow),
+    ) -> Result<(), Error> {
+        let identity = rows.begin_log()?;
+        let mut reading = LogReading::new(identity.has_opening);
+        let log = self.place_log(path, identity);
+        let (mut grouped_path, mut current) = (String::new(), None);
+        while let Some(row) = rows.next_row()? {
+            if !self.0.logs[log].add(row, &mut reading) {
+                continue;
+            }
             let mut is_grouped = false;
             if row.kind != Kind::Note {
                 let tick = match current {
                     Some((time, tick)) if time == row.time => tick,
-                    _ => self.enter(row.time, status.notes.interval_or_default()),
+                    _ => self.enter(row.time, self.0.logs[log].notes.interval_or_default()),
                 };
                 current = Some((row.time, tick));
-                is_grouped = self.add_row(&mut row, tick, &mut grouped_path);
+                is_grouped = self.add_row(row, log, tick, &mut grouped_path);
             }
             let own_path =
                 if is_grouped { &grouped_path } else { row.path.as_deref().unwrap_or_default() };
-            watch(FoldedRow { row: &row, own_path, notes: &status.notes });
+            watch(FoldedRow { row, own_path, notes: &self.0.logs[log].notes });
         }
-        status.cut_off_at = reader.cut_off_at();
-        // Rows after the last check row are only the start of their interval.
-        if let Some((time, _)) = current
-            && status.is_mid_interval()
-            && let Some(sums) = self.0.intervals.get_mut(&time)
-        {
-            sums.method = Method::LowerBound;
-        }
-        self.0.logs.push(status);
+        self.0.logs[log].end_reading(reading, rows.has_end(), rows.cut_off_at());
         Ok(())
+    }
+
+    /// The number of the log that has this identity, which may be a new one.
+    fn place_log(&mut self, path: &Path, identity: LogIdentity) -> usize {
+        let logs = &mut self.0.logs;
+        if let Some(original) = logs.iter().position(|log| log.is_copied_by(&identity)) {
+            logs[original].add_copy(path, identity);
+            return original;
+        }
+        logs.push(LogStatus::new(path.into(), identity));
+        logs.len() - 1
     }
 
     /// Extends the analysis to an interval, and gives its tick.
@@ -139,7 +172,7 @@ impl Fold {
     }
 
     /// Returns whether the row's file is in a group, and so its path has moved to `own_path`.
-    fn add_row(&mut self, row: &mut Row, tick: i64, own_path: &mut String) -> bool {
+    fn add_row(&mut self, row: &mut Row, log: usize, tick: i64, own_path: &mut String) -> bool {
         let Self(analysis) = self;
         let is_region = row.kind != Kind::Check;
         // Tags come before the grouping of files, since their residency is added up path by path.
@@ -148,7 +181,7 @@ impl Fold {
         } else if is_region && analysis.by == By::File && row.tag.is_some() {
             analysis.tags.add(row, tick);
         }
-        let glob = analysis.files.add(row, analysis.logs.len());
+        let glob = analysis.files.add(row, log);
         if let Some(glob) = glob {
             analysis.files.fold(row, glob, own_path);
         }
@@ -173,7 +206,13 @@ impl Fold {
                 analysis.groups.set_level(name, level);
             }
         }
-        LogStatus::link_parts(&mut analysis.logs);
+        parts::link(&mut analysis.logs);
+        // Rows after the last check row are only the start of their interval.
+        for time in analysis.logs.iter().filter_map(LogStatus::open_interval) {
+            if let Some(sums) = analysis.intervals.get_mut(&time) {
+                sums.method = Method::LowerBound;
+            }
+        }
         // A region whose every sample was lost has no row that could say so.
         if analysis.has_holes() {
             for sums in analysis.groups.sums_mut().chain(analysis.tags.sums_mut()) {
@@ -186,6 +225,12 @@ impl Fold {
         }
         let is_whole = analysis.logs.iter().all(|log| log.is_complete() && !log.notes.is_partial);
         analysis.total.method = if is_whole { Method::Exact } else { Method::LowerBound };
+        if analysis.logs.iter().any(|log| log.lacks_start() || log.missing_intervals() > 0) {
+            analysis.doubt_sums(Method::LowerBound);
+        }
+        if analysis.logs.iter().any(LogStatus::has_copied_rows) {
+            analysis.doubt_sums(Method::UpperBound);
+        }
         analysis
     }
 }

@@ -5,18 +5,23 @@
 //! keys in its own way. What they keep for a key are the same [`Sums`] and the same residency.
 
 mod audit;
+mod counted;
 mod file_history;
 mod files;
 mod fold;
 mod glob;
 mod group;
+mod identity;
+mod joined;
 mod log_status;
 mod notes;
+mod parts;
 mod residency;
 mod running;
 mod series;
 mod stalls;
 mod sums;
+mod times;
 
 pub use self::glob::Glob;
 pub use audit::{Audit, AuditCounts, AuditVerdict};

@@ -14,7 +14,12 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 pub enum LogNote<'a> {
     /// The first note of each file.
     Format,
+    /// What all files of one recording share, and no other has.
+    Recording(&'a str),
     Command(&'a str),
+    Host(&'a str),
+    /// How long the recording was to last.
+    Duration(Option<Duration>),
     Interval(Option<Duration>),
     Kernel(Option<KernelVersion>),
     PageSize(Option<u64>),
@@ -46,6 +51,10 @@ pub enum LogEnd {
     /// Another file follows.
     Rotated,
     ExecFailed,
+    /// The recorder got one.
+    Signal,
+    Sandbox,
+    Duration,
     Finished,
 }
 
@@ -59,6 +68,9 @@ impl<'a> LogNote<'a> {
         let seconds = || cells::seconds(value.as_bytes());
         Some(match key {
             NoteKey::Format => Self::Format,
+            NoteKey::Recording => Self::Recording(value),
+            NoteKey::Host => Self::Host(value),
+            NoteKey::Duration => Self::Duration(seconds()),
             NoteKey::Command => Self::Command(value),
             NoteKey::Interval => Self::Interval(seconds().filter(|time| !time.is_zero())),
             NoteKey::Kernel => Self::Kernel(KernelVersion::parse(value)),
@@ -76,10 +88,12 @@ impl<'a> LogNote<'a> {
             NoteKey::End => Self::End(match value {
                 "rotated" => LogEnd::Rotated,
                 "exec_failed" => LogEnd::ExecFailed,
+                "signal" => LogEnd::Signal,
+                "sandbox" => LogEnd::Sandbox,
+                "duration" => LogEnd::Duration,
                 _ => LogEnd::Finished,
             }),
             NoteKey::Version
-            | NoteKey::Host
             | NoteKey::Stalls
             | NoteKey::Faults
             | NoteKey::Touches
@@ -91,7 +105,10 @@ impl<'a> LogNote<'a> {
 /// All notes so far but the warnings, of which a report keeps the first and `top` the latest.
 #[derive(Clone, Default)]
 pub struct LogNotes {
+    pub recording: Option<String>,
     pub command: Option<String>,
+    pub host: Option<String>,
+    pub duration: Option<Duration>,
     pub interval: Option<Duration>,
     pub kernel: Option<KernelVersion>,
     pub page_size: Option<u64>,
@@ -114,6 +131,9 @@ impl LogNotes {
     pub fn add(&mut self, note: LogNote) {
         match note {
             LogNote::Format => self.end = None,
+            LogNote::Recording(identity) => self.recording = Some(identity.into()),
+            LogNote::Host(host) => self.host = Some(host.into()),
+            LogNote::Duration(duration) => self.duration = duration,
             LogNote::Command(command) => self.command = Some(command.into()),
             LogNote::Interval(interval) => self.interval = interval,
             LogNote::Kernel(version) => self.kernel = version,
@@ -141,6 +161,17 @@ impl LogNotes {
 
     pub fn is_rotated(&self) -> bool {
         self.end == Some(LogEnd::Rotated)
+    }
+
+    /// Why the recording ended before the work did, if so.
+    pub fn early_end(&self) -> Option<&'static str> {
+        match self.end? {
+            LogEnd::Signal => Some("its recorder got a signal"),
+            LogEnd::Sandbox => Some("the program sandboxed itself"),
+            LogEnd::Duration => Some("its --duration was over"),
+            LogEnd::Finished if self.alive.is_some() => Some("the program left processes running"),
+            LogEnd::Finished | LogEnd::Rotated | LogEnd::ExecFailed => None,
+        }
     }
 
     /// Whether the recording is over, and not only this file of its log.

@@ -34,6 +34,9 @@ impl TimeAxis {
 pub struct MissSeries {
     shift: u32,
     buckets: Vec<(i64, u64)>,
+    /// The bucket that is being filled, which is not among `buckets` yet. With thousands of series,
+    /// reaching into those would miss the CPU's cache for every row.
+    open: (i64, u64),
 }
 
 impl MissSeries {
@@ -41,8 +44,21 @@ impl MissSeries {
         if misses == 0 {
             return;
         }
-        let bucket = tick >> self.shift;
-        match self.buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
+        if self.open.0 != tick >> self.shift {
+            self.close_bucket();
+            self.open.0 = tick >> self.shift;
+        }
+        self.open.1 = self.open.1.saturating_add(misses);
+    }
+
+    fn close_bucket(&mut self) {
+        let (bucket, misses @ 1..) = std::mem::take(&mut self.open) else { return };
+        // Rows nearly always come in order of time.
+        let place = match self.buckets.last() {
+            Some(&(last, _)) if last < bucket => Err(self.buckets.len()),
+            _ => self.buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket),
+        };
+        match place {
             Ok(at) => self.buckets[at].1 = self.buckets[at].1.saturating_add(misses),
             Err(at) => self.buckets.insert(at, (bucket, misses)),
         }
@@ -74,7 +90,8 @@ impl MissSeries {
         let buckets = ((axis.last >> shift) - first + 1) as usize;
         let per_column = buckets.div_ceil(width.max(1));
         let mut columns = vec![0.0; buckets.div_ceil(per_column)];
-        for &(bucket, misses) in &self.buckets {
+        let open = Some(&self.open).filter(|(_, misses)| *misses > 0);
+        for &(bucket, misses) in self.buckets.iter().chain(open) {
             let place = (bucket >> (shift - self.shift)) - first;
             columns[place as usize / per_column] += misses as f64;
         }

@@ -26,23 +26,34 @@ pub fn combine(a: Method, b: Method) -> Method {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PartialSum {
     pub sum: Option<u64>,
-    /// Some cell that could have added to the sum was empty.
-    pub at_least: bool,
+    /// That of its cells, among which an empty one that could have added to it is a lower bound.
+    method: Method,
 }
 
 impl PartialSum {
-    fn add(&mut self, cell: Option<u64>, matters: bool) {
-        add_cell(&mut self.sum, cell);
-        self.at_least |= matters && cell.is_none();
+    /// `matters` if the cell, should it be empty, could have been more than 0.
+    fn of_cell(cell: Option<u64>, method: Method, matters: bool) -> Self {
+        match cell {
+            Some(_) => Self { sum: cell, method },
+            None if matters => Self { sum: None, method: Method::LowerBound },
+            None => Self::default(),
+        }
+    }
+
+    fn of_loaded(row: &Row, matters: bool) -> Self {
+        // Without the column, `loaded` lacks the pages that came and went between two samples.
+        let has_turnover = row.evicted > Some(0) || row.repeat_misses > Some(0);
+        let unstated = if has_turnover { Method::LowerBound } else { Method::Exact };
+        Self::of_cell(row.loaded, row.loaded_method.unwrap_or(unstated), matters)
     }
 
     fn merge(&mut self, other: Self) {
-        self.add(other.sum, false);
-        self.at_least |= other.at_least;
+        add_cell(&mut self.sum, other.sum);
+        self.method = combine(self.method, other.method);
     }
 
     pub fn method(self) -> Option<Method> {
-        self.sum.map(|_| if self.at_least { Method::LowerBound } else { Method::Exact })
+        self.sum.map(|_| self.method)
     }
 }
 
@@ -62,15 +73,14 @@ impl TouchSums {
         let Some(method) = row.touch_method else { return };
         // At most nothing is nothing. A region has such a row if it is armed just after an interval's end.
         let method = if row.touched == Some(0) { Method::Exact } else { method };
-        let mut own = Self {
+        let may_have_loaded = row.resident > Some(0) && row.loaded_touched.is_some();
+        self.merge(&Self {
             touched: row.touched,
             method,
+            written: PartialSum::of_cell(row.written, Method::Exact, true),
+            loaded: PartialSum::of_loaded(row, may_have_loaded),
             loaded_touched: row.loaded_touched,
-            ..Self::default()
-        };
-        own.written.add(row.written, true);
-        own.loaded.add(row.loaded, row.resident > Some(0) && row.loaded_touched.is_some());
-        self.merge(&own);
+        });
     }
 
     fn merge(&mut self, other: &Self) {
@@ -83,13 +93,14 @@ impl TouchSums {
 
     /// Bytes that were loaded and never touched.
     pub fn unused(&self) -> PartialSum {
+        let of_rest = if self.method == Method::Exact { Method::Exact } else { Method::LowerBound };
         PartialSum {
             sum: self
                 .loaded
                 .sum
                 .zip(self.loaded_touched)
                 .map(|(loaded, used)| loaded.saturating_sub(used)),
-            at_least: self.loaded.at_least || self.method != Method::Exact,
+            method: combine(self.loaded.method, of_rest),
         }
     }
 }
@@ -115,7 +126,7 @@ impl Sums {
     /// A region's row as the recorder has it, before it is written.
     pub fn of_region(row: &RegionRow, interval: &Interval) -> Self {
         let mut sums = Self::of_faults(row.misses, &row.extras, interval);
-        sums.loaded.sum = row.loaded.get();
+        sums.loaded = PartialSum::of_cell(row.loaded.get(), method_of(row.loaded_method), false);
         sums.evicted = row.evicted.get();
         // The rows of an interval that is still open have the counts, but no cells yet.
         let (touched, doubtful) =
@@ -161,6 +172,12 @@ impl Sums {
         }
     }
 
+    /// For when rows are missing from the sums, or are in them twice.
+    pub(super) fn doubt(&mut self, method: Method) {
+        self.method = combine(self.method, method);
+        self.loaded.method = combine(self.loaded.method, method);
+    }
+
     pub fn add(&mut self, row: &Row) {
         self.add_as(row, row.method);
     }
@@ -176,7 +193,8 @@ impl Sums {
         self.method = combine(self.method, method.unwrap_or(Method::Exact));
         // A sample without `loaded` had no baseline, so what is resident may just have been loaded.
         let may_have_loaded = misses > 0 || row.resident.is_some_and(|bytes| bytes > 0);
-        self.loaded.add(row.loaded, may_have_loaded && matches!(row.kind, Kind::File | Kind::Shm));
+        let is_sampled = matches!(row.kind, Kind::File | Kind::Shm);
+        self.loaded.merge(PartialSum::of_loaded(row, may_have_loaded && is_sampled));
         add_cell(&mut self.evicted, row.evicted);
         add_cell(&mut self.read_bytes, row.read_bytes);
         add_cell(&mut self.repeat_misses, row.repeat_misses);

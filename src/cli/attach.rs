@@ -36,6 +36,6 @@ pub fn main(AttachArgs { flags, pid, duration }: AttachArgs) -> anyhow::Result<E
             ));
         }
     })?;
-    flags.summarise(&log);
+    flags.conclude(&log);
     Ok(ExitCode::SUCCESS)
 }

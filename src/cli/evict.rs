@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::log::terminal::Syntax;
+
 use super::cache::{self, CacheChanges};
 use super::console::{print, say};
 
@@ -19,7 +21,7 @@ pub fn main(args: EvictArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub fn show(changes: &CacheChanges) -> anyhow::Result<ExitCode> {
-    print(|out| changes.write_table(out))?;
+    print(Syntax::Text, |out| changes.write_table(out))?;
     for remark in changes.remarks() {
         say(remark);
     }

@@ -12,6 +12,7 @@ use super::report::screen;
 use crate::engine::{
     Config, Faults, Rules, parse_faults, parse_interval, parse_keep, parse_rotate,
 };
+use crate::output::whereabouts::LogWhereabouts;
 
 /// A larger log would keep the user waiting for its summary.
 const MAX_SUMMARISED: u64 = 64 << 20;
@@ -88,6 +89,14 @@ impl Flags {
         config.touches |= self.touches;
         config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
+    }
+
+    /// What happened to the log's file is said even with `--quiet`.
+    pub fn conclude(&self, log: &LogWhereabouts) {
+        if let Some(mishap) = &log.mishap {
+            say(mishap);
+        }
+        self.summarise(&log.path);
     }
 
     pub fn summarise(&self, log: &Path) {

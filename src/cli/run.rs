@@ -71,7 +71,7 @@ fn run(
     match (outcome.wait_status, outcome.written) {
         (Err(error), _) => cannot_start(error),
         (Ok(status), written) => {
-            written.map_or_else(say, |()| flags.summarise(&outcome.log));
+            written.map_or_else(say, |()| flags.conclude(&outcome.log));
             // Otherwise it is among the summary's warnings.
             if flags.quiet
                 && let Some(shortfall) = outcome.advice_shortfall

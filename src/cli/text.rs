@@ -1,20 +1,18 @@
 //! Spells numbers, times and untrusted text for people.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::analysis::decimals;
+use crate::log::terminal::{is_unprintable, push_escaped};
 
 /// Spells as `\xNN` whatever would move a terminal's cursor, or reorder the text around it.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            for byte in c.encode_utf8(&mut [0; 4]).bytes() {
-                let _ = write!(safe, "\\x{byte:02x}");
-            }
+        if is_unprintable(c) {
+            push_escaped(&mut safe, c);
         } else {
             safe.push(c);
         }

@@ -37,6 +37,7 @@ impl PendingNotes {
         let mut waiting = vec![
             Note::new(NoteKey::Format, VERSION),
             Note::new(NoteKey::Version, env!("CARGO_PKG_VERSION")),
+            Note::new(NoteKey::Recording, identity(schedule)),
             command,
             Note::new(NoteKey::Interval, seconds(schedule.step_millis(), schedule.step_millis())),
             Note::new(NoteKey::Host, host.trim_end()),
@@ -101,6 +102,14 @@ impl PendingNotes {
 
     pub fn take(&mut self) -> Vec<Note> {
         std::mem::take(&mut self.waiting)
+    }
+}
+
+/// What no other recording has. The file needs no call that a seccomp filter could kill for.
+fn identity(schedule: &Schedule) -> String {
+    match std::fs::read_to_string("/proc/sys/kernel/random/uuid") {
+        Ok(uuid) if !uuid.trim().is_empty() => uuid.trim().into(),
+        _ => format!("{:x}-{:x}", schedule.began_unix(), schedule.began()),
     }
 }
 

@@ -7,6 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
@@ -33,11 +34,16 @@ use crate::observe::registry::TagSubscription;
 use crate::observe::sampler::Sampler;
 use crate::observe::touches::TouchScanner;
 use crate::output::outputs::{OpenedOutputs, OutputOptions, Outputs};
+use crate::output::whereabouts::SharedWhereabouts;
 use crate::protocol::message::SenderId;
 use crate::protocol::shared::HookFlags;
 use crate::sys::memory::page_size;
 use crate::sys::{sandbox, thread};
 use crate::types::{Labels, Note, NoteKey, Pid, failed_to};
+
+/// How long labels may take to come through a pipe. The library gives up on a recorder after 10 s.
+const LIBRARY_PATIENCE: Duration = Duration::from_secs(5);
+const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
 
 /// All that differs between the ways to start a recording.
 pub(crate) struct HostOptions {
@@ -52,6 +58,8 @@ pub(crate) struct HostOptions {
     pub is_started_by_library: bool,
     /// The command line, where `/proc` does not show it yet.
     pub command: Option<Vec<Vec<u8>>>,
+    /// How long the host will record at most.
+    pub duration: Option<Duration>,
     /// What the host has to tell the user.
     pub warnings: Vec<String>,
     /// For a host that serves the crate's API, which takes this process's tags and keeps a summary.
@@ -67,6 +75,7 @@ impl HostOptions {
             hooks: None,
             is_started_by_library: false,
             command: None,
+            duration: None,
             warnings: Vec::new(),
             api_wakeups: None,
         }
@@ -77,6 +86,8 @@ pub(crate) struct StartedRecording {
     pub engine: Engine,
     /// Empty if there is no log.
     pub log_path: PathBuf,
+    /// For the end, by when the log may have had to move.
+    pub log: SharedWhereabouts,
     /// What the user should be told at once.
     pub warning: Option<String>,
     /// How many threads the recorder has.
@@ -106,7 +117,9 @@ impl OpenedRecording {
         config.check()?;
         let (mut config, mut warnings) = (config.clone(), std::mem::take(&mut host.warnings));
         // The labels come first, so that a mistake in them does not cost an earlier log.
-        let labels = match config.labels.as_deref().map(crate::labels::read).transpose() {
+        let patience = if host.is_started_by_library { LIBRARY_PATIENCE } else { COMMAND_PATIENCE };
+        let read_labels = |path| crate::labels::read(path, patience);
+        let labels = match config.labels.as_deref().map(read_labels).transpose() {
             Ok(labels) => labels,
             Err(why) if host.is_started_by_library => {
                 warnings.push(format!("{why}; recording without labels"));
@@ -114,11 +127,11 @@ impl OpenedRecording {
             }
             Err(why) => return Err(Error::Labels(why.to_string())),
         };
-        let outputs = match OpenedOutputs::open(output_options(&config, &host)) {
+        let outputs = match OpenedOutputs::open(output_options(platform, &config, &host)) {
             Err(why @ Error::Metrics { .. }) if host.is_started_by_library => {
                 warnings.push(format!("{why}; recording without them"));
                 config.metrics = None;
-                OpenedOutputs::open(output_options(&config, &host))?
+                OpenedOutputs::open(output_options(platform, &config, &host))?
             }
             outputs => outputs?,
         };
@@ -131,7 +144,7 @@ impl OpenedRecording {
 
     fn start_engine(self) -> Result<StartedRecording, Error> {
         let Self { platform, config, mut host, labels, outputs, mut warnings } = self;
-        let (procfs, pid, log_path) = (platform.procfs(), host.pid, outputs.log_path());
+        let (procfs, pid, log) = (platform.procfs(), host.pid, outputs.log_whereabouts());
         let schedule = Schedule::new(config.interval);
         let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
@@ -170,6 +183,7 @@ impl OpenedRecording {
 
         let command = notes::command(procfs, pid, host.command.as_deref());
         let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
+        notes.add_all(host.duration.map(|time| Note::new(NoteKey::Duration, time.as_secs_f64())));
         match (&config.advise, &mut host.hooks) {
             (Some(advice), Some(hooks)) => {
                 let room = crate::observe::headroom::bytes().unwrap_or(0) / 2;
@@ -201,14 +215,20 @@ impl OpenedRecording {
         let sampling = Sampling::new(sampler);
         Ok(StartedRecording {
             engine: Engine::start(observers, sampling, model, notes, schedule, detail, outputs)?,
-            log_path,
+            log_path: log.get().path,
+            log,
             warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
             thread_count: tids.len(),
         })
     }
 }
 
-fn output_options(config: &Config, host: &HostOptions) -> OutputOptions {
+fn output_options(platform: Platform, config: &Config, host: &HostOptions) -> OutputOptions {
+    let of_program = ["fd/1", "fd/2"].map(|name| platform.procfs().path(host.pid, name).into());
+    let mut streams = Vec::<PathBuf>::from(of_program);
+    streams.push("/proc/self/fd/2".into());
+    // A child that has not called `exec` has our streams, and may not let us look at its own.
+    streams.extend((host.reach == Reach::TreeFromExec).then(|| "/proc/self/fd/1".into()));
     OutputOptions {
         log: config.log.as_ref().map(|path| with_pid(path, host.pid)),
         limits: config.limits(),
@@ -219,6 +239,7 @@ fn output_options(config: &Config, host: &HostOptions) -> OutputOptions {
         metrics: config.metrics.clone(),
         keeps_summary: host.api_wakeups.is_some(),
         is_awaited: host.is_started_by_library,
+        streams,
     }
 }
 

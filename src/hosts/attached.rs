@@ -1,7 +1,7 @@
 //! `faultmap attach`: the command is the recorder of a process that already runs.
 
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
@@ -13,16 +13,17 @@ use crate::engine::{
 };
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
+use crate::output::whereabouts::LogWhereabouts;
 use crate::types::{Pid, failed_to};
 
 /// Records a process and its descendants until they have ended, `duration` has passed, or a signal
-/// asks us to stop. `started` gets the log's path and a warning, if any. Returns the log's path.
+/// asks us to stop. `started` gets the log's path and a warning, if any.
 pub fn attach(
     config: &Config,
     pid: u32,
     duration: Option<Duration>,
     started: impl FnOnce(&Path, Option<&str>),
-) -> Result<PathBuf, Error> {
+) -> Result<LogWhereabouts, Error> {
     let platform = Platform::check(Placement::OwnProcess)?;
     check_target(platform.procfs(), pid)
         .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
@@ -32,8 +33,9 @@ pub fn attach(
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty())
         .map_err(failed_to("make a timer"))?;
 
-    let StartedRecording { engine, log_path, warning, .. } =
-        OpenedRecording::open(platform, config, HostOptions::new(pid, Reach::Tree))?.start()?;
+    let host = HostOptions { duration, ..HostOptions::new(pid, Reach::Tree) };
+    let StartedRecording { engine, log_path, log, warning, .. } =
+        OpenedRecording::open(platform, config, host)?.start()?;
     if let Some(duration) = duration {
         // A time of 0 would disarm it.
         let once = Expiration::OneShot(duration.max(Duration::from_nanos(1)).into());
@@ -57,7 +59,7 @@ pub fn attach(
             }
         }
     })?;
-    Ok(log_path)
+    Ok(log.get())
 }
 
 fn check_target(procfs: Procfs, pid: Pid) -> Result<(), String> {

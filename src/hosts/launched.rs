@@ -3,14 +3,21 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::notify::{self, NotifyRelay};
 use super::supervised::Supervised;
 use super::{own_process, systemd};
-use crate::engine::{Config, Error, HostOptions, OpenedRecording, Platform, StartedRecording};
+use crate::engine::{
+    Config, Engine, Error, HostOptions, OpenedRecording, Platform, StartedRecording,
+};
+use crate::observe::hook_server::HookServer;
 use crate::observe::perf::Reach;
+use crate::output::whereabouts::LogWhereabouts;
 use crate::protocol::address;
+use crate::sys::clock;
 use crate::sys::launch::{self, Suspended};
 use crate::types::failed_to;
 
@@ -28,8 +35,8 @@ pub struct Program<'a> {
 pub struct RunOutcome {
     /// As `wait` gives it, or why `exec` failed.
     pub wait_status: io::Result<i32>,
-    /// The log's path.
-    pub log: PathBuf,
+    /// Where the log is by now.
+    pub log: LogWhereabouts,
     /// Whether all of the log was written.
     pub written: Result<(), Error>,
     /// Where the rules of `--advise` were not followed. The log has it too.
@@ -72,14 +79,19 @@ pub fn run(
     let command = program.arguments.iter().map(|argument| argument.as_bytes().into()).collect();
     let host =
         HostOptions { hooks, command: Some(command), ..HostOptions::new(pid, Reach::TreeFromExec) };
-    let StartedRecording { engine, log_path: log, warning, .. } =
+    let StartedRecording { engine, log_path, log, warning, .. } =
         OpenedRecording::open(platform, config, host)?.start()?;
-    started(pid, &log, warning.as_deref());
+    started(pid, &log_path, warning.as_deref());
 
     let child_process = Supervised::new(pid, signals, relay);
     if let Err(error) = child.release() {
         let written = engine.run(|_| "exec_failed").map(drop).map_err(Error::from);
-        return Ok(RunOutcome { wait_status: Err(error), log, written, advice_shortfall: None });
+        return Ok(RunOutcome {
+            wait_status: Err(error),
+            log: log.get(),
+            written,
+            advice_shortfall: None,
+        });
     }
     let mut advice_shortfall = None;
     let written = engine.run(|engine| {
@@ -88,6 +100,7 @@ pub fn run(
             None => engine.step(&child_process.fds()),
         });
         engine.child_has_ended(&ended);
+        wait_for_forks(engine);
         advice_shortfall = engine.advice_shortfall();
         "exit"
     });
@@ -96,7 +109,17 @@ pub fn run(
     let ended = child_process.wait_idly();
     // So that our own parent's `getrusage` includes the program, as it would without us.
     launch::reap(pid);
-    Ok(RunOutcome { wait_status: Ok(ended.wait_status), log, written, advice_shortfall })
+    Ok(RunOutcome { wait_status: Ok(ended.wait_status), log: log.get(), written, advice_shortfall })
+}
+
+/// Without perf, a child is unknown until it first runs, and the log would not say that it lives on.
+fn wait_for_forks(engine: &Engine) {
+    let Some(header) = engine.hook_server().map(HookServer::header) else { return };
+    let is_any_unknown = || header.forks_announced.load(SeqCst) != header.forks_begun.load(SeqCst);
+    let deadline = clock::now() + engine.fork_delay();
+    while is_any_unknown() && clock::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// Ends this process as the program ended.

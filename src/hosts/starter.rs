@@ -11,8 +11,8 @@ use nix::unistd::geteuid;
 use super::systemd;
 use crate::engine::{Config, Error};
 use crate::log::file::{LogFile, Occupant};
+use crate::log::home::sibling;
 use crate::observe::procfs::Procfs;
-use crate::output::log_names::sibling;
 use crate::sys::clock;
 use crate::types::{Pid, SECOND};
 

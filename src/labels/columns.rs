@@ -27,7 +27,8 @@ impl LabelColumns {
                 .ok_or_else(|| FileProblem::Line(file.rows.line(), missing()))?;
         }
         let header = file.rows.cells();
-        let last = (0..header.len()).rfind(|&at| !cells::trim(&header[at]).is_empty()).unwrap_or(0);
+        let last =
+            (0..header.len()).rfind(|&at| !cells::trim(header.get(at)).is_empty()).unwrap_or(0);
         // An extra column that is left empty would hide a label that a separator has split.
         let most = if places.contains(&last) { usize::MAX } else { header.len() };
         Ok(Self { places, named: last + 1, most })

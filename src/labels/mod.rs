@@ -6,18 +6,20 @@ mod error;
 mod interner;
 mod paths;
 mod rules;
+mod source;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use self::columns::{COLUMNS, LabelColumns, number, text};
 use self::error::{FileProblem, LabelsError, Problem};
 use self::interner::Interner;
 use self::paths::Paths;
 pub(crate) use self::rules::Rules;
+use self::source::LabelsSource;
 use crate::log::cells::{CsvFile, CsvRows, is_named};
 use crate::types::{LabelRange, Labels, MAX_NAME};
 
@@ -32,10 +34,11 @@ pub(crate) fn matcher(path: &str) -> Result<impl crate::types::Matcher + use<>, 
     Ok(paths)
 }
 
-pub(crate) fn read(path: &Path) -> Result<Labels, LabelsError> {
+/// `patience` is how long a pipe is waited for, in all.
+pub(crate) fn read(path: &Path, patience: Duration) -> Result<Labels, LabelsError> {
     let read = || {
-        let file = File::open(path)?;
-        if file.metadata()?.len() > MAX_BYTES {
+        let file = LabelsSource::open(path, patience)?;
+        if file.size()? > MAX_BYTES {
             return Err(FileProblem::TooLarge);
         }
         parse(file)

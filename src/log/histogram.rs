@@ -21,6 +21,8 @@ pub(crate) fn encode(stalls: impl Iterator<Item = (u64, u64)>) -> Option<String>
 }
 
 /// `None` if the cell is damaged.
+// Its frame of some 50 KiB would be probed for every row, even one without this cell.
+#[inline(never)]
 pub(crate) fn decode(cell: &str) -> Option<Histogram<u64>> {
     use std::io::Read;
     // The header sets how much is allocated, so it is checked first. It follows the outer one's 8 bytes.

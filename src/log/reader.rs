@@ -78,6 +78,11 @@ impl Reader {
         self.cut_off_at
     }
 
+    /// About how long the latest row is.
+    pub(super) fn row_bytes(&self) -> usize {
+        self.rows.cells().bytes()
+    }
+
     /// Reads the next row into `row`, reusing its strings. Returns `false` at the end.
     ///
     /// After an error, `row` holds a mix of old and new cells.

@@ -25,14 +25,7 @@ pub(crate) fn interval(
     step_millis: u64,
     out: &mut dyn io::Write,
 ) -> io::Result<()> {
-    let mut rows = RowWriter {
-        out: csv::WriterBuilder::new()
-            .buffer_capacity(1024)
-            .from_writer(IntervalBuffer { bytes: Vec::new(), out }),
-        cells: std::array::from_fn(|_| String::new()),
-        time: seconds(interval.unix_millis, step_millis),
-        interval,
-    };
+    let mut rows = RowWriter::new(interval, step_millis, out);
     for note in interval.notes.iter().filter(|note| note.key.precedes_rows()) {
         rows.note(note)?;
     }
@@ -41,6 +34,19 @@ pub(crate) fn interval(
     }
     rows.check()?;
     for note in interval.notes.iter().filter(|note| !note.key.precedes_rows()) {
+        rows.note(note)?;
+    }
+    rows.out.flush()
+}
+
+/// Only the notes, to follow an interval that has been written already.
+pub(crate) fn notes(
+    interval: &Interval,
+    step_millis: u64,
+    out: &mut dyn io::Write,
+) -> io::Result<()> {
+    let mut rows = RowWriter::new(interval, step_millis, out);
+    for note in &interval.notes {
         rows.note(note)?;
     }
     rows.out.flush()
@@ -72,7 +78,18 @@ struct RowWriter<'a, 'out> {
     interval: &'a Interval,
 }
 
-impl RowWriter<'_, '_> {
+impl<'a, 'out> RowWriter<'a, 'out> {
+    fn new(interval: &'a Interval, step_millis: u64, out: &'out mut dyn io::Write) -> Self {
+        Self {
+            out: csv::WriterBuilder::new()
+                .buffer_capacity(1024)
+                .from_writer(IntervalBuffer { bytes: Vec::new(), out }),
+            cells: std::array::from_fn(|_| String::new()),
+            time: seconds(interval.unix_millis, step_millis),
+            interval,
+        }
+    }
+
     fn set(&mut self, column: LogColumn, value: impl Display) {
         let _ = write!(self.cells[column as usize], "{value}");
     }

@@ -1,4 +1,6 @@
 //! Reading the cells of one row of a log into fields: a method for each type of column.
+//!
+//! Most cells are empty or a few digits, so a call would cost more than reading one. Hence the inlining.
 
 use std::time::Duration;
 
@@ -6,10 +8,13 @@ use super::cells::{self, CsvFile, CsvRows, excerpt};
 use super::columns::{COLUMNS, LogColumn};
 use super::{Error, Kind, Method};
 
+/// Past the last cell of any row, where all are empty.
+const ABSENT: usize = usize::MAX / 2;
+
 /// What a log's header says of its rows.
 pub(super) struct ColumnPlaces {
-    /// For each of [`COLUMNS`], its place in this log's rows.
-    places: [Option<usize>; COLUMNS.len()],
+    /// For each of [`COLUMNS`], its place in this log's rows, or [`ABSENT`].
+    places: [usize; COLUMNS.len()],
     width: usize,
     /// The header has spaces around its cells, so those around text are no part of it either.
     is_padded: bool,
@@ -17,9 +22,9 @@ pub(super) struct ColumnPlaces {
 
 impl ColumnPlaces {
     pub fn of(file: &CsvFile) -> Result<Self, Error> {
-        let mut places = [None; COLUMNS.len()];
+        let mut places = [ABSENT; COLUMNS.len()];
         for (place, column) in places.iter_mut().zip(COLUMNS) {
-            *place = file.place(column)?;
+            *place = file.place(column)?.unwrap_or(ABSENT);
         }
         let header = file.rows.cells();
         let is_padded = header.iter().any(|cell| cells::trim(cell) != cell);
@@ -39,10 +44,10 @@ pub(super) struct RowCells<'a> {
 
 impl RowCells<'_> {
     /// Empty if the log lacks the column.
+    #[inline(always)]
     pub fn get(&self, column: LogColumn) -> &[u8] {
-        let Some(place) = self.header.places[column as usize] else { return &[] };
-        let cell = self.rows.cell(place);
-        if self.header.is_padded { cells::trim(cell) } else { cell }
+        let cell = self.rows.cell(self.header.places[column as usize]);
+        if !cell.is_empty() && self.header.is_padded { cells::trim(cell) } else { cell }
     }
 
     pub fn check_width(&self) -> Result<(), Error> {
@@ -60,6 +65,7 @@ impl RowCells<'_> {
         exact.or_else(|| Kind::ALL.into_iter().find(|kind| cells::is_named(cell, kind.as_str())))
     }
 
+    #[inline(always)]
     pub fn number(&self, cell: &[u8]) -> Option<u64> {
         cells::number(cell, self.rows.separator())
     }
@@ -80,6 +86,7 @@ impl RowCells<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn read_number(&self, column: LogColumn, field: &mut Option<u64>) -> Result<(), Error> {
         *field = self.parse(column, "a whole number", |cell| self.number(cell))?;
         Ok(())
@@ -96,6 +103,7 @@ impl RowCells<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn read_method(&self, column: LogColumn, field: &mut Option<Method>) -> Result<(), Error> {
         *field = self.parse(column, "a method", |cell| {
             let known = [Method::Exact, Method::LowerBound, Method::UpperBound];
@@ -106,7 +114,13 @@ impl RowCells<'_> {
     }
 
     /// Reuses the field's buffer.
+    #[inline(always)]
     pub fn read_text(&self, column: LogColumn, field: &mut Option<String>) -> Result<(), Error> {
+        // A process's name and its advice seldom change, and comparing is quicker than validating.
+        let (cell, known) = (self.get(column), field.as_deref().map(str::as_bytes));
+        if known == Some(cell) && cell.first().is_some_and(|first| *first != b'\'') {
+            return Ok(());
+        }
         match self.parse(column, "UTF-8", cells::text)? {
             Some(text) => text.clone_into(field.get_or_insert_default()),
             None => *field = None,
@@ -115,6 +129,7 @@ impl RowCells<'_> {
     }
 
     /// `None` for an empty cell.
+    #[inline(always)]
     fn parse<'a, T>(
         &'a self,
         column: LogColumn,

@@ -1,6 +1,5 @@
 //! The files of a rotated log on disk: their names, and renaming and deleting them.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::log::file::LogFile;
+use crate::log::home::sibling;
 
 /// Gives a closed log the next number, and deletes the oldest numbered logs beyond `keep`.
 /// No file of another name is ever deleted.
@@ -36,12 +36,6 @@ fn number_of(log: &Path, file: &Path) -> Option<u64> {
     let digits = rest.strip_prefix(b".part")?.split(|byte| *byte == b'.').next()?;
     let number = str::from_utf8(digits).ok()?.parse::<u32>().ok()?.into();
     (numbered(log, number) == file).then_some(number)
-}
-
-/// `misses.csv` and `part000001` give `misses.part000001.csv`.
-pub(crate) fn sibling(path: &Path, word: &str) -> PathBuf {
-    let parts = [path.file_stem(), Some(OsStr::new(word)), path.extension()];
-    path.with_file_name(parts.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(".")))
 }
 
 /// Replaces no file.

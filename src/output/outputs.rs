@@ -3,13 +3,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::appender::LogAppender;
 use super::log_names::archive;
 #[cfg(feature = "metrics")]
 use super::metrics::{Metrics, Port};
 use super::rotation::Limits;
+use super::whereabouts::SharedWhereabouts;
 use super::writer::Writer;
 use crate::analysis::RunningSums;
 use crate::log::file::LogFile;
+use crate::log::home::is_same_file;
 use crate::observe::procfs::Procfs;
 use crate::sys::sandbox;
 use crate::trace::writer::{Origin, TraceFile, TraceOptions, Tracer};
@@ -27,12 +30,15 @@ pub(crate) struct OutputOptions {
     pub keeps_summary: bool,
     /// A program waits for the outputs at its exit.
     pub is_awaited: bool,
+    /// Paths of the descriptors that others print to, whose files no output may share.
+    pub streams: Vec<PathBuf>,
 }
 
 /// The outputs, opened but without their threads.
 pub(crate) struct OpenedOutputs {
     options: OutputOptions,
     log: Option<LogFile>,
+    whereabouts: SharedWhereabouts,
     trace: Option<TraceFile>,
     #[cfg(feature = "metrics")]
     port: Option<Port>,
@@ -46,7 +52,9 @@ impl OpenedOutputs {
             Port::open(address).map_err(|cause| Error::Metrics { address: address.clone(), cause })
         };
         let open_trace = |path: &PathBuf| {
-            TraceFile::create(path).map_err(|cause| Error::Trace { path: path.clone(), cause })
+            check_not_printed_to(path, &options)
+                .and_then(|()| TraceFile::create(path))
+                .map_err(|cause| Error::Trace { path: path.clone(), cause })
         };
         let open_log = |path: &PathBuf| {
             create_log(path, &options).map_err(|cause| Error::Log { path: path.clone(), cause })
@@ -56,6 +64,7 @@ impl OpenedOutputs {
         let trace = options.trace.as_ref().map(open_trace).transpose()?;
         let log = options.log.as_ref().map(open_log).transpose()?;
         Ok(Self {
+            whereabouts: SharedWhereabouts::new(options.log.clone().unwrap_or_default()),
             options,
             log,
             trace,
@@ -64,15 +73,22 @@ impl OpenedOutputs {
         })
     }
 
-    /// Empty if there is no log.
-    pub fn log_path(&self) -> PathBuf {
-        self.log.as_ref().map(|log| log.path().to_path_buf()).unwrap_or_default()
+    pub fn log_whereabouts(&self) -> SharedWhereabouts {
+        self.whereabouts.clone()
     }
 
     /// `first_millis` is the time of the first interval.
     pub fn start(self, procfs: Procfs, step_millis: u64, first_millis: u64) -> io::Result<Outputs> {
         let OutputOptions { limits, has_stacks, is_awaited, keeps_summary, .. } = self.options;
-        let writer = |log| Writer::start(log, limits, step_millis, first_millis);
+        let writer = |log| {
+            Writer::start(LogAppender::new(
+                log,
+                limits,
+                self.whereabouts,
+                step_millis,
+                first_millis,
+            ))
+        };
         let tracer = |file| Tracer::start(file, procfs, TraceOptions { has_stacks, is_awaited });
         Ok(Outputs {
             writer: self.log.map(writer).transpose()?,
@@ -84,7 +100,18 @@ impl OpenedOutputs {
     }
 }
 
+/// Two writers of one regular file write over each other. A pipe or a terminal takes both in turn.
+fn check_not_printed_to(path: &Path, options: &OutputOptions) -> io::Result<()> {
+    let Some(file) = path.metadata().ok().filter(|found| found.is_file()) else { return Ok(()) };
+    let is_it = |stream: &PathBuf| stream.metadata().is_ok_and(|found| is_same_file(&found, &file));
+    if options.streams.iter().any(is_it) {
+        return Err(io::Error::other("standard output or standard error goes to that file too"));
+    }
+    Ok(())
+}
+
 fn create_log(path: &Path, options: &OutputOptions) -> io::Result<LogFile> {
+    check_not_printed_to(path, options)?;
     if options.archives_old_log && LogFile::is_closed_log(path) && sandbox::survives_rotating() {
         archive(&std::path::absolute(path)?, options.limits.keep)?;
     }

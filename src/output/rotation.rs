@@ -5,8 +5,10 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::log_names::{archive, remove, rename, sibling};
+use super::log_names::{archive, remove, rename};
+use super::part_notes::FileSums;
 use crate::log::file::LogFile;
+use crate::log::home::sibling;
 use crate::sys::sandbox;
 use crate::types::{CheckRow, Interval, Measure, Note, NoteKey};
 
@@ -20,28 +22,6 @@ pub struct Limits {
     pub bytes: u64,
     /// How many closed files are kept.
     pub keep: usize,
-}
-
-/// The three counts of misses that have to agree within a file.
-#[derive(Clone, Copy, Default)]
-struct FileSums {
-    rows: u64,
-    counter: u64,
-    task: u64,
-}
-
-impl FileSums {
-    fn plus(self, interval: &Interval) -> Self {
-        Self {
-            rows: self.rows + interval.misses(),
-            counter: self.counter + interval.check.counter_misses.get().unwrap_or(0),
-            task: self.task + interval.check.task_misses.get().unwrap_or(0),
-        }
-    }
-
-    fn is_exact(self) -> bool {
-        self.task == self.rows
-    }
 }
 
 /// The file that follows a full one.
@@ -64,14 +44,8 @@ pub(super) struct Rotation {
     limits: Limits,
     /// The live file. It is absolute, since a recorder changes its folder.
     path: PathBuf,
-    /// What each later file begins with.
-    opening: Option<Vec<Note>>,
-    /// The live file's place in this recording.
-    part: u64,
-    needs_opening: bool,
     /// How many intervals the live file has taken since it was full.
     waited: u32,
-    written: FileSums,
 }
 
 impl Rotation {
@@ -80,37 +54,21 @@ impl Rotation {
         let path = log.absolute_path().to_path_buf();
         let is_possible =
             limits.bytes != u64::MAX && log.is_at(&path) && sandbox::survives_rotating();
-        is_possible.then_some(Self {
-            limits,
-            path,
-            opening: None,
-            part: 1,
-            needs_opening: false,
-            waited: 0,
-            written: FileSums::default(),
-        })
+        is_possible.then_some(Self { limits, path, waited: 0 })
     }
 
-    /// Gives an interval the notes that its place in the live file calls for.
-    pub fn add_notes(&mut self, interval: &mut Interval) {
-        let opening = self.opening.get_or_insert_with(|| {
-            interval.notes.iter().filter(|note| note.key.is_repeated()).cloned().collect()
-        });
-        if self.needs_opening {
-            self.needs_opening = false;
-            let part = Note::new(NoteKey::Part, self.part);
-            interval.notes.splice(..0, opening.iter().cloned().chain([part]));
-        }
-        if self.part > 1
-            && !self.written.plus(interval).is_exact()
-            && let Some(total) = interval.notes.iter_mut().find(|note| note.key == NoteKey::Total)
-        {
-            total.value = "partial".into();
-        }
+    /// Takes note that the log goes on in this file, since the one before was taken away.
+    pub fn follow(&mut self, log: &LogFile) {
+        self.path = log.absolute_path().into();
     }
 
     /// Makes this interval the last of a file that is full, unless a later one may suit better.
-    pub fn end_file_if_full(&mut self, log: &LogFile, interval: &mut Interval) -> Option<NextFile> {
+    pub fn end_file_if_full(
+        &mut self,
+        log: &LogFile,
+        written: FileSums,
+        interval: &mut Interval,
+    ) -> Option<NextFile> {
         if log.length() < self.limits.bytes
             || interval.notes.iter().any(|note| note.key == NoteKey::End)
             || !log.is_at(&self.path)
@@ -118,10 +76,10 @@ impl Rotation {
             return None;
         }
         // Only this interval's counts can be held back, so what is written must not be ahead already.
-        let sums = self.written.plus(interval);
+        let sums = written.plus(interval);
         let can_agree = interval.check.task_misses.get().is_some()
-            && self.written.task <= sums.rows
-            && self.written.counter <= sums.rows;
+            && written.task <= sums.rows
+            && written.counter <= sums.rows;
         if !can_agree && self.waited < MAX_WAIT {
             self.waited += 1;
             return None;
@@ -142,22 +100,13 @@ impl Rotation {
             task_misses: take_up_to(task_misses, sums.task.saturating_sub(sums.rows)),
             ..CheckRow::default()
         };
-        let total = if self.written.plus(interval).is_exact() { "exact" } else { "partial" };
-        interval.notes.push(Note::new(NoteKey::Total, total));
-        interval.notes.push(Note::new(NoteKey::End, "rotated"));
+        interval.notes.extend(written.plus(interval).closing_notes());
         Some(NextFile { log, held_back })
-    }
-
-    pub fn count_written(&mut self, interval: &Interval) {
-        self.written = self.written.plus(interval);
     }
 
     /// Gives the full file a number, and the next one its name. If that fails, the recording goes on
     /// in the next file under the name that it has.
-    pub fn rename_files(&mut self, next: &mut LogFile) -> io::Result<()> {
-        self.part += 1;
-        self.needs_opening = true;
-        self.written = FileSums::default();
+    pub fn rename_files(&self, next: &mut LogFile) -> io::Result<()> {
         archive(&self.path, self.limits.keep)?;
         rename(next.path(), &self.path)?;
         next.moved_to(&self.path);

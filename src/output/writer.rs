@@ -7,63 +7,15 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::rotation::{Limits, NextFile, Rotation};
+use super::appender::LogAppender;
 use super::unwritten::Unwritten;
-use crate::log::file::LogFile;
-use crate::log::render::{self, seconds};
 use crate::sys::thread;
-use crate::types::{Interval, Note, NoteKey, Pid};
+use crate::types::{Interval, Pid};
 
 /// What may wait for the writer. Past either limit, intervals are dropped.
 const MAX_INTERVALS: usize = 1024;
 const MAX_ROWS: usize = 65_536;
 
-/// The thread's side.
-struct LogAppender {
-    log: LogFile,
-    rotation: Option<Rotation>,
-    unwritten: Unwritten,
-    step_millis: u64,
-    /// The time of the interval that follows the last one written.
-    next_millis: u64,
-}
-
-impl LogAppender {
-    fn write(&mut self, mut interval: Interval) -> io::Result<()> {
-        self.unwritten.move_into(&mut interval);
-        if interval.unix_millis > self.next_millis {
-            let gap = seconds(interval.unix_millis - self.next_millis, self.step_millis);
-            // First, since `end` has to be the last row.
-            interval.notes.insert(0, Note::new(NoteKey::Gap, gap));
-        }
-        let whole_check = interval.check;
-        let mut next = None;
-        if let Some(rotation) = &mut self.rotation {
-            rotation.add_notes(&mut interval);
-            next = rotation.end_file_if_full(&self.log, &mut interval);
-        }
-
-        let written =
-            self.log.append_with(|out| render::interval(&interval, self.step_millis, out));
-        if let Err(error) = written {
-            if let Some(next) = next {
-                next.discard(&mut interval);
-            }
-            self.unwritten = Unwritten::of(Interval { check: whole_check, ..interval });
-            return Err(error);
-        }
-        self.next_millis = interval.unix_millis + self.step_millis;
-
-        let Some(rotation) = &mut self.rotation else { return Ok(()) };
-        rotation.count_written(&interval);
-        let Some(NextFile { log, held_back }) = next else { return Ok(()) };
-        self.log = log;
-        self.unwritten = Unwritten::counts(held_back);
-        rotation.rename_files(&mut self.log)
-    }
-}
-
-/// The engine's side.
 pub(crate) struct Writer {
     intervals: Sender<Interval>,
     /// Relaxed: it is only a measure of the queue.
@@ -77,33 +29,20 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn start(
-        log: LogFile,
-        limits: Limits,
-        step_millis: u64,
-        first_millis: u64,
-    ) -> io::Result<Self> {
+    pub(super) fn start(mut appender: LogAppender) -> io::Result<Self> {
         let (intervals, inbox) = crossbeam_channel::bounded::<Interval>(MAX_INTERVALS);
         let (running, ended) = crossbeam_channel::bounded(0);
         let (queued_rows, failure) = (Arc::new(AtomicUsize::new(0)), Arc::new(OnceLock::new()));
-        let write_timeout = log.write_timeout();
+        let write_timeout = appender.log().write_timeout();
         let shared = (queued_rows.clone(), failure.clone());
-        let rotation = Rotation::new(&log, limits);
         let tid = thread::spawn("faultmap-write", move || {
             let (queued_rows, failure) = shared;
-            let mut appender = LogAppender {
-                log,
-                rotation,
-                unwritten: Unwritten::default(),
-                step_millis,
-                next_millis: first_millis,
-            };
             for interval in inbox {
                 queued_rows.fetch_sub(interval.rows.len(), Relaxed);
                 if let Err(error) = appender.write(interval) {
                     let _ = failure.set(format!(
                         "could not write all of the log {:?}: {error}",
-                        appender.log.path()
+                        appender.log().path()
                     ));
                 }
             }

@@ -45,9 +45,13 @@ pub(crate) fn survives_sockets() -> bool {
     ])
 }
 
+pub(crate) fn survives_ioctl() -> bool {
+    survives_all(&[libc::SYS_ioctl])
+}
+
 /// Reading page tables, and opening a userfaultfd.
 pub(crate) fn survives_touches() -> (bool, bool) {
-    (survives_all(&[libc::SYS_ioctl]), survives_all(&[libc::SYS_ioctl, libc::SYS_userfaultfd]))
+    (survives_ioctl(), survives_all(&[libc::SYS_ioctl, libc::SYS_userfaultfd]))
 }
 
 #[cfg(feature = "metrics")]

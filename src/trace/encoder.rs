@@ -70,6 +70,8 @@ pub(super) struct Encoder {
     /// Up to the current block.
     pub losses: Losses,
     written_losses: Losses,
+    /// How many faults the file has.
+    written_faults: u64,
     names: FxHashMap<Pid, Text>,
     no_name: Text,
     tables: EncodedTables,
@@ -81,7 +83,17 @@ impl Encoder {
     pub fn new(procfs: Procfs, opening: Opening) -> Self {
         let (losses, written_losses, names, no_name, block) = <_>::default();
         let tables = EncodedTables::new(procfs);
-        Self { opening, losses, written_losses, names, no_name, tables, is_fresh: true, block }
+        Self {
+            opening,
+            losses,
+            written_losses,
+            written_faults: 0,
+            names,
+            no_name,
+            tables,
+            is_fresh: true,
+            block,
+        }
     }
 
     pub fn forget_names(&mut self) {
@@ -146,6 +158,17 @@ impl Encoder {
         self.block.faults > 0 || self.losses != self.written_losses
     }
 
+    /// For a new file. The current block refers to the old one's tables, so its faults are lost too.
+    pub fn begin_again(&mut self, why: Note) {
+        let block = std::mem::take(&mut self.block);
+        self.losses.faults += std::mem::take(&mut self.written_faults) + block.faults;
+        self.tables.clear();
+        self.is_fresh = true;
+        if !self.opening.notes.contains(&why) {
+            self.opening.notes.push(why);
+        }
+    }
+
     /// Ends the block. If `write` fails, its faults count as dropped, and no later block needs it.
     pub fn flush(
         &mut self,
@@ -164,7 +187,10 @@ impl Encoder {
         let written =
             seal(&FieldWriter::default().numbers(numbers).0, parts).and_then(|block| write(&block));
         match written {
-            Ok(()) => (self.losses, self.written_losses) = (losses, losses),
+            Ok(()) => {
+                (self.losses, self.written_losses) = (losses, losses);
+                self.written_faults += block.faults;
+            }
             Err(_) => self.losses.faults += block.faults,
         }
         self.is_fresh = written.is_err() || self.tables.weight >= TABLES_WEIGHT;

@@ -17,7 +17,8 @@ use super::encoder::{Encoder, Opening};
 use super::format::{SIGNATURE, VERSION};
 use super::pairing::Pairing;
 use super::stacks::{self, UnwindQueue, UnwindResults, UnwoundStack};
-use crate::log::file::LogFile;
+use crate::log::file::{Disturbance, FileHeader, LogFile};
+use crate::log::recovery::{Recovery, recover};
 use crate::observe::procfs::Procfs;
 use crate::sys::{clock, thread};
 use crate::types::{Detail, MILLISECOND, Nanos, Note, Pid, SECOND, TraceEvent, TraceEventKind};
@@ -34,8 +35,13 @@ pub(crate) struct TraceFile(LogFile);
 
 impl TraceFile {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let start = [SIGNATURE, &[VERSION]].concat();
-        LogFile::create_as(path, "trace", start, SIGNATURE.len()).map(Self)
+        let bytes = [SIGNATURE, &[VERSION]].concat();
+        let header = FileHeader { noun: "trace", bytes, signature_length: SIGNATURE.len() };
+        let file = LogFile::create_as(path, header)?;
+        if file.is_terminal() {
+            return Err(io::Error::other("it is a terminal, and a trace is binary"));
+        }
+        Ok(Self(file))
     }
 }
 
@@ -281,9 +287,29 @@ impl TraceAppender {
         }
     }
 
+    /// Begins a whole trace again if its file was taken away.
+    fn recover_file(&mut self) -> io::Result<()> {
+        if self.file.disturbance() == Some(Disturbance::Renamed) {
+            // It is whole under any name, and is not rotated.
+            self.file.forget_home();
+        }
+        let Some(disturbance) = self.file.disturbance() else { return Ok(()) };
+        let what = format!("the trace {:?} was {}", self.file.path(), disturbance.as_str());
+        if let Recovery::Unchanged = recover(&mut self.file, disturbance)? {
+            self.failure.get_or_insert(what);
+            return Ok(());
+        }
+        let text = format!("{what}; {:?} has only the later faults", self.file.path());
+        self.encoder.begin_again(Note::warning(&text));
+        self.failure = Some(text);
+        Ok(())
+    }
+
     fn flush(&mut self, is_last: bool) {
         self.note_losses();
-        if let Err(error) = self.encoder.flush(is_last, |block| self.file.append(block)) {
+        let recovered = self.recover_file();
+        let write = |block: &[u8]| recovered.and_then(|()| self.file.append(block));
+        if let Err(error) = self.encoder.flush(is_last, write) {
             let path = self.file.path();
             let failure = || format!("could not write all of the trace {path:?}: {error}");
             self.failure.get_or_insert_with(failure);

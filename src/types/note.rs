@@ -86,8 +86,10 @@ macro_rules! note_keys {
 note_keys! {
     Format = "format", Opening;
     Version = "version", Opening;
+    Recording = "recording", Opening;
     Command = "command", Opening;
     Interval = "interval", Opening;
+    Duration = "duration", Opening;
     Host = "host", Opening;
     Kernel = "kernel", Opening;
     PageSize = "page_size", Opening;

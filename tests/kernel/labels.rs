@@ -153,3 +153,20 @@ fn a_bad_file_stops_run_but_not_a_preloaded_program() {
         }
     });
 }
+
+#[test]
+fn labels_come_through_a_pipe_and_one_without_a_writer_holds_nobody_up() {
+    every_host(|lab| {
+        let file = lab.cold_file("data", 10 * page());
+        lab.write("labels.csv", format!("{HEADER}data,0,1,first\n"));
+        let launch = lab.record("touch").arg(&file).option("labels", "/dev/fd/5");
+        let (_, log) = launch.under(["bash", "-c", "exec \"$@\" 5< <(cat labels.csv)", "-"]).run();
+        assert_eq!(log.with("tag", "first").misses(), 1);
+
+        nix::unistd::mkfifo(&lab.path("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        lab.give(&lab.path("pipe"));
+        let out = lab.record("touch").option("labels", "pipe").outcome();
+        assert!(out.stderr.contains("nobody writes"), "{out:?}");
+        out.code(if lab.launcher == Launcher::Run { 125 } else { 0 });
+    });
+}

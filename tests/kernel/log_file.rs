@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::launching::assert_one_line_naming;
-use crate::support::{Lab, Launcher, Outcome, every_way, page};
+use crate::support::{Lab, Launcher, Outcome, every_host, every_way, page};
 
 #[test]
 fn the_header_has_every_column_of_format_1() {
@@ -111,5 +111,66 @@ fn a_log_that_is_still_being_written_is_never_overwritten() {
 
         let (_, log) = first.finish();
         assert_eq!(log.with("pid", pid).len(), log.len());
+    });
+}
+
+#[test]
+fn a_file_that_the_program_prints_to_is_neither_log_nor_trace() {
+    every_host(|lab| {
+        for (option, path, redirection) in [
+            ("log", "/dev/stdout", ">> out"),
+            ("log", "/dev/fd/3", "> out 3>&1"),
+            ("log", "out", "> out"),
+            ("trace", "/dev/stdout", "> out"),
+        ] {
+            let script = format!("exec \"$@\" {redirection}");
+            let launch = lab.record_command("echo").arg("mine").under(["sh", "-c", &script, "sh"]);
+            let launch =
+                if option == "log" { launch.log_to(path) } else { launch.option(option, path) };
+            lab.write("out", "");
+            let out = launch.outcome();
+            assert_one_line_naming(&out, "standard output");
+            let (code, printed) =
+                if lab.launcher == Launcher::Run { (125, "") } else { (0, "mine\n") };
+            out.code(code);
+            assert_eq!(fs::read_to_string(lab.path("out")).unwrap(), printed);
+        }
+    });
+}
+
+#[test]
+fn a_descriptor_of_its_own_takes_the_log_until_the_program_writes_to_it() {
+    every_host(|lab| {
+        let on_descriptor = |script| {
+            let launch = lab.record_command("bash").args(["-c", script]).log_to("/dev/fd/3");
+            launch.under(["sh", "-c", "exec \"$@\" 3> out", "sh"]).outcome().success()
+        };
+        on_descriptor(":");
+        crate::support::Log::wait(&lab.path("out"));
+        let out = on_descriptor("printf %02000d 0 >&3");
+        assert!(out.stderr.contains("changed"), "{out:?}");
+        assert!(fs::read_to_string(lab.path("out")).unwrap().starts_with(&"0".repeat(2000)));
+    });
+}
+
+#[test]
+fn a_log_on_a_terminal_has_no_escapes() {
+    every_host(|lab| {
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        let name = nix::unistd::ttyname(&terminal.slave).unwrap();
+        lab.give(&name);
+        let shown = std::thread::spawn(|| {
+            let mut shown = Vec::new();
+            // A terminal that has been closed ends with an error.
+            let _ = std::io::Read::read_to_end(&mut fs::File::from(terminal.master), &mut shown);
+            String::from_utf8(shown).unwrap()
+        });
+        let cold = lab.cold_file("a\x1b[2J", page());
+        lab.record("touch").arg(cold).log_to(&name).outcome().success();
+        let out = lab.record("touch").option("labels", &name).outcome();
+        assert!(out.stderr.contains("it is a terminal"), "{out:?}");
+        drop(terminal.slave);
+        let shown = shown.join().unwrap();
+        assert!(shown.contains(r"/a\x1b[2J") && !shown.contains('\x1b'), "{shown:?}");
     });
 }

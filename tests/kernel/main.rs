@@ -25,6 +25,7 @@ mod launching;
 mod library;
 mod log_failures;
 mod log_file;
+mod log_taken;
 mod mappings;
 mod neighbours;
 mod old_kernels;

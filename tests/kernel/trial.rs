@@ -67,3 +67,21 @@ fn a_trial_that_could_show_nothing_stops_with_the_cause() {
         }
     });
 }
+
+#[test]
+fn work_that_outlives_the_command_gets_no_verdict_and_passes_no_gate() {
+    every_user(|lab| {
+        lab.cold_file("data", MIB);
+        // Each `flock` waits until the test lets go of the lock.
+        let lock = std::fs::File::open(lab.write("lock", "")).unwrap();
+        lock.lock().unwrap();
+        let script = "bin/advised data read; mkfifo $$; { echo > $$; flock lock true; } & cat $$";
+        let out = try_script(lab, "--advise data=random --runs 1", script).success();
+        assert!(out.stdout.contains("ended before its work did"), "{out:?}");
+        for flags in [&[][..], &["no-perf"]] {
+            lab.record_command("sh").args(["-c", script]).flags(flags).log_to("log.csv").run();
+            let out = lab.faultmap(["diff", "log.csv", "log.csv", "--fail-above", "5"]).code(1);
+            assert!(out.stdout.contains("while the work went on"), "{flags:?}: {out:?}");
+        }
+    });
+}

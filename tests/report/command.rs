@@ -148,9 +148,9 @@ fn estimates_are_marked_and_are_not_called_checked() {
 
 #[test]
 fn lost_samples_and_gaps_make_every_file_a_lower_bound() {
-    let start = Log::new().file("/a", "misses=9").counted(9).at(105);
-    let lost = start.clone().check("misses=4 counter_misses=4 lost=4").end();
-    let gap = start.note("gap=4").check("misses=4 counter_misses=4").end();
+    let start = Log::new().file("/a", "misses=9").counted(9);
+    let lost = start.clone().at(101).check("misses=4 counter_misses=4 lost=4").end();
+    let gap = start.at(105).note("gap=4").check("misses=4 counter_misses=4").end();
     for (log, warning) in [(lost, "lost 4 records"), (gap, "gap of 4 s")] {
         let table = report(&[&log], "");
         assert!(table.contains("≥9") && table.contains(warning), "{table}");
@@ -166,6 +166,45 @@ fn loaded_is_a_lower_bound_only_where_an_empty_cell_could_hide_some() {
         let log = Log::new().file("/a", cells).file("/a", "loaded=5").check("").end();
         assert_eq!(json_of(&[&log], "")["rows"][0]["loaded_method"], method, "{cells}");
     }
+}
+
+#[test]
+fn loaded_has_the_method_that_the_log_gives_it_in_every_view() {
+    let log = "time,kind,path,misses,method,loaded,evicted,loaded_method\n\
+        1,file,/a,2,exact,8192,4096,estimated\n1,file,/b,1,exact,4096,4096,exact\n1,check,,0,exact,,,\n";
+    let json = json_of(&[log], "");
+    let methods =
+        [&json["rows"][0], &json["rows"][1], &json["total"]].map(|it| &it["loaded_method"]);
+    assert_eq!(methods, ["estimated", "exact", "estimated"]);
+    let table = report(&[log], "");
+    assert!(
+        table.contains("an estimated 12.0 KiB loaded") && table.contains("~8.0 KiB"),
+        "{table}"
+    );
+    assert!(table.contains("\n~ estimated\n"), "{table}");
+    assert!(finish(&mut subcommand("diff", &[log, log], "").0, 0).0.contains("~8.0 KiB"));
+    assert!(report(&[log], "--html /dev/stdout").contains("~12.0 KiB"));
+}
+
+#[test]
+fn without_its_method_loaded_is_a_lower_bound_where_pages_left_or_came_back() {
+    for (cells, method) in [
+        ("evicted=0 repeat_misses=0", "exact"),
+        ("evicted=4096", "lower_bound"),
+        ("repeat_misses=1", "lower_bound"),
+    ] {
+        let log = Log::new().file("/a", &format!("misses=1 loaded=4096 {cells}")).check("").end();
+        assert_eq!(json_of(&[&log], "")["rows"][0]["loaded_method"], method, "{cells}");
+    }
+}
+
+#[test]
+fn a_long_log_is_read_to_its_last_row_or_its_first_bad_one() {
+    let log =
+        (100..3100).fold(Log::new(), |log, time| log.at(time).file("/a", "misses=2").counted(2));
+    assert_eq!(json_of(&[&log.clone().end()], "")["total"]["misses"], 6000);
+    let (_, error) = finish(&mut command(&[&log.file("/a", "misses=x").end()], "").0, 1);
+    assert!(error.contains("line 6005: misses"), "{error}");
 }
 
 #[test]

@@ -110,6 +110,37 @@ fn a_log_that_lost_data_decides_only_what_the_loss_cannot_change() {
     assert!(diff(&before, &lossy(50), "", 0).contains("≥100"));
 }
 
+/// A recording of 100 misses, from time 100 to `last`, with these notes at its end.
+fn ended(last: u64, notes: &[&str]) -> String {
+    let log = (101..=last).fold(unfinished(&[("/a", 100)]), |log, time| log.at(time).counted(0));
+    notes.iter().fold(log.note("total=exact"), |log, note| log.note(note)).text
+}
+
+#[test]
+fn a_recording_that_ended_before_its_work_can_fail_but_not_pass() {
+    for notes in
+        [&["end=signal"][..], &["end=sandbox"], &["end=duration"], &["alive=9", "end=exit"]]
+    {
+        let early = ended(100, notes);
+        assert_gate(&log(&[("/a", 100)]), &early, "10", "inconclusive");
+        assert_gate(&log(&[("/a", 50)]), &early, "10", "fail");
+        assert_gate(&early, &log(&[("/a", 100)]), "10", "pass");
+        assert_gate(&early, &log(&[("/a", 200)]), "10", "inconclusive");
+        let told = crate::command::report(&[&early], "");
+        assert!(told.contains("while the work went on") || told.contains("--duration"), "{told}");
+    }
+    assert_gate(&log(&[("/a", 100)]), &ended(100, &["end=exec_failed"]), "10", "inconclusive");
+}
+
+#[test]
+fn recordings_of_one_duration_compare() {
+    let timed = |last, duration| ended(last, &[duration, "end=duration"]);
+    assert_gate(&timed(110, "duration=10"), &timed(109, "duration=10"), "10", "pass");
+    assert_gate(&timed(101, "duration=1"), &timed(101, "duration=0.2"), "10", "inconclusive");
+    assert_gate(&timed(110, "version=0.1.0"), &timed(109, "version=0.1.0"), "10", "pass");
+    assert_gate(&timed(110, "version=0.1.0"), &timed(105, "version=0.1.0"), "10", "inconclusive");
+}
+
 #[test]
 fn estimates_are_judged_only_by_their_exact_total() {
     let estimated = |a, b| log(&[("/a", a), ("/b", b)]).replace(",exact,", ",estimated,");

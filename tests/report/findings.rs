@@ -77,10 +77,28 @@ fn estimates_and_bounds_are_worded_as_such() {
 }
 
 #[test]
+fn estimated_misses_get_advice_only_if_each_page_was_read_once() {
+    let next = |cells: &str, check: &str| {
+        let cells = format!("{PAGED} method=estimated advice=random {cells}");
+        let log = start().file("/a", &cells).check(check).end();
+        finding(&[&log], "", "page_at_a_time").map(|found| found["next"].clone())
+    };
+    let once = "read_bytes=4194304";
+    assert_eq!(next("", once).unwrap(), "faultmap try --advise /a=normal -- db --serve");
+    assert_eq!(next("", "").unwrap(), "faultmap doctor");
+    assert_eq!(next("misses=9000", "read_bytes=36864000"), None);
+    assert_eq!(next("evicted=2097152", once), None);
+    assert_eq!(next("loaded=", once), None);
+    assert_eq!(of_file("misses=500 method=estimated", "cold_start"), None);
+}
+
+#[test]
 fn two_runs_that_each_read_a_part_are_not_taken_for_one_that_reads_most() {
     let cells = "misses=400 loaded=1638400 file_mapped=4194304 file_resident=1638400";
-    let log = start().file("/a", cells).check("").end();
-    let json = json_of(&[log.as_str(); 5], "");
+    let run = |name| start().note(&format!("recording={name}")).file("/a", cells).check("").end();
+    let logs = [1, 2, 3, 4, 5].map(run);
+    let json = json_of(&logs.each_ref().map(String::as_str), "");
+    assert_eq!(json["total"]["misses"], 2000);
     let kinds: Vec<_> = json["findings"].as_array().unwrap().iter().map(|f| &f["kind"]).collect();
     assert_eq!(kinds, ["cold_start"]);
 }

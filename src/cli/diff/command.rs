@@ -60,7 +60,7 @@ pub fn main(args: DiffArgs) -> anyhow::Result<ExitCode> {
     let after = logs::read(&[args.after], &options)?;
     let gate = args.fail_above.map(|percent| Gate { percent, min_misses: args.min_misses });
     let diff = Diff::new(&before, &after, gate);
-    print(|out| match args.format {
+    print(args.format.syntax(), |out| match args.format {
         ReportFormat::Table => diff.write_table(out, TableRoom::on_stdout()),
         ReportFormat::Csv => diff.write_csv(out),
         ReportFormat::Json => diff.write_json(out),

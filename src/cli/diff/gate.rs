@@ -1,10 +1,11 @@
 //! Decides whether misses rose too much. It passes or fails only where lost data cannot change that.
 //!
 //! Each count is a range, and one from an incomplete log has no upper end. So an incomplete AFTER can
-//! fail but never pass, and an incomplete BEFORE can pass but never fail.
+//! fail but never pass, and an incomplete BEFORE can pass but never fail. A recording that ended while
+//! the work went on is incomplete too, unless both were made to last equally long.
 
-use super::{Diff, DiffLine, SIDES};
-use crate::analysis::{Analysis, AuditVerdict};
+use super::{Diff, DiffLine, Pair, SIDES};
+use crate::analysis::{Analysis, AuditVerdict, LogEnd};
 use crate::cli::logs::layout::UNTAGGED;
 use crate::cli::text::{count, counted};
 use crate::log::Method;
@@ -75,18 +76,18 @@ impl Gate {
         };
         let shared = diff.lines.iter().filter(|line| line.only_in().is_none());
         let (estimated, counted): (Vec<_>, Vec<_>) = shared.partition(is_estimate);
-        let whole = diff.analyses.map(|analysis| analysis.total.method == Method::Exact);
+        let lacks = lacks(diff.analyses);
         let holes = diff.analyses.map(Analysis::has_holes);
         let mut found: Vec<_> = unfit(diff).map(|why| (GateVerdict::Inconclusive, why)).collect();
         let mut compared = Vec::new();
-        if !diff.analyses.into_iter().any(is_unsound) {
+        if diff.analyses.into_iter().all(|analysis| flaw(analysis).is_none()) {
             compared.push((&diff.total, true));
             compared.extend(counted.into_iter().map(|line| (line, false)));
         }
         for (line, is_total) in compared {
             let misses = line.misses();
             let verdict = self.compare([0, 1].map(|side| match misses[side] {
-                least if !whole[side] => (least, u64::MAX),
+                least if lacks[side].is_some() => (least, u64::MAX),
                 // What a line lost is among the unplaced misses.
                 least if holes[side] && !is_total => {
                     (least, least.saturating_add(diff.unplaced.misses()[side]))
@@ -95,13 +96,11 @@ impl Gate {
             }));
             let name = if line.name.is_empty() { UNTAGGED } else { line.name };
             let went = format!("{name} went from {} to {}", count(misses[0]), count(misses[1]));
-            match (verdict, whole.iter().rposition(|is_whole| !is_whole)) {
+            match (verdict, lacks.iter().flatten().last()) {
                 (GateVerdict::Pass, _) => {}
                 (GateVerdict::Fail, _) => found.push((verdict, went)),
                 (_, Some(_)) if !is_total && !found.is_empty() => {}
-                (_, Some(side)) => {
-                    found.push((verdict, format!("{went}, but {} is incomplete", SIDES[side])));
-                }
+                (_, Some(lack)) => found.push((verdict, format!("{went}, but {lack}"))),
                 (_, None) => found.push((verdict, format!("{went}, but records were lost"))),
             }
         }
@@ -111,18 +110,57 @@ impl Gate {
     }
 }
 
-/// Whether its counts are not even bounds.
-fn is_unsound(analysis: &Analysis) -> bool {
-    analysis.span.is_none() || analysis.audit().verdict == AuditVerdict::Disagree
+/// For each side, why its work may have had any number of misses more.
+fn lacks(analyses: Pair<&Analysis>) -> Pair<Option<String>> {
+    let is_like_for_like = have_one_duration(analyses);
+    [0, 1].map(|side| {
+        let (analysis, name) = (analyses[side], SIDES[side]);
+        if analysis.total.method != Method::Exact {
+            return Some(format!("{name} is incomplete"));
+        }
+        let why = analysis.logs.iter().find_map(|log| log.notes.early_end())?;
+        (!is_like_for_like).then(|| format!("{name} ended while the work went on ({why})"))
+    })
+}
+
+/// Whether `attach --duration` ended both, after the same time.
+fn have_one_duration(analyses: Pair<&Analysis>) -> bool {
+    let timed = analyses.map(|analysis| {
+        let mut last_files = analysis.logs.iter().filter(|log| log.notes.has_ended());
+        let notes = &last_files.next()?.notes;
+        let (start, end) = analysis.span?;
+        let is_timed = notes.end == Some(LogEnd::Duration) && last_files.next().is_none();
+        is_timed.then_some((notes.duration, end - start, notes.interval_or_default()))
+    });
+    match timed {
+        [Some((Some(before), ..)), Some((Some(after), ..))] => before == after,
+        // Version 0.1.0 does not note it. One duration can reach into one interval more or fewer.
+        [Some((_, before, step)), Some((_, after, other_step))] => {
+            before.abs_diff(after) <= step.max(other_step)
+        }
+        _ => false,
+    }
+}
+
+/// Why its counts are not even lower bounds of some work's, if so.
+fn flaw(analysis: &Analysis) -> Option<&'static str> {
+    if analysis.span.is_none() {
+        Some("is empty")
+    } else if analysis.logs.iter().any(|log| log.notes.end == Some(LogEnd::ExecFailed)) {
+        Some("is of a program that could not start")
+    } else if analysis.audit().verdict == AuditVerdict::Disagree {
+        Some("disagrees with its counters")
+    } else if matches!(analysis.total.method, Method::UpperBound | Method::Estimated) {
+        Some("has rows twice")
+    } else {
+        None
+    }
 }
 
 /// Why the two recordings cannot pass, whatever their numbers.
 fn unfit(diff: &Diff) -> impl Iterator<Item = String> {
     let sides = diff.analyses.into_iter().zip(SIDES);
-    let unsound = sides.filter(|(analysis, _)| is_unsound(analysis)).map(|(analysis, side)| {
-        let flaw = if analysis.span.is_some() { "disagrees with its counters" } else { "is empty" };
-        format!("{side} {flaw}")
-    });
+    let unsound = sides.filter_map(|(analysis, side)| Some(format!("{side} {}", flaw(analysis)?)));
     // A program that gave up early has few misses.
     let outcomes =
         diff.analyses.map(|one| one.logs.iter().find_map(|log| log.notes.outcome.as_deref()));

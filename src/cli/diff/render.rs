@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Diff, DiffLine, SIDES};
 use crate::analysis::{By, Sums};
 use crate::cli::logs::columns::{Columns, NOT_MEASURED};
+use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNTAGGED, title};
 use crate::cli::logs::log_json;
 use crate::cli::table::Grid;
@@ -88,8 +89,6 @@ impl Diff<'_> {
 
     /// Writes one object, with the CSV's lines as `rows`.
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        let object =
-            |line, skip| fields(self.key(), line).into_iter().skip(skip).collect::<Value>();
         let gate = self.judgement.as_ref().map(|judgement| {
             json!({
                 "verdict": judgement.verdict.as_str(),
@@ -100,18 +99,19 @@ impl Diff<'_> {
             })
         });
         let [before, after] = self.analyses.map(|analysis| analysis.logs.first().map(log_json));
-        let rows: Value =
-            self.lines.iter().chain([&self.unplaced]).map(|line| object(line, 0)).collect();
-        let diff = json!({
-            "key": self.key(),
-            "before": before,
-            "after": after,
-            "total": object(&self.total, 1),
-            "gate": gate,
-            "warnings": self.warnings(),
-            "rows": rows,
-        });
-        writeln!(out, "{diff:#}")
+        let total: Value = fields(self.key(), &self.total).into_iter().skip(1).collect();
+        let mut document = JsonDocument::begin(out)?;
+        document.member("key", &self.key())?;
+        document.member("before", &before)?;
+        document.member("after", &after)?;
+        document.member("total", &total)?;
+        document.member("gate", &gate)?;
+        document.member("warnings", &self.warnings())?;
+        let mut rows = document.rows()?;
+        for line in self.lines.iter().chain([&self.unplaced]) {
+            rows.row(fields(self.key(), line), |out, cell| Ok(serde_json::to_writer(out, &cell)?))?;
+        }
+        rows.end()
     }
 }
 

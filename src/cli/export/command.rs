@@ -1,13 +1,14 @@
 //! `faultmap export`: its arguments, and where its output goes.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{ExportError, Order, Profile, Trace, Weight, faults, pprof};
-use crate::cli::console::say;
+use crate::cli::console::{buffered, say};
 use crate::cli::output_file;
 use crate::cli::text::printable;
+use crate::log::terminal::Syntax;
 
 /// Turn a trace into CSV, a flame graph's input or a pprof profile
 #[derive(clap::Args)]
@@ -44,10 +45,7 @@ pub fn main(args: ExportArgs) -> anyhow::Result<ExitCode> {
         say("--weight needs --format folded or --format pprof");
         return Ok(ExitCode::from(2));
     }
-    if args.format == ExportFormat::Pprof
-        && args.output.is_none()
-        && io::IsTerminal::is_terminal(&io::stdout())
-    {
+    if args.format == ExportFormat::Pprof && args.output.is_none() && io::stdout().is_terminal() {
         say("a pprof profile is binary; name a file with -o");
         return Ok(ExitCode::from(2));
     }
@@ -56,10 +54,11 @@ pub fn main(args: ExportArgs) -> anyhow::Result<ExitCode> {
     // Before the output is emptied, since the weight may be one that the trace lacks.
     let profile = is_profile.then(|| Profile::read(&mut trace, args.weight.unwrap_or(usual)));
     let profile = profile.transpose()?;
-    let mut out = BufWriter::new(match &args.output {
-        Some(path) => Box::new(output_file::create(path, "-o")?),
-        None => Box::new(io::stdout().lock()) as Box<dyn Write>,
-    });
+    let syntax = if is_profile { Syntax::Text } else { Syntax::Csv };
+    let mut out = match &args.output {
+        Some(path) => buffered(output_file::create(path, "-o")?, syntax),
+        None => buffered(io::stdout().lock(), syntax),
+    };
     let written = match (args.format, profile) {
         (ExportFormat::Pprof, Some(profile)) => {
             pprof::write(&mut out, &profile, &trace.warnings()).map_err(ExportError::Write)

@@ -74,7 +74,7 @@ impl Trace {
         let losses = self.reader.losses();
         for (count, what) in [
             (losses.records, "records lost to full rings"),
-            (losses.faults, "faults that the trace's disk could not take"),
+            (losses.faults, "faults that the trace's file could not take or keep"),
         ] {
             if count > 0 {
                 warnings.push(format!("{what}: {count}; counts are lower bounds"));

@@ -74,13 +74,12 @@ fn unplaced_finding(analysis: &Analysis, next: &NextCommands) -> Option<Finding>
     if unplaced < MIN_MISSES || unplaced < all / 10 {
         return None;
     }
-    let doctor = || "faultmap doctor".to_owned();
     let (cause, next) = if analysis.has_holes() {
         ("the recorder fell behind, and lost records or intervals", next.by_time())
-    } else if analysis.logs.iter().any(|log| log.counts.counter.is_none()) {
-        ("without perf, only misses that change residency can be placed", doctor())
+    } else if analysis.logs.iter().any(|log| log.counts().counter.is_none()) {
+        ("without perf, only misses that change residency can be placed", next.doctor())
     } else if analysis.logs.iter().any(|log| log.notes.user_faults_only) {
-        ("unprivileged, perf is blind to faults inside system calls", doctor())
+        ("unprivileged, perf is blind to faults inside system calls", next.doctor())
     } else {
         ("perf does not see some, such as those of MADV_POPULATE_READ", next.by_time())
     };

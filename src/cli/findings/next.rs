@@ -25,7 +25,10 @@ impl<'a> NextCommands<'a> {
     }
 
     pub fn by_time(&self) -> String {
-        let logs = self.analysis.logs.iter().map(|log| &log.path).map(|path| {
+        let mut paths: Vec<_> = self.analysis.logs.iter().map(|log| &log.path).collect();
+        // One file may hold several logs.
+        paths.dedup();
+        let logs = paths.into_iter().map(|path| {
             // A pipe cannot be read a second time.
             if path.is_file() { operand(path.as_os_str().as_bytes()) } else { "LOG".into() }
         });
@@ -40,6 +43,11 @@ impl<'a> NextCommands<'a> {
             }
             _ => self.by_time(),
         }
+    }
+
+    /// What tells how to have misses counted exactly.
+    pub fn doctor(&self) -> String {
+        "faultmap doctor".into()
     }
 
     pub fn advise(&self, files: &FileSet, advice: &str) -> String {

@@ -2,10 +2,13 @@
 //!
 //! A file that fits `working_set` gets neither `page_at_a_time` nor `cold_start`. One that was
 //! prefetched, locked or advised `random` does not get `readahead`.
+//!
+//! Advice can multiply what a program reads, so none rests on an estimate.
 
 use super::next::NextCommands;
 use super::{Finding, MIN_MISSES};
 use crate::analysis::{Analysis, FileHistory, FileSet, Sums, combine};
+use crate::cli::logs::columns::qualifier;
 use crate::cli::text::{bytes, count, counted, keep_end, share};
 use crate::log::Method;
 
@@ -23,6 +26,8 @@ pub(super) struct FileCase<'a> {
     files: &'a FileSet<'a>,
     history: FileHistory,
     page_size: Option<u64>,
+    /// Bytes that the whole recording read from storage, and that no file was seen to load.
+    unexplained_reads: Option<u64>,
     next: &'a NextCommands<'a>,
 }
 
@@ -36,7 +41,9 @@ impl<'a> FileCase<'a> {
             history.sums.method = combine(history.sums.method, Method::LowerBound);
         }
         let page_size = analysis.common_note(|notes| notes.page_size);
-        Self { files, history, page_size, next }
+        let Sums { read_bytes, loaded, .. } = analysis.total;
+        let unexplained_reads = read_bytes.map(|read| read.saturating_sub(loaded.sum.unwrap_or(0)));
+        Self { files, history, page_size, unexplained_reads, next }
     }
 
     /// The bytes that it made the program wait for, as nearly as is known.
@@ -55,16 +62,24 @@ impl<'a> FileCase<'a> {
     }
 
     fn misses(&self, misses: u64) -> String {
-        let doubt = match self.history.sums.method {
-            Method::Exact => "",
-            Method::LowerBound => "at least ",
-            Method::UpperBound | Method::Estimated => "an estimated ",
-        };
-        format!("{doubt}{}", counted(misses, "miss", "misses"))
+        format!("{}{}", qualifier(self.history.sums.method), counted(misses, "miss", "misses"))
     }
 
     fn loaded(&self, loaded: u64) -> String {
-        format!("{}{} loaded", at_least(self.history.sums.loaded.at_least), bytes(loaded))
+        let method = self.history.sums.loaded.method().unwrap_or_default();
+        format!("{}{} loaded", qualifier(method), bytes(loaded))
+    }
+
+    /// Whether pages came and went between two samples.
+    fn has_unseen_turnover(&self) -> bool {
+        self.history.sums.loaded.method() == Some(Method::Estimated)
+    }
+
+    /// Whether pages may have been read more than once, going by what was measured alone.
+    fn may_be_reread(&self) -> bool {
+        let sums = &self.history.sums;
+        let slack = Some(sums.loaded.sum.unwrap_or(0) / 4);
+        self.has_unseen_turnover() || sums.evicted > slack || self.unexplained_reads > slack
     }
 
     fn finding(&self, kind: &'static str, is_certain: bool, texts: [String; 3]) -> Option<Finding> {
@@ -83,6 +98,9 @@ impl<'a> FileCase<'a> {
     fn reloads(&self) -> Option<u64> {
         let FileHistory { sums, mapped, .. } = &self.history;
         let (loaded, evicted) = sums.loaded.sum.zip(sums.evicted)?;
+        // Only evictions that a sample saw are logged. What was loaded beyond the mapped size left too.
+        let unseen = if self.has_unseen_turnover() { loaded.saturating_sub(*mapped) } else { 0 };
+        let evicted = evicted.max(unseen);
         let is_reloaded = *mapped > 0 && loaded / 3 >= mapped / 2 && evicted >= loaded / 4;
         (is_reloaded && evicted >= MIN_BYTES).then_some(loaded)
     }
@@ -90,10 +108,6 @@ impl<'a> FileCase<'a> {
     fn is_churning(&self) -> bool {
         self.repeats().or(self.reloads()).is_some()
     }
-}
-
-fn at_least(is_bound: bool) -> &'static str {
-    if is_bound { "at least " } else { "" }
 }
 
 pub(super) fn working_set(case: &FileCase) -> Option<Finding> {
@@ -128,17 +142,25 @@ pub(super) fn page_at_a_time(case: &FileCase) -> Option<Finding> {
     if !is_shown && loaded.method() == Some(Method::Exact) {
         return None;
     }
-    let is_certain = is_shown && !case.is_estimated();
+    // An estimate cannot tell a first miss from a repeat, and readahead makes thrashing far worse.
+    if case.is_estimated() && (!is_shown || case.may_be_reread()) {
+        return None;
+    }
+    let is_certain = is_shown && !case.is_estimated() && !case.has_unseen_turnover();
     let verb = if is_certain { "is" } else { "seems to be" };
     let (why, advice) = match history.is_advised_random {
         true => ("; the advice random turns readahead off", "normal"),
         false => ("", "willneed"),
     };
+    let next = match case.unexplained_reads {
+        None if case.is_estimated() => case.next.doctor(),
+        _ => case.next.advise(case.files, advice),
+    };
     let pages = counted(history.mapped.div_ceil(page), "mapped page", "mapped pages");
     let texts = [
         format!("Most of {} {verb} read a page at a time.", case.name()),
         format!("{} for {pages}{why}.", case.misses(misses)),
-        case.next.advise(case.files, advice),
+        next,
     ];
     case.finding("page_at_a_time", is_certain, texts)
 }
@@ -155,14 +177,16 @@ pub(super) fn readahead(case: &FileCase) -> Option<Finding> {
     // A page that is loaded twice is first touched only once, and so would pass for unused.
     if let Some(never) = unused.sum
         && history.sums.evicted <= Some(loaded / 10)
+        && !case.has_unseen_turnover()
+        && !(case.is_estimated() && case.may_be_reread())
     {
         if never >= loaded / 4 * 3 {
-            let (bound, part) = (at_least(unused.at_least), share(never, loaded));
+            let (bound, part) = (qualifier(unused.method()?), share(never, loaded));
             let waste = format!("{bound}{} ({part}) never touched", bytes(never));
             let sentence = format!("Readahead loads far more of {name} than is used.");
             let evidence = format!("{}, {waste}.", case.loaded(loaded));
             return case.finding("readahead", true, [sentence, evidence, next]);
-        } else if !unused.at_least {
+        } else if unused.method() == Some(Method::Exact) {
             return None;
         }
     }
@@ -190,6 +214,8 @@ pub(super) fn cold_start(case: &FileCase) -> Option<Finding> {
     // Misses that brought in next to nothing were not on new pages, whatever else they were.
     let least = cold.misses.saturating_mul(case.page_size.unwrap_or(MIN_PAGE_SIZE) / 4);
     let is_many = cold.misses >= MIN_MISSES && cold.loaded.is_none_or(|loaded| loaded >= least);
+    // Estimated misses, with no residency to bear them out, may as well be those of thrashing.
+    let is_many = is_many && !(case.is_estimated() && cold.loaded.is_none());
     if !(is_many || cold.loaded >= Some(MIN_BYTES)) || case.is_churning() {
         return None;
     }

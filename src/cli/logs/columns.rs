@@ -10,6 +10,16 @@ pub fn size(number: Option<u64>) -> String {
     number.map_or(NOT_MEASURED.into(), bytes)
 }
 
+/// What stands before a figure in a sentence, where a table has a mark.
+pub fn qualifier(method: Method) -> &'static str {
+    match method {
+        Method::Exact => "",
+        Method::LowerBound => "at least ",
+        Method::UpperBound => "at most ",
+        Method::Estimated => "an estimated ",
+    }
+}
+
 fn time(number: Option<u64>) -> String {
     number.map_or(NOT_MEASURED.into(), nanos)
 }
@@ -101,7 +111,7 @@ impl<'a> Columns<'a> {
         let marks = [
             (self.at_least, "≥ at least"),
             (self.at_most, "≤ at most"),
-            (self.estimated, "~ estimated, without perf"),
+            (self.estimated, "~ estimated"),
         ];
         marks.iter().filter(|(used, _)| *used).map(|(_, text)| *text).collect::<Vec<_>>().join("; ")
     }

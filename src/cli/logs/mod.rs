@@ -1,6 +1,7 @@
 //! What the report, `diff` and the page share: opening logs, and the words and columns for their sums.
 
 pub mod columns;
+pub mod json;
 pub mod layout;
 mod progress;
 pub mod remarks;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use super::text::printable;
 use crate::analysis::{Analysis, By, Fold, FoldedRow, Glob, LogStatus};
 use crate::log::Reader;
+use crate::log::terminal::Syntax;
 
 /// How logs are read.
 #[derive(Clone, Default)]
@@ -29,7 +31,7 @@ pub struct ReadOptions {
     pub progress: bool,
 }
 
-/// Reads `paths`, in any order, as one log. A file that is named twice counts once.
+/// Reads `paths`, in any order, as one log. A file that is named twice, or copied, counts once.
 pub fn read(paths: &[impl AsRef<Path>], options: &ReadOptions) -> anyhow::Result<Analysis> {
     read_watching(paths, options, |_| {})
 }
@@ -49,7 +51,7 @@ pub fn read_watching(
         let metadata = file.metadata().with_context(context)?;
         if seen.insert((metadata.dev(), metadata.ino())) {
             let reader = Reader::new(bar.wrap_read(file)).with_context(context)?;
-            fold.add_log(path, reader, &mut watch).with_context(context)?;
+            fold.add_file(path, reader, &mut watch).with_context(context)?;
         }
     }
     Ok(fold.finish())
@@ -85,4 +87,14 @@ pub enum ReportFormat {
     Csv,
     /// Every line, with the totals and the warnings
     Json,
+}
+
+impl ReportFormat {
+    pub fn syntax(self) -> Syntax {
+        match self {
+            Self::Table => Syntax::Text,
+            Self::Csv => Syntax::Csv,
+            Self::Json => Syntax::Json,
+        }
+    }
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::analysis::{Analysis, Audit, AuditCounts, AuditVerdict, By, LogStatus};
+use crate::analysis::{Analysis, Audit, AuditCounts, AuditVerdict, By, LogEnd, LogStatus};
 use crate::cli::text::{count, counted, duration, printable};
+use crate::trace::Header;
+use crate::types::NoteKey;
 
 /// The logs' warnings and their other caveats. One that several logs share is given once.
 pub fn warnings(analysis: &Analysis) -> Vec<String> {
@@ -55,6 +57,9 @@ pub fn notes(analysis: &Analysis) -> Vec<String> {
         let before = counted(before, "miss", "misses");
         notes.push(format!("not counted: {before} from before the recording began"));
     }
+    if analysis.logs.iter().any(|log| log.notes.end == Some(LogEnd::Duration)) {
+        notes.push("not counted: what the program did after the recording's --duration".into());
+    }
     notes.extend(cached_misses(analysis));
     notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
     notes.iter().map(|text| format!("note: {text}")).collect()
@@ -76,6 +81,10 @@ fn cached_misses(analysis: &Analysis) -> Option<String> {
 /// What a reader must know before trusting a log's numbers, gravest first.
 fn caveats(log: &LogStatus) -> Vec<String> {
     let mut caveats = Vec::new();
+    for copy in &log.copies {
+        let place = if *copy == log.path { "it".into() } else { copy.to_string_lossy() };
+        caveats.push(format!("{place} holds another copy of this log; each row is counted once"));
+    }
     if log.is_reordered {
         caveats.push("rows are out of time order: the log was sorted, or joined to another".into());
     }
@@ -85,10 +94,20 @@ fn caveats(log: &LogStatus) -> Vec<String> {
     }
     if let Some(line) = log.cut_off_at {
         caveats.push(format!("the log is cut off in line {line}; only whole rows are counted"));
-    } else if !log.has_end {
+    } else if log.lacks_end() && !log.links.has_hole_after {
         caveats.push("the log has no end: it is still growing, or its recorder died".into());
     }
-    if log.lacks_neighbour {
+    if log.lacks_start() {
+        caveats.push("the log has no start: its first rows were removed".into());
+    }
+    if let missing @ 1.. = log.missing_intervals() {
+        let missing = counted(missing, "interval", "intervals");
+        caveats.push(format!("the log lacks {missing}: rows were removed, and their misses too"));
+    }
+    if log.links.has_hole_after {
+        caveats.push("intervals are missing between this file of the log and the next".into());
+    }
+    if log.links.lacks_neighbour {
         caveats.push("the log was rotated, and not all of its files are here".into());
     }
     if log.notes.is_partial {
@@ -103,6 +122,10 @@ fn caveats(log: &LogStatus) -> Vec<String> {
             "a gap of {} has no rows; its misses are under [unplaced] in the next interval",
             duration(gap)
         ));
+    }
+    // The end that `--duration` asked for is no surprise, and has a note instead.
+    if let Some(why) = log.notes.early_end().filter(|_| log.notes.end != Some(LogEnd::Duration)) {
+        caveats.push(format!("the recording ended while the work went on: {why}"));
     }
     if let Some(pids) = &log.notes.alive {
         caveats.push(still_running(pids));
@@ -161,9 +184,16 @@ pub fn audit_sentence(audit: &Audit) -> String {
     sentence + "."
 }
 
-/// A warning, if a trace that `began` then cannot be of these logs.
-pub fn doubt_of_trace(analysis: &Analysis, began: Duration) -> Option<String> {
-    let (start, end) = analysis.span?;
+/// A warning, if a trace cannot be of these logs.
+pub fn doubt_of_trace(analysis: &Analysis, trace: &Header) -> Option<String> {
+    let identity = trace.notes.iter().find(|(key, _)| key == NoteKey::Recording.as_str());
+    let identities: Option<Vec<_>> =
+        analysis.logs.iter().map(|log| log.notes.recording.as_ref()).collect();
+    if let Some(((_, identity), identities)) = identity.zip(identities) {
+        return (!identities.contains(&identity))
+            .then(|| "the trace is of another recording than the log".into());
+    }
+    let ((start, end), began) = (analysis.span?, Duration::from_nanos(trace.began_ns));
     // A log begins at the multiple of its interval before the recording does.
     (began + Duration::from_secs(1) < start || end < began)
         .then(|| "the trace began outside the log's time; is it of this recording?".into())

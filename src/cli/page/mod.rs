@@ -9,7 +9,6 @@ mod track;
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -132,7 +131,7 @@ fn traced(
     let header = trace.header().clone();
     let extents = heat::extents(&mut trace)?;
     let mut lacks = trace.warnings();
-    lacks.extend(remarks::doubt_of_trace(analysis, Duration::from_nanos(header.began_ns)));
+    lacks.extend(remarks::doubt_of_trace(analysis, &header));
 
     let mut flames = Vec::new();
     for (weight, name, is_recorded) in [

@@ -1,6 +1,6 @@
 //! `faultmap report`: its arguments, and where its output goes.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,12 +9,13 @@ use anyhow::Context;
 use super::traced::TraceSums;
 use super::{data, screen};
 use crate::analysis::{By, Glob};
-use crate::cli::console::{print, say};
+use crate::cli::console::{buffered, print, say};
 use crate::cli::logs::layout::TableRoom;
 use crate::cli::logs::remarks::remarks;
 use crate::cli::logs::{self, ReadOptions, ReportFormat};
 use crate::cli::output_file;
 use crate::cli::page::HtmlPage;
+use crate::log::terminal::Syntax;
 
 /// Summarise logs: which file missed, and when
 #[derive(clap::Args)]
@@ -49,7 +50,7 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
         // Before the logs are read, which can take a while.
         output_file::check(path, "--html")?;
         let page = HtmlPage::read(&args.logs, &options, args.trace.as_deref())?;
-        let mut out = BufWriter::new(output_file::create(path, "--html")?);
+        let mut out = buffered(output_file::create(path, "--html")?, Syntax::Json);
         let written = page.write(&mut out).and_then(|()| out.flush());
         written.with_context(|| format!("cannot write {path:?}"))?;
         say(format_args!("wrote {path:?}; open it in a browser"));
@@ -57,7 +58,7 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
     }
     let analysis = logs::read(&args.logs, &options)?;
     let traced = args.trace.map(|trace| TraceSums::read(&trace, &analysis)).transpose()?;
-    print(|out| match args.format {
+    print(args.format.syntax(), |out| match args.format {
         ReportFormat::Table => {
             screen::write(out, &analysis, traced.as_ref(), TableRoom::on_stdout())
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::traced::TraceSums;
 use crate::analysis::{Analysis, By, Group, GroupKey, StallHistogram, Sums};
 use crate::cli::findings::{self, Finding};
+use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::UNPLACED;
 use crate::cli::logs::{log_json, remarks};
 use crate::cli::text::seconds;
@@ -193,28 +194,25 @@ pub fn write_json(
         "fault_us": total.fault_us,
         "stall_us": total.stall_us(),
     });
-    writeln!(out, "{{\n  \"key\": \"{}\",\n  \"logs\": {},", header[0], json!(logs))?;
-    writeln!(out, "  \"total\": {total},\n  \"counters\": {counters},")?;
+    let mut document = JsonDocument::begin(out)?;
+    document.member("key", &header[0])?;
+    document.member("logs", &logs)?;
+    document.member("total", &total)?;
+    document.member("counters", &counters)?;
     if let Some(traced) = traced {
-        writeln!(out, "  \"trace\": {},", traced.json())?;
+        document.member("trace", &traced.json())?;
     }
     let findings: Value =
         findings::find(analysis, traced.map(TraceSums::path)).iter().map(Finding::json).collect();
-    writeln!(out, "  \"findings\": {findings},")?;
-    write!(out, "  \"warnings\": {},\n  \"rows\": [", json!(remarks::warnings(analysis)))?;
-    // Streamed, since a long recording has more lines than are worth holding twice.
-    let mut separator = "";
+    document.member("findings", &findings)?;
+    document.member("warnings", &remarks::warnings(analysis))?;
+    let mut rows = document.rows()?;
     write_lines(analysis, |line| {
-        write!(out, "{}\n    ", std::mem::replace(&mut separator, ","))?;
-        for (place, (name, cell)) in header.iter().zip(line).enumerate() {
-            write!(out, "{}\"{name}\":", if place == 0 { '{' } else { ',' })?;
-            match cell {
-                DataCell::Empty => write!(out, "null")?,
-                DataCell::Number(digits) => write!(out, "{digits}")?,
-                DataCell::Text(text) => serde_json::to_writer(&mut *out, text)?,
-            }
-        }
-        write!(out, "}}")
+        rows.row(header.iter().copied().zip(line), |out, cell| match cell {
+            DataCell::Empty => write!(out, "null"),
+            DataCell::Number(digits) => write!(out, "{digits}"),
+            DataCell::Text(text) => Ok(serde_json::to_writer(out, text)?),
+        })
     })?;
-    writeln!(out, "\n  ]\n}}")
+    rows.end()
 }

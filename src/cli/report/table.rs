@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::{Analysis, By, Group, GroupKey, Groups, Sums};
-use crate::cli::logs::columns::{Columns, NOT_MEASURED, size};
+use crate::cli::logs::columns::{Columns, NOT_MEASURED, qualifier, size};
 use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNPLACED, UNTAGGED, title};
 use crate::cli::logs::remarks::remarks;
 use crate::cli::table::Grid;
 use crate::cli::text::{self, bytes, count, counted, keep_end, printable};
-use crate::log::Method;
 
 const MAX_WARNINGS: usize = 3;
 const CHART_TITLE: &str = "over time";
@@ -59,15 +58,14 @@ fn write_heading(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -
         return writeln!(out, "No interval was recorded.");
     };
     let total = &analysis.total;
-    let at_least = |is_bound| if is_bound { "at least " } else { "" };
     let misses = counted(total.misses, "miss", "misses");
     let length = text::duration(end - start);
-    write!(out, "{}{misses} in {length}", at_least(total.method != Method::Exact))?;
+    write!(out, "{}{misses} in {length}", qualifier(total.method))?;
     if let Some(micros) = total.stall_us() {
         write!(out, ", {} stalled", text::nanos(micros.saturating_mul(1000)))?;
     }
-    if let Some(loaded) = total.loaded.sum {
-        write!(out, ", {}{} loaded", at_least(total.loaded.at_least), bytes(loaded))?;
+    if let Some((loaded, method)) = total.loaded.sum.zip(total.loaded.method()) {
+        write!(out, ", {}{} loaded", qualifier(method), bytes(loaded))?;
     }
     if let Some(read) = total.read_bytes {
         write!(out, ", {} read from storage", bytes(read))?;

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
@@ -97,7 +96,7 @@ impl TraceSums {
         let mut warnings = trace.warnings();
         let logged = remarks::warnings(analysis);
         warnings.retain(|warning| !logged.contains(warning));
-        warnings.extend(remarks::doubt_of_trace(analysis, Duration::from_nanos(header.began_ns)));
+        warnings.extend(remarks::doubt_of_trace(analysis, &header));
         Ok(Self {
             path: path.into(),
             header,

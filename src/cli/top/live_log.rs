@@ -75,6 +75,10 @@ impl LiveLog {
             }
             // Each file of a rotated log has a total of its own.
             (self.pid, self.notes.is_partial) = (row.pid, false);
+        } else if let LogNote::Recording(identity) = note
+            && self.notes.recording.as_ref().is_some_and(|known| known != identity)
+        {
+            *self = Self { pid: row.pid, ..Self::default() };
         } else if matches!(note, LogNote::Part(part) if part != self.notes.part + 1) {
             self.skip();
         } else if let LogNote::Alive(pids) = note {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use super::Trial;
 use crate::cli::console::{print, say};
 use crate::engine::Rules;
+use crate::log::terminal::Syntax;
 
 /// Run a command cold, several times with and without advice, and say which is faster
 #[derive(clap::Args)]
@@ -49,7 +50,12 @@ pub fn main(TryArgs { advise, runs, format, command }: TryArgs) -> anyhow::Resul
             say(step)
         }
     })?;
-    print(|out| match format {
+    let syntax = match format {
+        TrialFormat::Table => Syntax::Text,
+        TrialFormat::Csv => Syntax::Csv,
+        TrialFormat::Json => Syntax::Json,
+    };
+    print(syntax, |out| match format {
         TrialFormat::Table => trial.write_table(out),
         TrialFormat::Csv => trial.write_csv(out),
         TrialFormat::Json => trial.write_json(out),

@@ -23,6 +23,8 @@ pub struct Trial {
     candidates: Vec<Candidate>,
     /// Spelled as in the log.
     files: BTreeSet<String>,
+    /// Some run ended while its work went on, so times do not compare.
+    has_early_end: bool,
     /// What makes the figures less sure. Each is safe for a terminal.
     pub warnings: Vec<String>,
 }
@@ -52,7 +54,8 @@ impl Trial {
             runs: Vec::new(),
         };
         let candidates = choices.iter().map(candidate).collect();
-        let mut trial = Self { candidates, files: BTreeSet::new(), warnings: Vec::new() };
+        let mut trial =
+            Self { candidates, files: BTreeSet::new(), has_early_end: false, warnings: Vec::new() };
 
         let first = runner::run(None, command).context("the first run, without advice")?;
         for rules in advice {
@@ -81,6 +84,7 @@ impl Trial {
                 for warning in &run.warnings {
                     trial.warn(printable(warning));
                 }
+                trial.has_early_end |= run.has_ended_early;
                 trial.candidates[at].runs.push(run.figures);
                 mapped = run.files;
             }
@@ -92,6 +96,9 @@ impl Trial {
     }
 
     fn compare(&self, one: &Candidate, other: &Candidate) -> Comparison {
+        if self.has_early_end {
+            return Comparison::Unclear;
+        }
         verdict::compare(&one.times(), &other.times(), self.candidates.len() - 1)
     }
 

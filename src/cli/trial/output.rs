@@ -35,6 +35,9 @@ impl Trial {
     }
 
     fn conclusion(&self) -> String {
+        if self.has_early_end {
+            return "Result: none, since the command ended before its work did. Have it wait for all that it starts.".into();
+        }
         let Some(winner) = self.winner() else {
             return "Result: no clear difference in favour of any advice. More --runs, or a quieter machine, may show one.".into();
         };

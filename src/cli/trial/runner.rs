@@ -32,6 +32,8 @@ pub(super) struct TrialRun {
     pub files: BTreeSet<String>,
     /// Whether the library was in the program, and found work for every rule.
     pub is_advised: bool,
+    /// Whether it left processes running, whose work its figures lack.
+    pub has_ended_early: bool,
     pub warnings: Vec<String>,
 }
 
@@ -88,6 +90,7 @@ fn read_log(log: Reader) -> anyhow::Result<TrialRun> {
         } else if note == Some(LogNote::Total { is_exact: false }) {
             run.add_warning(None, "some counts are lower bounds");
         } else if let Some(LogNote::Alive(_)) = note {
+            run.has_ended_early = true;
             run.add_warning(None, "the command left processes running");
         }
         if matches!(row.kind, Kind::File | Kind::Shm) {

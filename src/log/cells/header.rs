@@ -78,7 +78,7 @@ impl CsvFile {
     /// Where the header has a column, in any letter case.
     pub fn place(&self, column: &'static str) -> Result<Option<usize>, Error> {
         let cells = self.rows.cells();
-        let mut places = (0..cells.len()).filter(|&place| is_named(&cells[place], column));
+        let mut places = (0..cells.len()).filter(|&place| is_named(cells.get(place), column));
         match (places.next(), places.next()) {
             (_, Some(_)) => Err(Error::RepeatedColumn { line: self.rows.line(), column }),
             (place, None) => Ok(place),
@@ -125,6 +125,7 @@ fn find_header(
 }
 
 /// Whether a header's cell names this column. `File mapped` names `file_mapped`.
+#[inline]
 pub(crate) fn is_named(cell: &[u8], column: &str) -> bool {
     let plain = |byte: &u8| if b" -".contains(byte) { b'_' } else { byte.to_ascii_lowercase() };
     cell == column.as_bytes() || trim(cell).iter().map(plain).eq(column.bytes())

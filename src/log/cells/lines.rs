@@ -16,6 +16,7 @@ pub(super) struct LineFeeder {
     first_line: u64,
     next_line: u64,
     is_after_return: bool,
+    has_quote: bool,
     has_ended: bool,
 }
 
@@ -30,6 +31,7 @@ impl LineFeeder {
             first_line: line,
             next_line: line,
             is_after_return: false,
+            has_quote: false,
             has_ended: false,
         }
     }
@@ -43,9 +45,16 @@ impl LineFeeder {
         self.allowance == 0
     }
 
-    pub fn begin_row(&mut self) {
+    /// Reads the next row's first line, which is empty only at the end of the input.
+    pub fn begin_row(&mut self) -> io::Result<()> {
         self.text.clear();
-        self.handed = 0;
+        (self.handed, self.has_quote) = (0, false);
+        self.take_more()
+    }
+
+    /// Whether the latest line has one.
+    pub fn has_quote(&self) -> bool {
+        self.has_quote
     }
 
     pub fn text(&self) -> &[u8] {
@@ -58,6 +67,13 @@ impl LineFeeder {
 
     pub fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    fn take_more(&mut self) -> io::Result<()> {
+        while self.handed == self.text.len() && !self.has_ended {
+            self.take_line()?;
+        }
+        Ok(())
     }
 
     fn take_line(&mut self) -> io::Result<()> {
@@ -74,9 +90,10 @@ impl LineFeeder {
         self.has_ended = line.is_empty();
         self.next_line += u64::from(!(self.is_after_return && line == b"\n"));
         self.is_after_return = line.ends_with(b"\r");
+        self.has_quote = memchr::memchr(b'"', line).is_some();
         if matches!(self.text[..], [b'\n' | b'\r']) {
             self.text.clear();
-        } else if memchr::memchr(b'"', line).is_some() && memchr::memchr(b' ', line).is_some() {
+        } else if self.has_quote && memchr::memchr(b' ', line).is_some() {
             let line = self.text.split_off(start);
             // Only a quoted cell takes a row past its first line.
             append_unpadded(&mut self.text, &line, self.separator, start > 0);
@@ -87,9 +104,7 @@ impl LineFeeder {
 
 impl Read for LineFeeder {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.handed == self.text.len() && !self.has_ended {
-            self.take_line()?;
-        }
+        self.take_more()?;
         let count = (&self.text[self.handed..]).read(buffer)?;
         self.handed += count;
         Ok(count)

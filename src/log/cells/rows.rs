@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use csv::ByteRecord;
 
 use super::lines::LineFeeder;
+use super::split::SplitRow;
 use super::trim;
 use crate::log::Error;
 
@@ -18,7 +19,9 @@ pub(crate) enum RowEnd {
 
 pub(crate) struct CsvRows {
     reader: csv::Reader<LineFeeder>,
-    cells: ByteRecord,
+    /// Where `csv` puts the cells of a row that has quotes.
+    unquoted: ByteRecord,
+    cells: SplitRow,
     separator: u8,
 }
 
@@ -30,7 +33,7 @@ impl CsvRows {
             .has_headers(false)
             .flexible(true)
             .from_reader(LineFeeder::new(input, separator, line));
-        Self { reader, cells: ByteRecord::new(), separator }
+        Self { reader, unquoted: ByteRecord::new(), cells: SplitRow::new(), separator }
     }
 
     /// Moves to the next row that is not blank, and gives up if `limit` bytes do not hold one.
@@ -38,27 +41,45 @@ impl CsvRows {
     pub fn advance(&mut self, limit: usize) -> Result<Option<RowEnd>, Error> {
         self.reader.get_mut().set_limit(limit);
         loop {
-            self.reader.get_mut().begin_row();
-            match self.reader.read_byte_record(&mut self.cells) {
-                Ok(true) if self.is_blank() => continue,
-                Ok(true) if self.reader.get_ref().has_ended() => return Ok(Some(RowEnd::CutOff)),
-                Ok(true) => return Ok(Some(RowEnd::LineBreak)),
-                Ok(false) => return Ok(None),
+            match self.read_row() {
+                Ok(Some(_)) if self.is_blank() => continue,
+                Ok(end) => return Ok(end),
                 Err(_) if self.reader.get_ref().is_past_limit() => {
                     return Err(Error::RowTooLong { line: self.line(), limit });
                 }
-                Err(error) => return Err(csv_error(error).into()),
+                Err(error) => return Err(error.into()),
             }
         }
     }
 
-    pub fn cells(&self) -> &ByteRecord {
+    /// Nearly every row of a log is one line without quotes, which `csv` is several times too slow for.
+    fn read_row(&mut self) -> io::Result<Option<RowEnd>> {
+        let lines = self.reader.get_mut();
+        lines.begin_row()?;
+        if !lines.has_quote() {
+            let (line, end) = match lines.text() {
+                [] => return Ok(None),
+                [line @ .., b'\n' | b'\r'] => (line, RowEnd::LineBreak),
+                line => (line, RowEnd::CutOff),
+            };
+            self.cells.split(line, self.separator);
+            return Ok(Some(end));
+        }
+        if !self.reader.read_byte_record(&mut self.unquoted).map_err(csv_error)? {
+            return Ok(None);
+        }
+        self.cells.set(&self.unquoted);
+        Ok(Some(if self.reader.get_ref().has_ended() { RowEnd::CutOff } else { RowEnd::LineBreak }))
+    }
+
+    pub fn cells(&self) -> &SplitRow {
         &self.cells
     }
 
     /// A cell, which is empty past the last.
+    #[inline]
     pub fn cell(&self, place: usize) -> &[u8] {
-        self.cells.get(place).unwrap_or_default()
+        self.cells.get(place)
     }
 
     pub fn separator(&self) -> u8 {
@@ -73,7 +94,7 @@ impl CsvRows {
     /// Whether a quote was never closed, or text followed a closing one. `csv` accepts both.
     pub fn is_misquoted(&self) -> bool {
         let mut rest = self.reader.get_ref().text();
-        for cell in &self.cells {
+        for cell in self.cells.iter() {
             let mut length = cell.len();
             if rest.starts_with(b"\"") {
                 length += 2 + memchr::memchr_iter(b'"', cell).count();

@@ -22,8 +22,9 @@ pub(crate) fn text(cell: &[u8]) -> Option<&str> {
 }
 
 /// A whole number in a file with this separator: `4096`, `4096.0` or `1,048,576`.
+#[inline(always)]
 pub(crate) fn number(cell: &[u8], separator: u8) -> Option<u64> {
-    digits(cell, 10).or_else(|| formatted(str::from_utf8(trim(cell)).ok()?, separator))
+    digits(cell, 10).or_else(|| formatted(cell, separator))
 }
 
 pub(crate) fn number_or_hex(cell: &[u8], separator: u8) -> Option<u64> {
@@ -33,18 +34,54 @@ pub(crate) fn number_or_hex(cell: &[u8], separator: u8) -> Option<u64> {
     }
 }
 
-fn digits(cell: &[u8], radix: u32) -> Option<u64> {
-    if cell.is_empty() {
+/// Each byte's value as a hexadecimal digit, or 255. Comparing ranges costs a mispredicted branch.
+const DIGIT_VALUES: [u8; 256] = {
+    let (mut values, mut byte) = ([u8::MAX; 256], 0);
+    while byte < values.len() {
+        if let Some(value) = (byte as u8 as char).to_digit(16) {
+            values[byte] = value as u8;
+        }
+        byte += 1;
+    }
+    values
+};
+
+/// `radix` is 10 or 16.
+#[inline(always)]
+fn digits(cell: &[u8], radix: u64) -> Option<u64> {
+    /// So many digits cannot overflow.
+    const SHORT: usize = 16;
+    let digit = |byte: &u8| Some(DIGIT_VALUES[usize::from(*byte)].into()).filter(|&n| n < radix);
+    let (mut sum, rest) = match cell.split_first_chunk() {
+        Some((start, rest)) if radix == 10 => (eight_digits(*start)?, rest),
+        _ => (digit(cell.first()?)?, &cell[1..]),
+    };
+    for byte in rest {
+        sum = match cell.len() {
+            ..=SHORT => sum * radix + digit(byte)?,
+            _ => sum.checked_mul(radix)?.checked_add(digit(byte)?)?,
+        };
+    }
+    Some(sum)
+}
+
+/// Most digits of a log are in sizes and times, which have this many or more.
+#[inline]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    let each = |byte| u64::from_le_bytes([byte; 8]);
+    let values = u64::from_le_bytes(text) ^ each(b'0');
+    if (values | values.wrapping_add(each(6))) & each(0xf0) != 0 {
         return None;
     }
-    let add = |sum: u64, &byte: &u8| {
-        sum.checked_mul(radix.into())?.checked_add(char::from(byte).to_digit(radix)?.into())
-    };
-    cell.iter().try_fold(0, add)
+    // Each step joins neighbours, of which the first is the lower in the word.
+    let pairs = (values * 10 + (values >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff_ffff) * 10_000 + (fours >> 32))
 }
 
 #[cold]
-fn formatted(cell: &str, separator: u8) -> Option<u64> {
+fn formatted(cell: &[u8], separator: u8) -> Option<u64> {
+    let cell = str::from_utf8(trim(cell)).ok()?;
     if is_ambiguous(cell.as_bytes()) {
         // Where the comma marks decimals, spreadsheets do not separate cells with it.
         let is_thousands = separator == b',' && cell.contains(',');
@@ -120,4 +157,19 @@ pub(crate) fn excerpt(cell: &[u8]) -> String {
     let mut chars = text.chars();
     let start: String = chars.by_ref().take(60).collect();
     if chars.next().is_some() { start + "…" } else { start }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn digits_are_read_as_the_standard_library_reads_them(
+            text in "[0-9]{0,10}[0-9/:aFg é]?[0-9]{0,11}",
+        ) {
+            assert_eq!(digits(text.as_bytes(), 10), text.parse().ok());
+            assert_eq!(digits(text.as_bytes(), 16), u64::from_str_radix(&text, 16).ok());
+        }
+    }
 }

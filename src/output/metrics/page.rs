@@ -57,7 +57,9 @@ type MetricFamily = (&'static str, &'static str, fn(&PairFigures) -> Option<u64>
 
 const COUNTERS: [MetricFamily; 4] = [
     ("misses", "Major faults", |line| Some(line.sums.misses)),
-    ("loaded_bytes", "Bytes that came into memory", |line| line.sums.loaded.sum.or(Some(0))),
+    ("loaded_bytes", "Bytes that came into memory, estimated while pages come and go", |line| {
+        line.sums.loaded.sum.or(Some(0))
+    }),
     ("evicted_bytes", "Bytes that left memory", |line| line.sums.evicted.or(Some(0))),
     ("repeat_misses", "A lower bound of the misses on pages that had been in memory", |line| {
         line.sums.repeat_misses.or(Some(0))
