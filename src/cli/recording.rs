@@ -95,6 +95,8 @@ impl Flags {
     pub fn conclude(&self, log: &LogWhereabouts) {
         if let Some(mishap) = &log.mishap {
             say(mishap);
+        } else if !log.path.exists() {
+            say(format_args!("the log is no longer at {:?}: it or its folder was moved", log.path));
         }
         self.summarise(&log.path);
     }

@@ -156,3 +156,15 @@ fn the_trace_of_another_recording_is_recognised() {
         }
     });
 }
+
+#[test]
+fn a_log_whose_folder_was_moved_stays_whole_and_run_says_so() {
+    every_user(|lab| {
+        fs::create_dir(lab.path("here")).unwrap();
+        lab.give(&lab.path("here"));
+        let launch = lab.record_command("mv").args(["here", "there"]).log_to("here/log.csv");
+        let out = launch.outcome().success();
+        assert!(out.stderr.contains("no longer at"), "{out:?}");
+        Log::read(&lab.path("there/log.csv"));
+    });
+}
