@@ -190,9 +190,9 @@ impl LogStatus {
         u64::try_from(expected).unwrap_or(u64::MAX).saturating_sub(self.counted.intervals())
     }
 
-    /// Whether it has a recorder's closing notes, but not its opening ones.
+    /// Whether it has intervals and a recorder's closing notes, but not its opening ones.
     pub fn lacks_start(&self) -> bool {
-        self.notes.has_total && !self.has_format
+        self.notes.has_total && !self.has_format && self.counted.intervals() > 0
     }
 
     /// Whether rows may have followed its last one. None did if the next file begins there.
