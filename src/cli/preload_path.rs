@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::geteuid;
 
@@ -84,6 +85,9 @@ fn install_in(folder: &Path, check: Check) -> anyhow::Result<PathBuf> {
             Check::Length => path.metadata().is_ok_and(|found| found.len() == LIBRARY.len() as u64),
         };
     if !is_whole {
+        // Writing past the limit would kill this process.
+        let (limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
+        ensure!(limit >= LIBRARY.len() as u64, "the library is larger than `ulimit -f` allows");
         // Writing in place would crash the programs that have it mapped.
         let draft = build.join(format!(".{}", std::process::id()));
         fs::write(&draft, LIBRARY)

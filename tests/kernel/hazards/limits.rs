@@ -41,7 +41,11 @@ fn a_limit_on_file_size_kills_no_program() {
             assert_same(&hazard.bare(), &hazard.launch().outcome());
         }
     });
-    every_way(|lab| Hazard::new(lab, "state").under(["prlimit", "--fsize=8000000"]).check());
+    every_way(|lab| Hazard::new(lab, "state").under(["prlimit", "--fsize=16000000"]).check());
+    each_of(&[Launcher::Run], |lab| {
+        let (out, _) = lab.record_command("true").under(["prlimit", "--fsize=100000"]).run();
+        assert!(out.stderr.contains("ulimit -f"), "{out:#?}");
+    });
 }
 
 #[test]
