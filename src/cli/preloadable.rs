@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -26,7 +27,9 @@ pub fn obstacle(program: &Path) -> Option<&'static str> {
     let file = executable(program)?;
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(&file).ok()?;
     // A static program ignores the library, and its descendants can still use it.
-    elf.segments().iter().find(|segment| segment.p_type == PT_INTERP)?;
+    if !has_loader(&elf) {
+        return None;
+    }
     if elf.ehdr.class != Class::ELF64 || elf.ehdr.e_machine != MACHINE {
         return Some("the program is 32-bit or for another processor");
     }
@@ -41,6 +44,15 @@ pub fn obstacle(program: &Path) -> Option<&'static str> {
     (has_options && !is_excused).then_some(
         "AddressSanitizer would refuse the library without ASAN_OPTIONS=verify_asan_link_order=0",
     )
+}
+
+pub fn is_static(program: &Path) -> bool {
+    let elf = executable(program).and_then(|file| ElfStream::open_stream(file).ok());
+    elf.is_some_and(|elf| !has_loader(&elf))
+}
+
+fn has_loader(elf: &ElfStream<AnyEndian, impl Read + Seek>) -> bool {
+    elf.segments().iter().any(|segment| segment.p_type == PT_INTERP)
 }
 
 /// The file that the kernel will load: for a script, its interpreter.

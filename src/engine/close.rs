@@ -164,7 +164,10 @@ impl IntervalCloser<'_> {
         }
         self.notes.warn_all(self.observers.take_warnings());
         self.observers.tidy();
-        let is_in_doubt = rows.is_in_doubt || any_ran_unfollowed || check.lost > 0;
+        let is_in_doubt = rows.is_in_doubt
+            || any_ran_unfollowed
+            || check.lost > 0
+            || (check.misses > 0 && self.observers.has_loss_ahead());
         Interval {
             unix_millis: self.schedule.unix_millis(),
             pid: self.observers.tree().first(),

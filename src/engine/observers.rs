@@ -150,6 +150,12 @@ impl Observers {
             + self.hooks.as_ref().map_or(0, |(_, reader)| reader.lost)
     }
 
+    /// Whether records were lost at a moment that the model has not reached. The counters may have.
+    pub fn has_loss_ahead(&self) -> bool {
+        let mut waiting = self.released.iter().chain(self.unsorted.iter().map(|(event, _)| event));
+        waiting.any(|event| matches!(event.kind, EventKind::RecordsLost { .. }))
+    }
+
     pub fn take_warnings(&mut self) -> Vec<String> {
         let of_sweeps = self.sweeps.iter_mut().flat_map(TouchSweeps::take_warnings);
         self.misses

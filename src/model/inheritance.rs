@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::regions::{RegionOrigin, Regions};
 use super::space::{Segment, SegmentMap};
-use crate::types::{Mapping, Nanos, Pid, Scan};
+use crate::types::{FileKey, Mapping, Nanos, Pid, Scan};
 
 /// A parent's regions at the moment of a fork.
 #[derive(Debug)]
@@ -66,6 +66,12 @@ impl Inheritance {
         self.untaken().map(|(_, (origin, segments))| {
             (origin.clone(), segments.iter().map(|segment| self.confirmed(segment)).collect())
         })
+    }
+
+    pub fn segments_of(&self, file: FileKey) -> impl Iterator<Item = Segment> {
+        let regions =
+            self.untaken().filter(move |(_, (origin, _))| origin.source.file() == Some(file));
+        regions.flat_map(|(_, (_, segments))| segments.iter().copied())
     }
 
     fn confirmed(&self, segment: &Segment) -> Segment {

@@ -10,7 +10,9 @@ use super::inheritance::{Inheritance, SharedMappings};
 use super::regions::{RegionKey, RegionOrigin, RegionSource, Regions};
 use super::space::{Segment, SegmentMap};
 use super::tags::Tags;
-use crate::types::{Advice, Backing, Code, MILLISECOND, Mapping, Nanos, Pid, Scan, Spans, Text};
+use crate::types::{
+    Advice, Backing, Code, FileKey, MILLISECOND, Mapping, Nanos, Pid, Scan, Spans, Text,
+};
 
 pub(super) const EVERYTHING: Range<u64> = 0..u64::MAX;
 
@@ -130,6 +132,11 @@ impl Process {
         if let Some(inheritance) = &mut self.inheritance {
             inheritance.take_where(|origin, _| wanted(origin), &mut self.space, regions);
         }
+    }
+
+    /// Where it has a file from its parent, and no region of its own yet.
+    pub fn inherited_segments(&self, file: FileKey) -> impl Iterator<Item = Segment> {
+        self.inheritance.iter().flat_map(move |inheritance| inheritance.segments_of(file))
     }
 
     /// Comes with each change to a region.

@@ -23,6 +23,10 @@ use crate::types::{
 const SHARE: Nanos = 30;
 const MAX_CREDIT: Nanos = 40 * MILLISECOND;
 
+/// It can owe no more than this. A virtual machine's clock counts the time that its host takes away,
+/// and one such step must not stop sampling for a minute.
+const MAX_DEBT: Nanos = 5 * MILLISECOND;
+
 /// The last round has no later one to leave work to.
 pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 
@@ -49,7 +53,7 @@ pub(crate) enum SamplerReply {
     RoundDone {
         /// Every file was sampled, or at least surveyed.
         is_complete: bool,
-        /// After how long the budget allows for another such round.
+        /// After how long the budget allows for another such round, with room to spare.
         pause: Nanos,
     },
 }
@@ -115,8 +119,9 @@ impl CpuBudget {
     fn earn(&mut self) {
         let now = clock::now();
         let earned = (now - std::mem::replace(&mut self.earned_at, now)) / SHARE;
-        self.until_cpu_time =
-            (self.until_cpu_time + earned).min(clock::thread_cpu_time() + MAX_CREDIT);
+        let used = clock::thread_cpu_time();
+        let left = self.until_cpu_time.max(used.saturating_sub(MAX_DEBT));
+        self.until_cpu_time = (left + earned).min(used + MAX_CREDIT);
     }
 
     /// How long it takes until it has `credit`, or all that it can have.
@@ -190,7 +195,7 @@ impl SamplerThread {
                     if left.is_empty() { clock::thread_cpu_time() - before } else { MAX_CREDIT };
                 self.reply(SamplerReply::RoundDone {
                     is_complete,
-                    pause: self.budget.time_until(cost),
+                    pause: self.budget.time_until(2 * cost),
                 });
             }
             SamplerJob::Release(keys) => {

@@ -28,7 +28,7 @@ impl Survivable {
             mincore: survives_all(&[libc::SYS_mincore]),
             cachestat: survives_all(&[SYS_CACHESTAT]),
             pidfd: survives_all(&[libc::SYS_pidfd_open]),
-            ioctl: survives_all(&[libc::SYS_ioctl]),
+            ioctl: survives_ioctl(),
         }
     }
 }

@@ -30,6 +30,9 @@ pub(super) fn preloaded(context: &ProbeContext) -> ProbeResult {
         Ok(library) => {
             let mut command = without_settings(context.command);
             if is_statically_linked() {
+                if crate::cli::preloadable::is_static("/bin/sh".as_ref()) {
+                    return ProbeResult::new(Skipped, "needs a program that loads libraries");
+                }
                 // It loads no library, so a shell starts the recording and waits for its end.
                 command = without_settings("/bin/sh".as_ref());
                 command.args(["-c", r#""$0" "$@"; exit"#]).arg(context.command);

@@ -32,6 +32,8 @@ pub(super) struct LoadingFile {
     /// Misses that its pages have called for, less those that it has got. Totals are read before
     /// residency, so some may be counted in the next interval.
     balance: f64,
+    /// What is older than the latest evidence is not carried any further.
+    most_balance: f64,
     /// Its misses of the last few seconds, by the evidence.
     weight: f64,
     loaded_at: Nanos,
@@ -162,16 +164,17 @@ impl LoadingFile {
         let (guess, carried);
         if let Some(misses) = by_stripes {
             self.balance = self.balance * remains(BALANCE_LASTS) + misses;
-            (guess, carried) = (Some(self.balance as u64), 0);
+            (guess, carried, self.most_balance) = (Some(self.balance as u64), 0, f64::MAX);
         } else {
             (guess, carried) = (by_rate.map(|misses| misses as u64), self.balance as u64);
             let fewest = evidence.bounds(advice, scans_miss)[LIKELY - 1];
-            self.balance = if is_partly_seen { 0.0 } else { fewest as f64 };
+            self.most_balance = if is_partly_seen { 0.0 } else { fewest as f64 };
+            self.balance = carried as f64 + self.most_balance;
         }
         FileBounds { evidence, guess, carried, open_ended, scans_miss }
     }
 
     pub fn count_placed(&mut self, misses: u64) {
-        self.balance -= misses as f64;
+        self.balance = self.most_balance.min(self.balance - misses as f64);
     }
 }

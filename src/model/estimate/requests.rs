@@ -84,9 +84,14 @@ impl Estimator {
 
 fn page_tables(mappings: &Mappings, key: FileKey) -> FileTarget {
     let (regions, mut parts, mut offsets) = (&mappings.regions, Vec::new(), Spans::default());
-    let all = regions.of_file(key).flat_map(|region| segments(mappings, region));
-    for segment in all.take(MAX_PAGE_TABLES) {
-        let (pid, addresses) = (regions[segment.region].pid, segment.addresses());
+    let own = regions.of_file(key).flat_map(|region| segments(mappings, region));
+    let own = own.map(|segment| (regions[segment.region].pid, segment));
+    let inherited = mappings
+        .processes
+        .values()
+        .flat_map(|process| process.inherited_segments(key).map(|segment| (process.pid, segment)));
+    for (pid, segment) in own.chain(inherited).take(MAX_PAGE_TABLES) {
+        let addresses = segment.addresses();
         parts.push(MappedPart { pid, addresses, offset: segment.offset });
         offsets.insert(segment.offsets());
     }
