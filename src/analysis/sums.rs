@@ -162,6 +162,11 @@ impl Sums {
         self.misses.saturating_sub(self.cached_misses.unwrap_or(0))
     }
 
+    /// It lacks, or estimates, the same pages as `loaded`.
+    pub fn evicted(&self) -> PartialSum {
+        PartialSum { sum: self.evicted, method: self.loaded.method }
+    }
+
     pub fn stall_us(&self) -> Option<u64> {
         self.stall.map(|stall| stall.as_micros().try_into().unwrap_or(u64::MAX))
     }

@@ -105,7 +105,9 @@ pub(super) fn cells(
     page_size: u64,
 ) -> Box<TouchCells> {
     let count = |pick: fn(&FaultCounts) -> u64| row.extras.get().map_or(0, pick);
-    let is_whole = |touches: &RegionTouches| !touches.has_unseen_writes && !touches.has_left_unseen;
+    let is_whole = |touches: &RegionTouches| {
+        !(touches.has_unseen_writes || touches.lacks_writes || touches.has_left_unseen)
+    };
     let knows_writes =
         !region.was_writable || (is_armed && region.touches.as_deref().is_some_and(is_whole));
     Box::new(TouchCells {

@@ -44,6 +44,7 @@ pub(super) struct RegionTouches {
     unmapped: Spans,
     /// In this interval.
     pub was_seen: bool,
+    pub lacks_writes: bool,
 }
 
 impl RegionTouches {
@@ -57,6 +58,7 @@ impl RegionTouches {
             self.armed = Spans::default();
         }
         self.has_unseen_writes |= other.has_unseen_writes;
+        self.lacks_writes |= other.lacks_writes;
         self.is_current &= other.is_current;
         self.has_left_unseen |= other.has_left_unseen;
     }
@@ -89,7 +91,7 @@ impl RegionTouches {
     pub fn roll_over(&mut self, page_size: u64) {
         self.renew(0..u64::MAX, page_size);
         self.written.clear();
-        (self.was_seen, self.has_left_unseen) = (false, false);
+        (self.was_seen, self.lacks_writes, self.has_left_unseen) = <_>::default();
     }
 }
 
@@ -196,9 +198,10 @@ fn parts_in(segment: &Segment, runs: &[Range<u64>]) -> impl Iterator<Item = Segm
 /// Keeps what a scan means for how sure the region's counts are.
 fn note_scanned(region: &mut Region, segment: &Segment, scan: &TouchScan) {
     let is_file = region.source.file().is_some();
-    let is_whole = segment.len() == region.mapped_bytes;
+    let (is_whole, is_writable) = (segment.len() == region.mapped_bytes, region.was_writable);
     let touches = region.touches.get_or_insert_default();
     touches.was_seen = true;
+    touches.lacks_writes |= scan.lacks_writes && is_writable;
     touches.is_current |= is_whole || scan.reason == ScanReason::Other;
     match scan.reason {
         ScanReason::Armed => {

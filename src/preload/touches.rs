@@ -15,7 +15,7 @@ use super::sandboxed::is_sandboxed;
 use super::session::Session;
 use crate::protocol::address::socket_name;
 use crate::protocol::shared::HookFlags;
-use crate::protocol::touch_requests::{RequestKind, TouchRequest};
+use crate::protocol::touch_requests::{READ_ONLY, RequestKind, TouchRequest};
 use crate::sys::memory::Map;
 use crate::sys::userfault::WriteWatch;
 use crate::sys::{clock, sockets};
@@ -163,7 +163,13 @@ pub(super) fn mapped(mapping: &NewMapping, is_populated: bool) {
         // for a mapping that `mlockall` has locked.
         let _ = unsafe { mm::madvise(start, length as usize, mm::Advice::LinuxDontNeed) };
     }
-    follow(RequestKind::Mapped, start.addr() as u64, length, file.size().saturating_sub(offset));
+    let access = if protection == libc::PROT_READ { READ_ONLY } else { 0 };
+    follow(
+        RequestKind::Mapped,
+        start.addr() as u64,
+        length,
+        file.size().saturating_sub(offset) | access,
+    );
 }
 
 pub(super) fn before_fork() {

@@ -33,8 +33,12 @@ macro_rules! request_kinds {
     };
 }
 
+/// No file is so large that its size has this bit.
+pub(crate) const READ_ONLY: u64 = 1 << 63;
+
 request_kinds! {
-    /// The range is a new mapping of a file. The word is how many of its bytes the file has.
+    /// The range is a new mapping of a file. The word is how many of its bytes the file has, and
+    /// perhaps [`READ_ONLY`].
     Mapped,
     /// The word is the tag's id, here and next.
     Tagged,

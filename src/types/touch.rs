@@ -15,11 +15,14 @@ pub(crate) struct TouchScan {
     pub doubtful: Vec<Range<u64>>,
     /// Since the scan before.
     pub written: Vec<Range<u64>>,
+    /// Some of the range could not tell them, which matters only if it has become writable.
+    pub lacks_writes: bool,
 }
 
 impl TouchScan {
     pub fn new(range: Range<u64>, reason: ScanReason) -> Self {
-        Self { range, reason, touched: Vec::new(), doubtful: Vec::new(), written: Vec::new() }
+        let (touched, doubtful, written) = <_>::default();
+        Self { range, reason, touched, doubtful, written, lacks_writes: false }
     }
 }
 

@@ -48,6 +48,18 @@ fn assert_bounded(rows: &Rows, how: &str) {
 }
 
 #[test]
+fn a_large_read_only_mapping_that_becomes_writable_never_has_too_few_writes() {
+    every_way(|lab| {
+        let data = lab.warm_file("data", PAGES * page());
+        let act = |steps: &str| lab.record("act").flag("touches").args(steps.split(' '));
+        let at_once = act("map data unprotect write").option("interval", "24h").run().1.file(&data);
+        assert_eq!((at_once.sum("touched") / page(), at_once.latest("written")), (PAGES, None));
+        let later = act("map data await paused unprotect write").option("interval", "100ms");
+        assert_exact(&later.run_with_pauses().1.file(&data), PAGES, PAGES, "later");
+    });
+}
+
+#[test]
 fn scattered_touches_and_writes_of_a_warm_file_are_exact() {
     every_host(|lab| {
         for how in ["shared", "private", "keep", "syscalls", "move", "discard", "populate"] {

@@ -6,6 +6,7 @@
  *   read | write | sync | unmap             all of the mapping
  *   scan PAGES | scatter PAGES              with readahead: the first pages, or some all over
  *   stride PAGES                            with readahead: one in every so many
+ *   unprotect                               make the mapping writable
  *   evict                                   the file, through this mapping
  *   pieces COUNT                            map every other page of the file on its own
  *   workers COUNT                           fork children that idle until this process ends
@@ -81,6 +82,8 @@ int main(int argc, char **argv) {
         } else if (STEP("scatter")) {
             CHECK(madvise(map.start, map.size, MADV_NORMAL) == 0);
             for (int left = atoi(*++word); left > 0; left--) touch(map.start, rand() % map.pages, 1);
+        } else if (STEP("unprotect")) {
+            CHECK(mprotect(map.start, map.size, PROT_READ | PROT_WRITE) == 0);
         } else if (STEP("evict")) {
             CHECK(madvise(map.start, map.size, MADV_DONTNEED) == 0);
             CHECK(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0);

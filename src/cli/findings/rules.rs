@@ -98,9 +98,6 @@ impl<'a> FileCase<'a> {
     fn reloads(&self) -> Option<u64> {
         let FileHistory { sums, mapped, .. } = &self.history;
         let (loaded, evicted) = sums.loaded.sum.zip(sums.evicted)?;
-        // Only evictions that a sample saw are logged. What was loaded beyond the mapped size left too.
-        let unseen = if self.has_unseen_turnover() { loaded.saturating_sub(*mapped) } else { 0 };
-        let evicted = evicted.max(unseen);
         let is_reloaded = *mapped > 0 && loaded / 3 >= mapped / 2 && evicted >= loaded / 4;
         (is_reloaded && evicted >= MIN_BYTES).then_some(loaded)
     }
@@ -123,7 +120,8 @@ pub(super) fn working_set(case: &FileCase) -> Option<Finding> {
         ),
     };
     if let Some(evicted @ 1..) = sums.evicted {
-        evidence += &format!("; {} seen evicted", bytes(evicted));
+        let how = if case.has_unseen_turnover() { "evicted, by estimate" } else { "seen evicted" };
+        evidence += &format!("; {} {how}", bytes(evicted));
     }
     let texts = [sentence, evidence + ".", case.next.cost()];
     case.finding("working_set", case.repeats().is_some(), texts)

@@ -80,7 +80,7 @@ impl<'a> Columns<'a> {
         }
         cells.push(("loaded", self.amount(sums.loaded)));
         if self.all.evicted > Some(0) {
-            cells.push(("evicted", size(sums.evicted)));
+            cells.push(("evicted", self.amount(sums.evicted())));
         }
         if self.all.touches.touched.is_some() {
             let touches = sums.touches;

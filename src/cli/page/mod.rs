@@ -98,7 +98,7 @@ fn totals(analysis: &Analysis, columns: &mut Columns) -> Vec<(&'static str, Stri
         ("Repeat misses", repeats.map(|sum| columns.mark(Method::LowerBound, count(sum)))),
         ("Time stalled", stalled.map(|text| columns.mark(total.method, text))),
         ("Loaded", total.loaded.sum.map(|_| columns.amount(total.loaded))),
-        ("Evicted", total.evicted.filter(|&sum| sum > 0).map(bytes)),
+        ("Evicted", (total.evicted > Some(0)).then(|| columns.amount(total.evicted()))),
         ("Read from storage", total.read_bytes.map(bytes)),
     ];
     all.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()

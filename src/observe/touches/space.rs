@@ -15,6 +15,10 @@ const MAX_ARMED: u64 = 16 << 30;
 /// How far past a file's end a mapping is armed, for the file to grow into.
 const GROWTH: u64 = 1 << 30;
 
+/// Telling writes takes a marker for each page. A read-only mapping of this size or more gets them
+/// only at its first sweep, so that a brief one costs little.
+const MARKED_LATE: u64 = 4 << 20;
+
 /// A tag splits its mapping in the kernel, and a process can have only so many mappings.
 const MAX_TAGS: usize = 4096;
 
@@ -41,6 +45,8 @@ pub(super) struct FollowedSpace {
     registered: Spans,
     armed: Spans,
     armed_bytes: u64,
+    /// The part of `armed` that tells touches, and not yet writes.
+    unmarked: Spans,
     /// What `mremap` has been given, by its old address, with addresses that count from there.
     moving: FxHashMap<u64, FollowedLayout>,
 }
@@ -97,9 +103,10 @@ impl FollowedSpace {
     pub fn scan(&self, range: Range<u64>, reason: ScanReason, tables: &mut PageTables) {
         let mut scan = TouchScan::new(range.clone(), reason);
         // To the kernel, a page that was never armed counts as written.
-        for part in self.armed.within(range.clone()) {
+        for part in self.armed.within(range.clone()).flat_map(|part| self.unmarked.gaps(part)) {
             tables.pagemap.take_written(&part, |run| scan.written.push(run));
         }
+        scan.lacks_writes = self.unmarked.within(range.clone()).next().is_some();
         let seen = tables.pagemap.present(&range, |run, is_by_fault| {
             if is_by_fault && reason != ScanReason::Armed {
                 scan.touched.extend(self.armed.within(run.clone()));
@@ -119,23 +126,41 @@ impl FollowedSpace {
         }
     }
 
-    pub fn sweep(&self, range: Range<u64>, tables: &mut PageTables) {
+    pub fn sweep(&mut self, range: Range<u64>, tables: &mut PageTables) {
         if self.populating == 0 {
-            self.scan(range, ScanReason::Other, tables);
+            self.scan(range.clone(), ScanReason::Other, tables);
         } else {
             self.scan_followed(&range, ScanReason::Other, tables);
         }
+        for part in Vec::from_iter(self.unmarked.within(range)) {
+            if self.watch.as_ref().is_some_and(|watch| watch.arm(&part).is_ok()) {
+                self.unmarked.remove(&part);
+            }
+        }
     }
 
-    pub fn mapped(&mut self, range: Range<u64>, file_bytes: u64, tables: &mut PageTables) {
+    pub fn mapped(
+        &mut self,
+        range: Range<u64>,
+        file_bytes: u64,
+        is_read_only: bool,
+        tables: &mut PageTables,
+    ) {
         self.forget(&range);
-        self.add_file(range, file_bytes.saturating_add(GROWTH), tables);
+        let marks_late = is_read_only && range.end - range.start >= MARKED_LATE;
+        self.add_file(range, file_bytes.saturating_add(GROWTH), marks_late, tables);
     }
 
-    fn add_file(&mut self, range: Range<u64>, wanted: u64, tables: &mut PageTables) {
+    fn add_file(
+        &mut self,
+        range: Range<u64>,
+        wanted: u64,
+        marks_late: bool,
+        tables: &mut PageTables,
+    ) {
         if self.layout.len() < MAX_FILES {
             self.layout.files.insert(range.start, (range.end, wanted));
-            self.arm(range, wanted, tables);
+            self.arm(range, wanted, marks_late, tables);
         }
     }
 
@@ -150,7 +175,7 @@ impl FollowedSpace {
         if !is_in_file {
             // Even if it is followed: an allocator unmaps memory without a hook seeing it.
             self.scan_followed(&range, ScanReason::Other, tables);
-            self.arm(range, u64::MAX, tables);
+            self.arm(range, u64::MAX, false, tables);
         }
     }
 
@@ -165,7 +190,7 @@ impl FollowedSpace {
     }
 
     /// Arms at most the first `wanted` bytes. All of the range is registered, so that it is not split.
-    fn arm(&mut self, range: Range<u64>, wanted: u64, tables: &mut PageTables) {
+    fn arm(&mut self, range: Range<u64>, wanted: u64, marks_late: bool, tables: &mut PageTables) {
         self.followed.insert(range.clone());
         self.forget_armed(&range);
         let room = MAX_ARMED.saturating_sub(self.armed_bytes).min(wanted)
@@ -177,7 +202,9 @@ impl FollowedSpace {
         else {
             return;
         };
-        if watch.arm(&head).is_err() {
+        if marks_late {
+            self.unmarked.insert(head.clone());
+        } else if watch.arm(&head).is_err() {
             let _ = watch.unregister(&range);
             return self.registered.remove(&range);
         }
@@ -206,6 +233,7 @@ impl FollowedSpace {
         self.armed_bytes -=
             self.armed.within(range.clone()).map(|part| part.end - part.start).sum::<u64>();
         self.armed.remove(range);
+        self.unmarked.remove(range);
     }
 
     pub fn forget(&mut self, range: &Range<u64>) -> FollowedLayout {
@@ -252,7 +280,7 @@ impl FollowedSpace {
         };
         for (start, (end, wanted)) in layout.files {
             if let Some(part) = place(start, end) {
-                self.add_file(part, wanted, tables);
+                self.add_file(part, wanted, false, tables);
             }
         }
         for (id, tag) in layout.tags {

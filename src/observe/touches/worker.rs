@@ -17,7 +17,7 @@ use super::space::{FollowedLayout, FollowedSpace, MAX_FILES, PageTables};
 use super::{ScanReply, Sweep};
 use crate::observe::procfs::Procfs;
 use crate::protocol::shared::SharedMemory;
-use crate::protocol::touch_requests::{RequestKind, SLOTS, TouchRequest};
+use crate::protocol::touch_requests::{READ_ONLY, RequestKind, SLOTS, TouchRequest};
 use crate::sys::clock;
 use crate::sys::descriptors;
 use crate::sys::memory::page_size;
@@ -173,7 +173,9 @@ impl ScanWorker {
         let is_void = range.is_empty() || start % page != 0;
         self.with_space(pid, |space, tables| match kind {
             RequestKind::Mapped | RequestKind::Unmapping | RequestKind::Moving if is_void => {}
-            RequestKind::Mapped => space.mapped(range, word, tables),
+            RequestKind::Mapped => {
+                space.mapped(range, word & !READ_ONLY, word & READ_ONLY != 0, tables)
+            }
             RequestKind::Tagged => space.tagged(word, range, tables),
             RequestKind::Untagged => space.untagged(word, tables),
             RequestKind::Discarding => space.scan_followed(&range, ScanReason::Other, tables),
