@@ -36,7 +36,7 @@ impl IntervalCloser<'_> {
     pub fn close(mut self, model: &mut Model) {
         let counters = self.read_counters(model);
         // At once: while samples are awaited, a process can exit and report more than the counters had.
-        let growth = counters.map(|_| self.observers.tree_mut().take_growth()).unwrap_or_default();
+        let growth = counters.map(|_| self.observers.tree_mut().take_growth());
         let unplaced = counters.map_or(0, |counters| self.ledger.unaccounted(&counters));
 
         let borrowed = &mut *model;
@@ -113,7 +113,7 @@ impl IntervalCloser<'_> {
     fn make_rows(
         &mut self,
         mut ended: EndedInterval,
-        growth: TaskGrowth,
+        growth: Option<TaskGrowth>,
         unplaced: u64,
         is_last_chance: bool,
     ) -> (IntervalRows, Option<TaskGrowth>) {
@@ -124,20 +124,24 @@ impl IntervalCloser<'_> {
             && (unplaced > 0 || oldest.is_some())
             && ended_at + self.schedule.step() <= oldest.unwrap_or(ended_at) + MAX_HOLD;
         let covered_until = if can_wait { self.sampling.covered_until() } else { ended_at };
-        let mut due = self.backlog.take_growth(covered_until);
-        let (mut waiting, mut own_misses) = (Some(growth), 0);
-        if let Some(growth) = waiting.take_if(|_| ended_at <= covered_until) {
+        let mut due = self.backlog.settle_until(covered_until);
+        let (mut waiting, mut own_misses) = (None, 0);
+        if ended_at > covered_until {
+            waiting = Some(growth.unwrap_or_default());
+        } else if let Some(growth) = growth {
             let (sum, misses) = due.get_or_insert_default();
             sum.add(growth);
             (*misses, own_misses) = (*misses + unplaced, unplaced);
         }
+        let backlog = &mut *self.backlog;
         let mut rows = self.observers.drain_during(self.is_model_large, || {
             if let Some((growth, misses)) = &due {
                 ended.estimate(growth, *misses, clock::now());
             }
-            ended.into_rows(ended_at, clock::now())
+            let mut rows = ended.into_rows(ended_at, clock::now());
+            backlog.take_shares(&mut rows.regions, own_misses);
+            rows
         });
-        self.backlog.take_shares(&mut rows.regions, own_misses);
         self.sampling.release(std::mem::take(&mut rows.unused_files));
         self.sampling.note_work(rows.work, ended_at);
         (rows, waiting)

@@ -202,7 +202,7 @@ impl<'a> EndedInterval<'a> {
         let Self { mappings, faults, sources, estimator, memory, mut work, .. } = self;
         for of_source in shapes.chunk_by(|a, b| a.source == b.source) {
             let mut file = of_source[0].source.file().map(|key| {
-                let hidden_pages = hidden.get(&key).copied().unwrap_or(0);
+                let hidden_pages = hidden.get(&key).copied();
                 FileRows::new(&mut mappings.regions, key, of_source, hidden_pages)
             });
             for (position, shape) in of_source.iter().enumerate() {

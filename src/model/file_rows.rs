@@ -17,10 +17,15 @@ pub(super) struct FileRows {
     mapped_bytes: Measure,
     /// A page that came or went is counted on the first row that takes it from here.
     unclaimed: PageChanges,
-    /// The pages that came and went unseen, and the misses among which they are yet to be shared.
-    hidden_pages: u64,
-    misses: u64,
+    hidden: Option<HiddenPages>,
     touches: FileTouches,
+}
+
+/// The pages that came and went unseen, and the weight of the rows that are yet to get their share.
+struct HiddenPages {
+    pages: u64,
+    weight: u64,
+    is_by_misses: bool,
 }
 
 impl FileRows {
@@ -29,7 +34,7 @@ impl FileRows {
         regions: &mut Regions,
         key: FileKey,
         shapes: &[RegionShape],
-        hidden_pages: u64,
+        hidden_pages: Option<u64>,
     ) -> Self {
         let (page_size, file) = (regions.page_size(), &regions.files[key]);
         let pages = Some(&file.extent.pages).filter(|_| file.extent.is_current);
@@ -37,14 +42,20 @@ impl FileRows {
             file.sample_outcome == Some(Ok(())) && pages.is_some_and(|all| file.known.covers(all));
         let end = file.size.map_or(u64::MAX, |size| size.div_ceil(page_size));
         let mapped = pages.map(|all| all.total_within(0..end));
+        let unclaimed = regions.files.unclaimed_changes(key);
+        let misses: u64 = shapes.iter().map(|shape| regions[shape.region].misses).sum();
+        let weight = if misses > 0 { misses } else { unclaimed.loaded.len() };
         Self {
             key,
             page_size,
             is_sampled,
             mapped_bytes: mapped.map(|pages: u64| pages * page_size).into(),
-            unclaimed: regions.files.unclaimed_changes(key),
-            hidden_pages,
-            misses: shapes.iter().map(|shape| regions[shape.region].misses).sum(),
+            unclaimed,
+            hidden: hidden_pages.map(|pages| HiddenPages {
+                pages,
+                weight,
+                is_by_misses: misses > 0,
+            }),
             touches: touch_rows::close_file(regions, key, shapes, is_sampled),
         }
     }
@@ -93,25 +104,19 @@ impl FileRows {
         rows
     }
 
-    /// Shares the pages that came and went unseen among rows, by their misses. Without any misses,
-    /// the row that was seen to load most gets them all.
+    /// Shares the pages that came and went unseen among rows: by their misses, or without any by what
+    /// they were seen to load. Without that either, the first row gets them.
     pub fn add_hidden(&mut self, rows: &mut [RegionRow]) {
-        if self.hidden_pages == 0 {
-            return;
-        }
-        let busiest = (0..rows.len()).max_by_key(|index| rows[*index].loaded.get());
-        for (index, row) in rows.iter_mut().enumerate() {
-            let pages = match self.misses {
-                0 if Some(index) == busiest => self.hidden_pages,
-                0 => 0,
-                all => {
-                    (u128::from(self.hidden_pages) * u128::from(row.misses) / u128::from(all))
-                        as u64
-                }
+        let Some(hidden) = &mut self.hidden else { return };
+        for row in rows {
+            let loaded = row.loaded.get().unwrap_or(0) / self.page_size;
+            let weight = if hidden.is_by_misses { row.misses } else { loaded }.min(hidden.weight);
+            let pages = match hidden.weight {
+                0 => hidden.pages,
+                all => (u128::from(hidden.pages) * u128::from(weight) / u128::from(all)) as u64,
             };
-            (self.hidden_pages, self.misses) =
-                (self.hidden_pages - pages, self.misses - row.misses);
-            if pages > 0 && row.loaded != Measure::NONE {
+            (hidden.pages, hidden.weight) = (hidden.pages - pages, hidden.weight - weight);
+            if pages + loaded > 0 && row.loaded != Measure::NONE {
                 let bytes = Measure::from(pages * self.page_size);
                 (row.loaded, row.evicted) = (row.loaded.plus(bytes), row.evicted.plus(bytes));
                 row.loaded_method = CountMethod::Estimated;

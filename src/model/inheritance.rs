@@ -6,28 +6,34 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::{RegionOrigin, Regions};
+use super::regions::{RegionOrigin, RegionSource, Regions};
 use super::space::{Segment, SegmentMap};
 use crate::types::{FileKey, Mapping, Nanos, Pid, Scan};
+
+const FEW_REGIONS: usize = 1024;
 
 /// A parent's regions at the moment of a fork.
 #[derive(Debug)]
 pub(super) struct SharedMappings {
+    /// Sorted by their file.
     regions: Vec<(RegionOrigin, Vec<Segment>)>,
+    by_lineage: FxHashMap<u64, usize>,
     /// The addresses of each segment in order, with the index of its region.
     by_address: Vec<(Range<u64>, usize)>,
 }
 
 impl SharedMappings {
-    pub fn new(regions: Vec<(RegionOrigin, Vec<Segment>)>) -> Self {
+    pub fn new(mut regions: Vec<(RegionOrigin, Vec<Segment>)>) -> Self {
+        regions.sort_by_key(|(origin, _)| origin.source);
+        let by_lineage = regions.iter().map(|(origin, _)| origin.lineage).zip(0..).collect();
         let mut by_address = Vec::with_capacity(regions.len());
         for (index, (_, segments)) in regions.iter().enumerate() {
             by_address.extend(segments.iter().map(|segment| (segment.addresses(), index)));
         }
         by_address.sort_unstable_by_key(|(addresses, _)| addresses.start);
-        Self { regions, by_address }
+        Self { regions, by_lineage, by_address }
     }
 
     pub fn has(&self, address: u64) -> bool {
@@ -68,10 +74,18 @@ impl Inheritance {
         })
     }
 
-    pub fn segments_of(&self, file: FileKey) -> impl Iterator<Item = Segment> {
-        let regions =
-            self.untaken().filter(move |(_, (origin, _))| origin.source.file() == Some(file));
-        regions.flat_map(|(_, (_, segments))| segments.iter().copied())
+    /// Whether it is so long that the child is not to be given all of it without need.
+    pub fn is_long(&self) -> bool {
+        self.shared.regions.len() > FEW_REGIONS
+    }
+
+    /// Each with the index of its region.
+    pub fn segments_of(&self, file: FileKey) -> impl Iterator<Item = (usize, Segment)> {
+        let (all, source) = (&self.shared.regions, RegionSource::File(file));
+        let first = all.partition_point(|(origin, _)| origin.source < source);
+        let indices = (first..all.len()).take_while(move |index| all[*index].0.source == source);
+        let untaken = indices.filter(|index| !self.taken.contains(index));
+        untaken.flat_map(|index| all[index].1.iter().map(move |segment| (index, *segment)))
     }
 
     fn confirmed(&self, segment: &Segment) -> Segment {
@@ -102,17 +116,30 @@ impl Inheritance {
         }
     }
 
-    /// The same for the regions that are `wanted`.
-    pub fn take_where(
+    /// The same for a file's regions with a segment that is `wanted`.
+    pub fn take_of_file(
         &mut self,
-        mut wanted: impl FnMut(&RegionOrigin, &[Segment]) -> bool,
+        file: FileKey,
+        wanted: impl Fn(&Segment) -> bool,
         space: &mut SegmentMap,
         regions: &mut Regions,
     ) {
-        let chosen = self.untaken().filter(|(_, (origin, segments))| wanted(origin, segments));
-        for index in chosen.map(|(index, _)| index).collect::<Vec<_>>() {
+        let chosen = self.segments_of(file).filter(|(_, segment)| wanted(segment));
+        for (index, _) in Vec::from_iter(chosen) {
             self.take(index, space, regions);
         }
+    }
+
+    /// The same for the copy of one region. Returns false if it has none to take.
+    pub fn take_lineage(
+        &mut self,
+        lineage: u64,
+        space: &mut SegmentMap,
+        regions: &mut Regions,
+    ) -> bool {
+        let index =
+            self.shared.by_lineage.get(&lineage).filter(|index| !self.taken.contains(index));
+        index.copied().inspect(|index| self.take(*index, space, regions)).is_some()
     }
 
     /// Takes the regions that a scan does not show just as they were, and so confirms the others.
@@ -127,10 +154,12 @@ impl Inheritance {
                     && origin.is_backed_by(&area.backing)
             })
         };
-        let has_changed = |origin: &RegionOrigin, segments: &[Segment]| {
+        let changed = self.untaken().filter(|(_, (origin, segments))| {
             !segments.iter().all(|segment| is_shown(origin, segment))
-        };
-        self.take_where(has_changed, space, regions);
+        });
+        for index in Vec::from_iter(changed.map(|(index, _)| index)) {
+            self.take(index, space, regions);
+        }
         self.confirmed_at = self.confirmed_at.max(scan.began);
     }
 

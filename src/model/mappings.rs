@@ -46,13 +46,9 @@ impl Mappings {
         let (mut unplaced, mut pids) = (lineages.clone(), Vec::from_iter(self.processes.keys()));
         pids.sort_unstable();
         for pid in pids.into_iter().copied().collect::<Vec<_>>() {
-            if let Some(process) = self.processes.get_mut(&pid)
-                && !unplaced.is_empty()
-            {
-                process.take_inherited_if(
-                    |origin| unplaced.remove(&origin.lineage),
-                    &mut self.regions,
-                );
+            if let Some(process) = self.processes.get_mut(&pid) {
+                unplaced
+                    .retain(|lineage| !process.take_inherited_copy(*lineage, &mut self.regions));
             }
         }
         let copies = self.regions.iter().filter(|(_, region)| {

@@ -266,8 +266,11 @@ impl Model {
         let Mappings { processes, regions } = &mut self.mappings;
         if let Some(mut process) = processes.remove(&pid) {
             // Its last misses may have been in what it inherited.
-            if self.estimator.is_some() && !process.has_never_missed {
-                process.take_inherited(&EVERYTHING, regions);
+            if let Some(estimator) = self.estimator.as_ref().filter(|_| !process.has_never_missed) {
+                match process.has_long_inheritance() {
+                    true => estimator.take_inherited(&mut process, regions),
+                    false => process.take_inherited(&EVERYTHING, regions),
+                }
                 for segment in process.space.iter() {
                     regions[segment.region].awaits_estimate =
                         regions.is_data(&regions[segment.region]);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inheritance::{Inheritance, SharedMappings};
-use super::regions::{RegionKey, RegionOrigin, RegionSource, Regions};
+use super::regions::{RegionKey, RegionSource, Regions};
 use super::space::{Segment, SegmentMap};
 use super::tags::Tags;
 use crate::types::{
@@ -51,7 +51,7 @@ pub(super) struct Process {
     code: Option<Code>,
     /// `None` if it has gained a region since.
     pub size_when_scanned: Option<u64>,
-    /// Its parent's scans stand for it, until its size has been read once.
+    /// It has inherited so much that its parent's scans stand for it, until its size changes.
     pub is_like_parent: bool,
     /// When it last got a new address space. A scan that began earlier shows the old one.
     image_since: Nanos,
@@ -85,7 +85,7 @@ impl Process {
 
     pub fn fork(&mut self, pid: Pid, time: Nanos, regions: &mut Regions) -> Self {
         let mut child = Self::new(pid, self.name.clone());
-        (child.image_since, child.is_like_parent) = (time, true);
+        child.image_since = time;
         (child.tags, child.code) = (self.tags.clone(), self.code.clone());
         let known = self.shared.upgrade();
         let (mut copies, mut data) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
@@ -114,6 +114,7 @@ impl Process {
         });
         self.shared = Arc::downgrade(&shared);
         child.inheritance = Some(Inheritance::new(pid, shared));
+        child.is_like_parent = child.has_long_inheritance();
         child
     }
 
@@ -124,19 +125,32 @@ impl Process {
         }
     }
 
-    pub fn take_inherited_if(
+    pub fn take_inherited_of(
         &mut self,
-        mut wanted: impl FnMut(&RegionOrigin) -> bool,
+        file: FileKey,
+        wanted: impl Fn(&Segment) -> bool,
         regions: &mut Regions,
     ) {
         if let Some(inheritance) = &mut self.inheritance {
-            inheritance.take_where(|origin, _| wanted(origin), &mut self.space, regions);
+            inheritance.take_of_file(file, wanted, &mut self.space, regions);
         }
+    }
+
+    /// Returns whether it had an inherited copy of this lineage to take.
+    pub fn take_inherited_copy(&mut self, lineage: u64, regions: &mut Regions) -> bool {
+        let inheritance = self.inheritance.as_mut();
+        inheritance.is_some_and(|all| all.take_lineage(lineage, &mut self.space, regions))
+    }
+
+    pub fn has_long_inheritance(&self) -> bool {
+        self.inheritance.as_ref().is_some_and(Inheritance::is_long)
     }
 
     /// Where it has a file from its parent, and no region of its own yet.
     pub fn inherited_segments(&self, file: FileKey) -> impl Iterator<Item = Segment> {
-        self.inheritance.iter().flat_map(move |inheritance| inheritance.segments_of(file))
+        let all =
+            self.inheritance.iter().flat_map(move |inheritance| inheritance.segments_of(file));
+        all.map(|(_, segment)| segment)
     }
 
     /// Comes with each change to a region.
@@ -419,6 +433,10 @@ impl Process {
             self.space.insert(new);
             if !cut_off.is_empty() {
                 self.note_unmapped(&old.clipped(&cut_off), left_at, regions);
+            }
+            let region = &mut regions[new.region];
+            if region.mapped_bytes == new.len() {
+                region.address_hull = new.addresses();
             }
         }
         !segments.is_empty()

@@ -90,12 +90,21 @@ impl Tags {
         Some(tag)
     }
 
-    /// Leaves a tag only these of its addresses.
-    fn shrink(&mut self, id: u64, rest: Spans) {
-        if let Some(tag) = self.remove(id)
-            && rest.start().is_some()
-        {
-            self.insert(id, AddressTag { rest: Some(rest), ..tag });
+    /// Takes these addresses from a tag.
+    fn shrink(&mut self, id: u64, gone: &Range<u64>) {
+        let Some(tag) = self.by_id.get_mut(&id) else { return };
+        let rest = tag.rest.get_or_insert_with(|| tag.hull.clone().into());
+        for piece in rest.touching(gone) {
+            self.index.remove(piece, tag.rank);
+            for left in [piece.start..gone.start, gone.end..piece.end] {
+                if !left.is_empty() {
+                    self.index.insert(&left, tag.rank);
+                }
+            }
+        }
+        rest.remove(gone);
+        if rest.start().is_none() {
+            self.by_id.remove(&id);
         }
     }
 
@@ -103,8 +112,8 @@ impl Tags {
     pub fn keep_mapped(&mut self, id: u64, space: &SegmentMap) {
         let Some(tag) = self.by_id.get(&id) else { return };
         let mapped: Spans = space.within(&tag.hull).iter().map(Segment::addresses).collect();
-        if mapped.total() < tag.rank.length {
-            self.shrink(id, mapped);
+        for gap in mapped.gaps(tag.hull.clone()) {
+            self.shrink(id, &gap);
         }
     }
 
@@ -135,8 +144,7 @@ impl Tags {
         for id in self.ids_in(&segment.addresses()) {
             let Some(tag) = self.by_id.get(&id).filter(|tag| tag.since <= time) else { continue };
             claims.extend(tag.claims_on(segment));
-            let rest = tag.within(&(0..segment.start)).chain(tag.within(&(segment.end..u64::MAX)));
-            self.shrink(id, rest.collect());
+            self.shrink(id, &segment.addresses());
         }
         claims
     }

@@ -71,18 +71,21 @@ impl Task {
 }
 
 /// What task accounting has shown in one interval.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct TaskGrowth {
     /// Each process's own misses. A pid that was used twice comes twice.
     pub misses: Vec<(Pid, u64)>,
     /// The processes that died without a last reading, whose last misses only a parent's totals show.
     pub unread_at_exit: Vec<Pid>,
+    /// By all together. It is 0 where the kernel hides it.
+    pub read_bytes: u64,
 }
 
 impl TaskGrowth {
     pub fn add(&mut self, later: Self) {
         self.misses.extend(later.misses);
         self.unread_at_exit.extend(later.unread_at_exit);
+        self.read_bytes = self.read_bytes.saturating_add(later.read_bytes);
     }
 }
 
@@ -100,6 +103,8 @@ pub(crate) struct Tasks {
     unread_at_exit: Vec<Pid>,
     is_partial: bool,
     hides_reads: bool,
+    /// When growth was last taken.
+    read_bytes_before: u64,
     /// perf follows the processes.
     has_samples: bool,
     /// The processes that perf has let go of, until they are taken.
@@ -329,6 +334,12 @@ impl Tasks {
             growth.push((pid, task.reading.misses - before));
         }
         growth.retain(|(_, misses)| *misses > 0);
-        TaskGrowth { misses: growth, unread_at_exit: std::mem::take(&mut self.unread_at_exit) }
+        let read_bytes = self.totals().1.unwrap_or(0).saturating_sub(self.read_bytes_before);
+        self.read_bytes_before += read_bytes;
+        TaskGrowth {
+            misses: growth,
+            unread_at_exit: std::mem::take(&mut self.unread_at_exit),
+            read_bytes,
+        }
     }
 }

@@ -48,11 +48,9 @@ impl FileTurnover {
     }
 
     /// For misses whose pages are unknown.
-    pub fn add_estimate(&mut self, misses: u64, is_random: bool) {
+    pub fn add_estimate(&mut self, misses: u64, hidden: u64, is_random: bool) {
         self.add_misses(misses, is_random);
-        if self.has_lost_pages {
-            self.hidden_misses = self.misses.saturating_sub(self.seen_pages);
-        }
+        self.hidden_misses += hidden;
     }
 
     /// Comes before the file takes the sample.

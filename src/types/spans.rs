@@ -53,6 +53,12 @@ impl Spans {
         self.iter().map(|span| span.end - span.start).sum()
     }
 
+    /// The set's ranges that overlap `range`, each whole.
+    pub fn touching(&self, range: &Range<u64>) -> &[Range<u64>] {
+        let rest = &self.0[self.0.partition_point(|span| span.end <= range.start)..];
+        &rest[..rest.partition_point(|span| span.start < range.end)]
+    }
+
     pub fn total_within(&self, range: Range<u64>) -> u64 {
         self.within(range).map(|span| span.end - span.start).sum()
     }

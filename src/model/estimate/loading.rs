@@ -1,11 +1,10 @@
 //! All that is known of one file that is being loaded, and the bounds of its misses that follow.
 
-use super::close_looks::CloseLooks;
+use super::bytes::pages_per_miss;
 use super::evidence::{Bounds, Evidence, LEVELS, LIKELY, REMOTE};
-use super::guess::Guess;
 use super::stripes::Stripes;
 use crate::model::file::{MappedFile, count, restricted};
-use crate::types::{Advice, Nanos, Pages, Residency, SECOND};
+use crate::types::{Advice, Nanos, Pages, Residency, SECOND, Spans};
 
 /// A fault maps this many pages around its own, if they are in memory.
 const FAULT_AROUND: u64 = 16;
@@ -13,6 +12,9 @@ const FAULT_AROUND: u64 = 16;
 /// A file that is not seen in full may have had any number of misses. Its bound is so many times its
 /// weight, so that several such files share what is left by their weights.
 const OPEN_ENDED: f64 = 1024.0;
+
+/// Pages that leave and come back unseen raise a file's weight, by up to this factor.
+const MOST_RETURNS: f64 = 4.0;
 
 /// The half-lives of a file's weight, and of what surveys have got wrong.
 const WEIGHT_LASTS: Nanos = 3 * SECOND;
@@ -25,7 +27,13 @@ const LOADING_LASTS: Nanos = 2 * SECOND;
 pub(super) struct LoadingFile {
     /// Since misses were last placed.
     evidence: Evidence,
-    close_looks: CloseLooks,
+    /// The pages that samples have shown to come meanwhile.
+    arrived: Pages,
+    /// By the latest samples: pages leave too, and how much of the file is in memory.
+    is_churning: bool,
+    density: f64,
+    /// `None` if its misses have lately read one page each.
+    pages_per_miss: Option<f64>,
     pub stripes: Option<Box<Stripes>>,
     /// For a file whose cache cannot be seen: the pages that were in page tables at the latest look.
     pub page_tables: Option<Box<PageTableLooks>>,
@@ -39,8 +47,6 @@ pub(super) struct LoadingFile {
     loaded_at: Nanos,
     was_idle: bool,
     pub next_sample_at: Nanos,
-    /// It is to be sampled then without a pause.
-    pub second_sample_at: Option<Nanos>,
 }
 
 #[derive(Debug)]
@@ -52,32 +58,55 @@ pub(super) struct PageTableLooks {
 /// What a file can have had since misses were last placed.
 pub(super) struct FileBounds {
     evidence: Evidence,
-    /// It stands in for the evidence of windows, which is then incomplete or misleading.
-    guess: Option<u64>,
-    carried: u64,
-    open_ended: u64,
+    pub arrived: Pages,
+    /// That of its mappings, as far as it decides what a miss reads.
+    advice: Advice,
     scans_miss: bool,
+    carried: u64,
+    /// If so, it shares by its weight in the misses that no evidence explains.
+    pub is_partly_seen: bool,
+    pub weight: f64,
+    /// `None` without readahead.
+    pub pages_per_miss: Option<f64>,
+    /// Its misses by surveys, or by the bytes read. Either stands in for the evidence.
+    by_stripes: Option<u64>,
+    pub by_bytes: Option<u64>,
 }
 
 impl FileBounds {
+    pub fn pages(&self) -> u64 {
+        self.evidence.pages
+    }
+
+    pub fn likely(&self) -> u64 {
+        self.by_stripes.unwrap_or(self.evidence.bounds(self.advice, self.scans_miss)[LIKELY])
+    }
+
+    /// How many of its `misses` must have been on pages that no sample has shown.
+    pub fn hidden(&self, misses: u64) -> u64 {
+        let is_thrashing = self.is_partly_seen && self.by_stripes.is_none();
+        if is_thrashing { misses.saturating_sub(self.pages() + self.carried) } else { 0 }
+    }
+
     /// Had all misses come through a mapping with this advice.
     pub fn with(&self, advice: Advice) -> Bounds {
         let mut bounds = self.evidence.bounds(advice, self.scans_miss);
-        if let Some(guess) = self.guess {
-            let sure = if advice.intersects(Advice::RANDOM) { bounds[0] } else { 0 };
-            bounds = [sure; LEVELS];
-            bounds[LIKELY..].fill(guess.max(sure));
+        let mut open_from = if self.is_partly_seen { REMOTE } else { LEVELS };
+        if let Some(misses) = self.by_stripes {
+            bounds = [0; LEVELS];
+            bounds[LIKELY..].fill(misses);
+        } else if let Some(misses) = self.by_bytes {
+            (bounds, open_from) = ([misses; LEVELS], LEVELS - 1);
+            bounds[0] = 0;
+        } else {
+            for bound in &mut bounds[LIKELY..] {
+                *bound += self.carried;
+            }
         }
-        for (level, bound) in bounds.iter_mut().enumerate() {
-            *bound += if level >= LIKELY { self.carried } else { 0 };
-            *bound += if level >= REMOTE { self.open_ended } else { 0 };
+        for bound in &mut bounds[open_from..] {
+            *bound += (self.weight * OPEN_ENDED) as u64;
         }
         bounds
-    }
-
-    /// Whether the pages that samples show as loaded are those that the bounds are of.
-    pub fn is_seen(&self) -> bool {
-        self.open_ended == 0
     }
 }
 
@@ -95,15 +124,17 @@ impl LoadingFile {
         if self.stripes.as_mut().is_some_and(|stripes| stripes.correct(sample, &loaded, window)) {
             return;
         }
-        let add =
-            |evidence: &mut Evidence| evidence.add(&loaded, &sample.resident, window, file_pages);
-        add(&mut self.evidence);
-        let gap = sample.time.saturating_sub(file.sampled_at);
-        let second_after = self.close_looks.add(gap, &loaded, &sample.resident, add);
-        self.second_sample_at = second_after.map(|gap| sample.time + gap);
-        if !arrived.is_empty() {
-            self.evidence.is_churning |=
-                count(&(&file.resident - &sample.resident), &sample.pages) > 0;
+        let singles_before = self.evidence.singles;
+        self.evidence.add(&loaded, &sample.resident, window, file_pages);
+        self.arrived |= &arrived;
+        let has_lost_pages = count(&(&file.resident - &sample.resident), &sample.pages) > 0;
+        self.evidence.is_churning |= has_lost_pages && !arrived.is_empty();
+        self.is_churning = self.evidence.is_churning;
+        self.density = sample.resident.len() as f64 / file_pages.max(1) as f64;
+        if !loaded.is_empty() {
+            let has_windows = 2 * (self.evidence.singles - singles_before) < loaded.len();
+            let pages = has_windows.then(|| pages_per_miss(&sample.resident, window, file_pages));
+            self.pages_per_miss = pages.filter(|pages| *pages >= 2.0);
         }
         if !(is_first && file.is_preexisting) {
             let mapped: u64 = sample.pages.total_within(0..file_pages);
@@ -142,36 +173,47 @@ impl LoadingFile {
     ) -> FileBounds {
         let evidence = std::mem::take(&mut self.evidence);
         let remains = |half_life: Nanos| 0.5f64.powf(elapsed as f64 / half_life as f64);
-        let of_mapping = |guess: Guess| guess.misses(is_random);
-        let by_stripes =
-            self.stripes.as_mut().and_then(|stripes| stripes.take_guess()).map(of_mapping);
-        let by_rate = self.close_looks.take_guess(elapsed, scans_miss).map(of_mapping);
         let advice = if is_random { Advice::RANDOM } else { Advice::empty() };
-        let seen = evidence.bounds(advice, scans_miss || self.page_tables.is_some())[LIKELY] as f64;
-        let is_idle = evidence.is_empty() && by_stripes.is_none_or(|misses| misses <= 0.0);
-        if !is_idle {
+        let by_stripes = self.stripes.as_mut().and_then(|stripes| stripes.take_guess(is_random));
+        self.was_idle = evidence.is_empty() && by_stripes.is_none_or(|misses| misses <= 0.0);
+        if !self.was_idle {
             self.loaded_at = now;
         }
-        self.was_idle = is_idle;
 
-        let by_rate = by_rate.filter(|_| !is_idle);
-        let likely = by_stripes.or(by_rate.filter(|misses| *misses > 0.0)).unwrap_or(seen);
+        let seen = evidence.bounds(advice, scans_miss || self.page_tables.is_some());
+        // The fuller a file is, the more of the pages that come back were there at the last sample.
+        let returns = if self.is_churning { 1.0 / (1.0 - self.density.min(1.0)) } else { 1.0 };
+        let likely = by_stripes.unwrap_or(seen[LIKELY] as f64 * returns.min(MOST_RETURNS));
         self.weight = (self.weight * remains(WEIGHT_LASTS) + likely).max(0.0);
-        let is_partly_seen = by_stripes.or(by_rate).is_some()
-            || evidence.is_churning
+        let is_partly_seen = by_stripes.is_some()
+            || self.is_churning
             || (self.page_tables.is_some() && self.is_loading(now));
-        let open_ended = if is_partly_seen { (self.weight * OPEN_ENDED) as u64 } else { 0 };
-        let (guess, carried);
+        let carried = self.balance as u64;
         if let Some(misses) = by_stripes {
             self.balance = self.balance * remains(BALANCE_LASTS) + misses;
-            (guess, carried, self.most_balance) = (Some(self.balance as u64), 0, f64::MAX);
+            self.most_balance = f64::MAX;
         } else {
-            (guess, carried) = (by_rate.map(|misses| misses as u64), self.balance as u64);
-            let fewest = evidence.bounds(advice, scans_miss)[LIKELY - 1];
-            self.most_balance = if is_partly_seen { 0.0 } else { fewest as f64 };
+            self.most_balance = if is_partly_seen { 0.0 } else { seen[LIKELY - 1] as f64 };
             self.balance = carried as f64 + self.most_balance;
         }
-        FileBounds { evidence, guess, carried, open_ended, scans_miss }
+        FileBounds {
+            evidence,
+            arrived: std::mem::take(&mut self.arrived),
+            advice,
+            scans_miss,
+            carried,
+            is_partly_seen,
+            weight: self.weight,
+            pages_per_miss: self.pages_per_miss.filter(|_| !is_random && by_stripes.is_none()),
+            by_stripes: by_stripes.map(|_| self.balance as u64),
+            by_bytes: None,
+        }
+    }
+
+    /// Whether a region that maps these pages may have had any of its misses.
+    pub fn may_concern(&self, pages: &Spans) -> bool {
+        let is_all_seen = !self.is_churning && self.stripes.is_none() && self.page_tables.is_none();
+        !is_all_seen || self.balance >= 1.0 || count(&self.arrived, pages) > 0
     }
 
     pub fn count_placed(&mut self, misses: u64) {

@@ -1,8 +1,7 @@
 //! Without perf: shares each process's exact misses among its regions, by the pages that were loaded.
 
-mod close_looks;
+mod bytes;
 mod evidence;
-mod guess;
 mod loading;
 mod requests;
 mod share;
@@ -12,14 +11,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{MappedFile, count};
 use super::mappings::Mappings;
-use super::regions::Regions;
+use super::process::Process;
+use super::regions::{RegionKey, Regions};
 use super::shapes::RegionShape;
+use super::space::Segment;
 use super::tasks::TaskGrowth;
 use crate::types::{
-    Advice, CachedMisses, FileKey, KernelVersion, Look, Nanos, Pid, RegionRow, Residency, Unseen,
+    Advice, CachedMisses, FileKey, KernelVersion, Look, Nanos, Pid, RegionRow, Residency, Spans,
+    Unseen,
 };
 use evidence::{Bounds, LEVELS};
-use loading::LoadingFile;
+use loading::{FileBounds, LoadingFile};
 pub(super) use share::fit;
 use share::{ProcessMisses, RegionClaim, share};
 
@@ -88,39 +90,49 @@ impl Estimator {
         self.files.keys().copied()
     }
 
+    /// Gives a process regions of its own for those that it has inherited and may have missed in.
+    pub fn take_inherited(&self, process: &mut Process, regions: &mut Regions) {
+        let page_size = regions.page_size();
+        for (key, loading) in &self.files {
+            let may_have_missed = |segment: &Segment| {
+                loading.may_concern(&Spans::from(segment.offsets()).pages(page_size))
+            };
+            process.take_inherited_of(*key, may_have_missed, regions);
+        }
+    }
+
     /// Gives the regions their misses since the last call. At most `budget` are placed in all.
     pub fn place(&mut self, mappings: &mut Mappings, growth: &TaskGrowth, budget: u64, now: Nanos) {
-        let elapsed = now.saturating_sub(self.placed_at.replace(now).unwrap_or(now));
         let mut sharing = Sharing::new(growth, budget);
         for pid in sharing.index_of.keys() {
             if let Some(process) = mappings.processes.get_mut(pid) {
-                let is_loading = |key| self.files.contains_key(&key);
-                let regions = &mut mappings.regions;
-                process.take_inherited_if(
-                    |origin| origin.source.file().is_some_and(is_loading),
-                    regions,
-                );
+                self.take_inherited(process, &mut mappings.regions);
             }
         }
-        let mut keys = mappings.regions.files.active();
-        keys.extend(self.files.keys());
-        keys.sort_unstable();
-        keys.dedup();
-        for key in keys {
-            self.add_claims(mappings, key, &mut sharing, elapsed, now);
+        let mut files = self.take_bounds(mappings, &sharing, now);
+        let claimed = files.iter_mut().filter(|file| !file.missing.is_empty());
+        let mut claimed = Vec::from_iter(claimed.filter_map(|file| file.bounds.as_mut()));
+        bytes::correct(&mut claimed, budget, growth.read_bytes / mappings.regions.page_size());
+        for file in &files {
+            sharing.add_claims(&mappings.regions, file, self.kernel_counts);
         }
 
-        let Sharing { mut claims, mut processes, claimants, files, bounds, .. } = sharing;
+        let Sharing { mut claims, mut processes, claimants, bounds, .. } = sharing;
         let placed = share(&mut claims, &mut processes, &bounds);
         let regions = &mut mappings.regions;
-        for (claim, shape) in claims.iter().zip(claimants).filter(|(claim, _)| claim.misses > 0) {
-            regions[shape.region].misses += claim.misses;
-            let is_random = regions[shape.region].advice.intersects(Advice::RANDOM);
-            let turnover = regions.files[files[claim.file]].turnover.get_or_insert_default();
-            turnover.add_estimate(claim.misses, is_random);
+        for (claim, region) in claims.iter().zip(claimants).filter(|(claim, _)| claim.misses > 0) {
+            regions[region].misses += claim.misses;
         }
-        for (key, placed) in files.iter().zip(placed) {
-            self.files.entry(*key).or_default().count_placed(placed);
+        for (file, placed) in files.iter().zip(placed) {
+            let Some((bounds, loading)) = file.bounds.as_ref().zip(self.files.get_mut(&file.key))
+            else {
+                continue;
+            };
+            loading.count_placed(placed);
+            if placed > 0 {
+                let turnover = regions.files[file.key].turnover.get_or_insert_default();
+                turnover.add_estimate(placed, bounds.hidden(placed), file.is_random);
+            }
         }
         self.files.retain(|key, loading| {
             let is_mapped = regions.files.get(*key).is_some_and(|file| file.regions > 0);
@@ -130,56 +142,43 @@ impl Estimator {
         });
     }
 
-    /// Enters a file's bounds, and a claim for each of its regions whose process has missed.
-    fn add_claims(
+    /// Of the files that are loading, or were sampled in this interval.
+    fn take_bounds(
         &mut self,
         mappings: &Mappings,
-        key: FileKey,
-        sharing: &mut Sharing,
-        elapsed: Nanos,
+        sharing: &Sharing,
         now: Nanos,
-    ) {
-        let regions = &mappings.regions;
-        let Some(file) = regions.files.get(key) else { return };
-        let mut missing = Vec::new();
-        for region in regions.of_file(key) {
-            for process in sharing.processes_of(regions[region].pid) {
-                missing.push((RegionShape::of(mappings, region), process));
+    ) -> Vec<FileClaims> {
+        let elapsed = now.saturating_sub(self.placed_at.replace(now).unwrap_or(now));
+        let (regions, scans_miss) = (&mappings.regions, self.kernel_counts.readahead_waits);
+        let mut keys = regions.files.active();
+        keys.extend(self.files.keys().filter(|key| regions.files.get(**key).is_some()));
+        keys.sort_unstable();
+        keys.dedup();
+        let mut files = Vec::with_capacity(keys.len());
+        for key in keys {
+            let (mut missing, mut is_random) = (Vec::new(), false);
+            for region in regions.of_file(key) {
+                is_random |= regions[region].advice.intersects(Advice::RANDOM);
+                for process in sharing.processes_of(regions[region].pid) {
+                    missing.push((RegionShape::of(mappings, region), process));
+                }
             }
+            let loading = self.files.get_mut(&key);
+            let bounds = loading.map(|one| one.take_bounds(is_random, scans_miss, elapsed, now));
+            files.push(FileClaims { key, missing, is_random, bounds });
         }
-        let is_random = missing
-            .iter()
-            .any(|(shape, _)| regions[shape.region].advice.intersects(Advice::RANDOM));
-        let scans_miss = self.kernel_counts.readahead_waits;
-        let loading = self.files.get_mut(&key);
-        let bounds =
-            loading.map(|loading| loading.take_bounds(is_random, scans_miss, elapsed, now));
-
-        let is_unseen = matches!(file.sample_outcome, Some(Err(_)))
-            && bounds.as_ref().is_none_or(|bounds| bounds.is_seen());
-        for (shape, process) in missing.iter().filter(|_| !file.is_background) {
-            // Writes leave no trace in a file's residency, so they are as good as unseen.
-            sharing.processes[*process].has_unseen_file |= (is_unseen
-                && shape.offsets.total() >= SIZEABLE_FILE)
-                || (self.kernel_counts.warm_writes && regions[shape.region].was_writable);
-        }
-        let Some(bounds) = bounds else { return };
-        let mut widest = [0; LEVELS];
-        for (shape, process) in missing {
-            let whole = bounds.with(regions[shape.region].advice);
-            widest = std::array::from_fn(|level| widest[level].max(whole[level]));
-            let bounds = part_of(regions, whole, &shape, file, bounds.is_seen());
-            sharing.claims.push(RegionClaim {
-                process,
-                file: sharing.files.len(),
-                bounds,
-                misses: 0,
-            });
-            sharing.claimants.push(shape);
-        }
-        sharing.files.push(key);
-        sharing.bounds.push(widest);
+        files
     }
+}
+
+struct FileClaims {
+    key: FileKey,
+    /// Its regions whose process has missed, each with the index of those misses.
+    missing: Vec<(RegionShape, usize)>,
+    is_random: bool,
+    /// `None` unless it is loading.
+    bounds: Option<FileBounds>,
 }
 
 /// The misses that are to be shared, and the claims on them so far.
@@ -192,8 +191,8 @@ struct Sharing {
     /// Those that died unread. They share the misses that no process's own growth shows.
     unread: FxHashSet<Pid>,
     claims: Vec<RegionClaim>,
-    claimants: Vec<RegionShape>,
-    files: Vec<FileKey>,
+    claimants: Vec<RegionKey>,
+    /// For each file in turn.
     bounds: Vec<Bounds>,
 }
 
@@ -215,6 +214,32 @@ impl Sharing {
         Self { processes, index_of, unread, ..Self::default() }
     }
 
+    /// Enters a file's bounds, and a claim for each of its regions whose process has missed.
+    fn add_claims(&mut self, regions: &Regions, claims: &FileClaims, kernel_counts: CachedMisses) {
+        let (file, mut widest) = (&regions.files[claims.key], [0; LEVELS]);
+        let is_unseen = matches!(file.sample_outcome, Some(Err(_)))
+            && claims.bounds.as_ref().is_none_or(|bounds| bounds.weight == 0.0);
+        for (shape, process) in &claims.missing {
+            let region = &regions[shape.region];
+            // Writes leave no trace in a file's residency, so they are as good as unseen.
+            let is_hidden = (is_unseen && shape.offsets.total() >= SIZEABLE_FILE)
+                || (kernel_counts.warm_writes && region.was_writable);
+            self.processes[*process].has_unseen_file |= is_hidden && !file.is_background;
+            let Some(seen) = &claims.bounds else { continue };
+            let whole = seen.with(region.advice);
+            widest = std::array::from_fn(|level| widest[level].max(whole[level]));
+            let bounds = part_of(whole, &shape.pages_used(regions), file, seen);
+            self.claims.push(RegionClaim {
+                process: *process,
+                file: self.bounds.len(),
+                bounds,
+                misses: 0,
+            });
+            self.claimants.push(shape.region);
+        }
+        self.bounds.push(widest);
+    }
+
     /// The indices of the misses that a process's regions may claim.
     fn processes_of(&self, pid: Pid) -> impl Iterator<Item = usize> {
         let rest = self.unread.contains(&pid).then_some(self.processes.len() - 1);
@@ -222,28 +247,14 @@ impl Sharing {
     }
 }
 
-/// Scales a file's bounds to a region: to the part of its new pages that it maps, if those `are_seen`,
-/// and else to its part of all.
-fn part_of(
-    regions: &Regions,
-    bounds: Bounds,
-    shape: &RegionShape,
-    file: &MappedFile,
-    are_seen: bool,
-) -> Bounds {
-    let used = shape.pages_used(regions);
-    let (part, all) = match &file.changes {
-        Some(changes)
-            if are_seen && !(changes.loaded.is_empty() && changes.unexplained.is_empty()) =>
-        {
-            (
-                count(&changes.loaded, &used) + count(&changes.unexplained, &used),
-                changes.loaded.len() + changes.unexplained.len(),
-            )
-        }
-        Some(_) | None => (used.total(), file.extent.pages.total().max(used.total()).max(1)),
+/// Scales a file's bounds to a region: to the part of its new pages that it maps, if those were all
+/// seen, and else to its part of all.
+fn part_of(whole: Bounds, used: &Spans, file: &MappedFile, seen: &FileBounds) -> Bounds {
+    let (part, all) = match seen.is_partly_seen || seen.arrived.is_empty() {
+        true => (used.total(), file.extent.pages.total().max(used.total()).max(1)),
+        false => (count(&seen.arrived, used), seen.arrived.len()),
     };
-    bounds.map(|bound| (u128::from(bound) * u128::from(part)).div_ceil(all.into()) as u64)
+    whole.map(|bound| (u128::from(bound) * u128::from(part)).div_ceil(all.into()) as u64)
 }
 
 /// A region's estimated misses are all on its last row. This has them follow the pages that were loaded.

@@ -36,7 +36,7 @@ impl Estimator {
             let Some(file) = regions.files.get(key).filter(|file| file.is_watched) else {
                 continue;
             };
-            if now >= loading.second_sample_at.unwrap_or(loading.next_sample_at) {
+            if now >= loading.next_sample_at {
                 let target = match file.size {
                     _ if loading.page_tables.is_some() => page_tables(mappings, key),
                     // The sampler holds the file open, so it needs no process to find it by.
@@ -46,16 +46,13 @@ impl Estimator {
                 let end = file.size.map_or(u64::MAX, |size| size.div_ceil(regions.page_size()));
                 let pages: u64 = target.pages.total_within(0..end);
                 if pages > MAX_RESAMPLED_PAGES && target.look == Look::Whole {
-                    loading.second_sample_at = None;
                     continue;
                 }
-                if loading.second_sample_at.take().is_none() {
-                    let pause = sharers * (PAUSE_PER_FILE + PAUSE_PER_PAGE * pages);
-                    loading.next_sample_at = now + pause.max(SHORTEST_PAUSE);
-                }
+                let pause = sharers * (PAUSE_PER_FILE + PAUSE_PER_PAGE * pages);
+                loading.next_sample_at = now + pause.max(SHORTEST_PAUSE);
                 requests.want_file(target);
             }
-            earliest = earliest.min(loading.second_sample_at.unwrap_or(loading.next_sample_at));
+            earliest = earliest.min(loading.next_sample_at);
         }
         (earliest != Nanos::MAX).then_some(earliest)
     }

@@ -8,7 +8,6 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::evidence::runs;
-use super::guess::Guess;
 use crate::model::file::{MappedFile, restricted};
 use crate::types::{Nanos, Pages, Residency, Spans};
 
@@ -35,6 +34,20 @@ pub(super) fn choose(pages: &Spans) -> Spans {
         }
     }
     stripes
+}
+
+/// Misses, for each of the two ways in which a file may be mapped.
+#[derive(Clone, Copy, Debug, Default)]
+struct Guess {
+    if_random: f64,
+    with_readahead: f64,
+}
+
+impl Guess {
+    fn add(&mut self, other: Self, scale: f64) {
+        self.if_random += other.if_random * scale;
+        self.with_readahead += other.with_readahead * scale;
+    }
 }
 
 #[derive(Debug, Default)]
@@ -89,9 +102,12 @@ impl Stripes {
         true
     }
 
-    /// `None` unless surveys have stood in for a sample. It is negative after they were too high.
-    pub fn take_guess(&mut self) -> Option<Guess> {
-        self.guess.take()
+    /// The misses since the last call, if surveys have stood in for a sample. They are negative after
+    /// surveys were too high.
+    pub fn take_guess(&mut self, is_random: bool) -> Option<f64> {
+        self.guess
+            .take()
+            .map(|guess| if is_random { guess.if_random } else { guess.with_readahead })
     }
 }
 
