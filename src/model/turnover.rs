@@ -9,6 +9,9 @@ use super::file::{MappedFile, restricted};
 use super::files::MappedFiles;
 use crate::types::{FileKey, Nanos, Pages, Residency};
 
+/// Fewer misses than these may each have read far more than a window.
+const FEW_MISSES: u64 = 64;
+
 /// What one file's misses and samples have shown since its turnover was last estimated.
 #[derive(Debug, Default)]
 pub(super) struct FileTurnover {
@@ -83,6 +86,9 @@ impl FileTurnover {
         } else if self.seen_pages > by_windows {
             // A scan reads ahead without missing.
             u64::MAX
+        } else if self.misses < FEW_MISSES {
+            // So each may have begun one.
+            self.misses.saturating_mul(file.extent.pages.total()).max(self.hidden_misses)
         } else {
             // A miss can start the reading of a second window.
             by_windows.saturating_mul(2) - self.seen_pages

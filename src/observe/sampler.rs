@@ -211,7 +211,7 @@ impl SamplerThread {
     /// Takes the files in turn, until all are done or only `reserve` is left of the budget. Returns
     /// those that are not done.
     fn sample(&mut self, targets: Vec<FileTarget>, reserve: Nanos) -> VecDeque<FileTarget> {
-        let mut targets = VecDeque::from(targets);
+        let (mut targets, began) = (VecDeque::from(targets), clock::now());
         while self.budget.has(reserve)
             && !targets.is_empty()
             && self.residency.files().may_open()
@@ -223,10 +223,15 @@ impl SamplerThread {
                 Look::Stripes { .. } => self.residency.sample(&target).filter(Result::is_ok),
                 Look::Whole => self.residency.sample(&target),
             };
-            match outcome {
-                Some(outcome) => self.reply(SamplerReply::File(target.key, outcome)),
-                None if target.look == Look::Whole => targets.push_back(target),
-                None => {}
+            // A pass from an earlier job has not seen what has come since, so another follows.
+            let is_done = outcome.as_ref().is_some_and(|outcome| {
+                outcome.as_ref().ok().is_none_or(|sample| sample.began >= began)
+            });
+            if let Some(outcome) = outcome {
+                self.reply(SamplerReply::File(target.key, outcome));
+            }
+            if !is_done && target.look == Look::Whole {
+                targets.push_back(target);
             }
         }
         targets

@@ -230,8 +230,7 @@ fn attach_places_the_misses_of_files_that_are_mapped_read_and_unmapped_within_on
     every_user(|lab| {
         let files =
             [("a", 900), ("b", 300)].map(|(name, pages)| lab.cold_file(name, pages * page()));
-        let steps =
-            "await ready map a await a read await a2 unmap map b await b read await b2 unmap";
+        let steps = "await ready map a await a read await a2 unmap map b await b read await b2 unmap await end";
         let mut program = lab.spawn(lab.command(lab.program("act")).args(steps.split(' ')));
         let (pid, log) = (program.wait_for("ready"), lab.path("log.csv"));
         let mut attach = lab.command(lab.faultmap_path());
@@ -245,8 +244,11 @@ fn attach_places_the_misses_of_files_that_are_mapped_read_and_unmapped_within_on
             program.resume();
             program.wait_for(&format!("{key}2"));
         }
-        program.wait().success();
+        program.resume();
+        program.wait_for("end");
+        recorder.signal(Signal::SIGINT);
         recorder.wait().success();
+        program.wait().success();
         assert_placed(&Log::read(&log), &[(&files[0], 900), (&files[1], 300)]);
     });
 }

@@ -48,9 +48,14 @@ impl Estimator {
                 if pages > MAX_RESAMPLED_PAGES && target.look == Look::Whole {
                     continue;
                 }
-                let pause = sharers * (PAUSE_PER_FILE + PAUSE_PER_PAGE * pages);
-                loading.next_sample_at = now + pause.max(SHORTEST_PAUSE);
-                requests.want_file(target);
+                let pause =
+                    (sharers * (PAUSE_PER_FILE + PAUSE_PER_PAGE * pages)).max(SHORTEST_PAUSE);
+                // A round may have sampled it meanwhile.
+                loading.next_sample_at = file.sampled_at + pause;
+                if now >= loading.next_sample_at {
+                    loading.next_sample_at = now + pause;
+                    requests.want_file(target);
+                }
             }
             earliest = earliest.min(loading.next_sample_at);
         }
