@@ -174,7 +174,8 @@ fn misses_in_a_file_of_another_users_are_placed_by_the_page_tables() {
         let Some(lab) = Lab::new(launcher, User::Unprivileged) else { return };
         let files = [("own", 300), ("foreign", 1024)].map(|(f, n)| lab.cold_file(f, n * page()));
         std::os::unix::fs::chown(&files[1], Some(0), Some(0)).unwrap();
-        let steps = "map own read map foreign await paused read await paused".split(' ');
+        let steps =
+            "map own await paused read map foreign await paused read await paused".split(' ');
         let launch = lab.record("act").flag("no-perf").option("interval", "100ms").args(steps);
         let (out, log) = launch.run_with_pauses();
 
@@ -230,13 +231,14 @@ fn attach_places_the_misses_of_files_that_are_mapped_read_and_unmapped_within_on
     every_user(|lab| {
         let files =
             [("a", 900), ("b", 300)].map(|(name, pages)| lab.cold_file(name, pages * page()));
-        let steps = "await ready map a await a read await a2 unmap map b await b read await b2 unmap await end";
+        let steps = "map old await ready map a await a read await a2 unmap map b await b read await b2 unmap await end";
+        let old = lab.warm_file("old", page());
         let mut program = lab.spawn(lab.command(lab.program("act")).args(steps.split(' ')));
         let (pid, log) = (program.wait_for("ready"), lab.path("log.csv"));
         let mut attach = lab.command(lab.faultmap_path());
         attach.args(["attach", "--no-perf", "--interval=24h", &pid.to_string(), "-o"]).arg(&log);
         let recorder = lab.spawn(&mut attach);
-        wait_until("the recorder", || log.exists().then_some(()));
+        wait_until("the recorder", || has_open(recorder.pid(), &old).then_some(()));
         for (file, key) in files.iter().zip(["a", "b"]) {
             program.resume();
             program.wait_for(key);

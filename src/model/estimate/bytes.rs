@@ -36,7 +36,7 @@ pub(super) fn pages_per_miss(resident: &Pages, window: u64, file_pages: u64) -> 
 
 /// Corrects the bounds of all loading files by the totals of the processes.
 pub(super) fn correct(files: &mut [&mut FileBounds], misses: u64, read_pages: u64) {
-    let seen_pages: u64 = files.iter().map(|file| file.pages()).sum();
+    let seen_pages: u64 = files.iter().map(|file| file.all_pages()).sum();
     // Either samples have shown nearly all, or the files have holes, which take no reading.
     if read_pages <= seen_pages + seen_pages / 8 || read_pages < misses - misses / 8 {
         return;

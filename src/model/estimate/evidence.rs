@@ -92,8 +92,9 @@ impl Evidence {
         self.doubtful_windows += pages.len().div_ceil(window.max(1));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.pages + self.doubtful_pages + self.warm_pages == 0
+    /// All that samples have found new.
+    pub fn all_pages(&self) -> u64 {
+        self.pages + self.doubtful_pages + self.warm_pages
     }
 
     /// The bounds, had all the pages come through a mapping with this advice.

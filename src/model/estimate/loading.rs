@@ -78,6 +78,11 @@ impl FileBounds {
         self.evidence.pages
     }
 
+    /// With those that may have been there before.
+    pub fn all_pages(&self) -> u64 {
+        self.evidence.all_pages()
+    }
+
     pub fn likely(&self) -> u64 {
         self.by_stripes.unwrap_or(self.evidence.bounds(self.advice, self.scans_miss)[LIKELY])
     }
@@ -175,7 +180,7 @@ impl LoadingFile {
         let remains = |half_life: Nanos| 0.5f64.powf(elapsed as f64 / half_life as f64);
         let advice = if is_random { Advice::RANDOM } else { Advice::empty() };
         let by_stripes = self.stripes.as_mut().and_then(|stripes| stripes.take_guess(is_random));
-        self.was_idle = evidence.is_empty() && by_stripes.is_none_or(|misses| misses <= 0.0);
+        self.was_idle = evidence.all_pages() == 0 && by_stripes.is_none_or(|misses| misses <= 0.0);
         if !self.was_idle {
             self.loaded_at = now;
         }

@@ -57,9 +57,11 @@ pub(super) struct Stripes {
     pages: Spans,
     found: Pages,
     scale: f64,
-    /// How many surveys there have been since the last whole sample, and when the latest ended.
-    surveys: u32,
     surveyed_at: Nanos,
+    /// Surveys have stood in for what the next whole sample will show.
+    is_standing_in: bool,
+    /// No longer, once the guess has been taken.
+    has_caught_up: bool,
     /// Since it was last taken.
     guess: Option<Guess>,
 }
@@ -81,22 +83,26 @@ impl Stripes {
         self.scale = mapped_pages as f64 / survey.pages.total().max(1) as f64;
         self.guess.get_or_insert_default().add(misses_for(&loaded, window), self.scale);
         (self.pages, self.found) = (survey.pages.clone(), survey.resident.clone());
-        (self.surveys, self.surveyed_at) = (self.surveys + 1, survey.time);
+        (self.surveyed_at, self.has_caught_up) = (survey.time, false);
     }
 
     /// Takes what a whole sample shows as loaded. Returns false if that is all there is to know,
     /// since the pass was quick.
     pub fn correct(&mut self, sample: &Residency, loaded: &Pages, window: u64) -> bool {
-        let is_quick = match std::mem::take(&mut self.surveys) {
-            0 => true,
-            1 => sample.began >= self.surveyed_at && self.guess.is_some(),
-            2.. => false,
-        };
-        if is_quick {
-            (self.found, self.guess) = (restricted(&sample.resident, &self.pages), None);
-            return false;
+        let mut newer = Pages::new();
+        self.has_caught_up = sample.began >= self.surveyed_at;
+        if self.has_caught_up {
+            let found = restricted(&sample.resident, &self.pages);
+            newer = &found - &self.found;
+            self.found = found;
+            if !self.is_standing_in {
+                self.guess = None;
+                return false;
+            }
         }
+        self.is_standing_in = true;
         let guess = self.guess.get_or_insert_default();
+        guess.add(misses_for(&newer, window), self.scale);
         guess.add(misses_for(loaded, window), 1.0);
         guess.add(misses_for(&restricted(loaded, &self.pages), window), -self.scale);
         true
@@ -105,9 +111,9 @@ impl Stripes {
     /// The misses since the last call, if surveys have stood in for a sample. They are negative after
     /// surveys were too high.
     pub fn take_guess(&mut self, is_random: bool) -> Option<f64> {
-        self.guess
-            .take()
-            .map(|guess| if is_random { guess.if_random } else { guess.with_readahead })
+        let guess = self.guess.take()?;
+        self.is_standing_in = !self.has_caught_up;
+        Some(if is_random { guess.if_random } else { guess.with_readahead })
     }
 }
 
