@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::{RegionOrigin, RegionSource, Regions};
+use super::region::{RegionOrigin, RegionSource};
+use super::regions::Regions;
 use super::space::{Segment, SegmentMap};
 use crate::types::{FileKey, Mapping, Nanos, Pid, Scan};
 

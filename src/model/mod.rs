@@ -19,6 +19,7 @@ mod model;
 mod parts;
 mod process;
 mod range_index;
+mod region;
 mod regions;
 mod repeats;
 mod rows;

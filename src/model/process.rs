@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inheritance::{Inheritance, SharedMappings};
-use super::regions::{RegionKey, RegionSource, Regions};
+use super::region::RegionSource;
+use super::regions::{RegionKey, Regions};
 use super::space::{Segment, SegmentMap};
 use super::tags::Tags;
 use crate::types::{

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::claims::Claim;
 use super::mappings::Mappings;
-use super::regions::{RegionKey, RegionSource, Regions};
+use super::region::RegionSource;
+use super::regions::{RegionKey, Regions};
 use super::space::Segment;
 use crate::types::{Spans, Text};
 

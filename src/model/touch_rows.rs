@@ -4,7 +4,8 @@
 
 use super::file::{PageChanges, restricted};
 use super::parts::Division;
-use super::regions::{Region, Regions};
+use super::region::Region;
+use super::regions::Regions;
 use super::shapes::RegionShape;
 use super::touches::{RegionTouches, TouchTracking};
 use crate::types::{FaultCounts, FileKey, Pages, RegionRow, TouchCells};

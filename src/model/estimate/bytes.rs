@@ -44,7 +44,7 @@ pub(super) fn correct(files: &mut [&mut FileBounds], misses: u64, read_pages: u6
     let likely: u64 = files.iter().map(|file| file.likely()).sum();
     if misses.saturating_sub(likely) >= MANY_MISSES.max(misses / 4) {
         // The first sample of a file that thrashes from the start finds none of its pages gone.
-        for file in files.iter_mut().filter(|file| file.pages() > 0) {
+        for file in files.iter_mut().filter(|file| file.pages() > 0 && !file.has_kept_pages) {
             file.is_partly_seen = true;
         }
     }

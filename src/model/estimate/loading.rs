@@ -29,6 +29,9 @@ pub(super) struct LoadingFile {
     evidence: Evidence,
     /// The pages that samples have shown to come meanwhile.
     arrived: Pages,
+    /// Whether there has been any sample meanwhile, and whether one found the pages of the one before.
+    is_sampled: bool,
+    has_kept_pages: bool,
     /// By the latest samples: pages leave too, and how much of the file is in memory.
     is_churning: bool,
     density: f64,
@@ -40,7 +43,9 @@ pub(super) struct LoadingFile {
     /// Misses that its pages have called for, less those that it has got. Totals are read before
     /// residency, so some may be counted in the next interval.
     balance: f64,
-    /// What is older than the latest evidence is not carried any further.
+    /// Only surveys and skipped samples leave a debt. What is older than the latest evidence is not
+    /// carried any further.
+    least_balance: f64,
     most_balance: f64,
     /// Its misses of the last few seconds, by the evidence.
     weight: f64,
@@ -63,8 +68,13 @@ pub(super) struct FileBounds {
     advice: Advice,
     scans_miss: bool,
     carried: u64,
+    /// What it got by its weight while samples were skipped, which the evidence includes.
+    advanced: u64,
+    pub has_kept_pages: bool,
     /// If so, it shares by its weight in the misses that no evidence explains.
     pub is_partly_seen: bool,
+    /// A later sample is to show the pages of those misses.
+    will_be_seen: bool,
     pub weight: f64,
     /// `None` without readahead.
     pub pages_per_miss: Option<f64>,
@@ -89,7 +99,7 @@ impl FileBounds {
 
     /// How many of its `misses` must have been on pages that no sample has shown.
     pub fn hidden(&self, misses: u64) -> u64 {
-        let is_thrashing = self.is_partly_seen && self.by_stripes.is_none();
+        let is_thrashing = self.is_partly_seen && !self.will_be_seen;
         if is_thrashing { misses.saturating_sub(self.pages() + self.carried) } else { 0 }
     }
 
@@ -104,8 +114,9 @@ impl FileBounds {
             (bounds, open_from) = ([misses; LEVELS], LEVELS - 1);
             bounds[0] = 0;
         } else {
-            for bound in &mut bounds[LIKELY..] {
-                *bound += self.carried;
+            for (level, bound) in bounds.iter_mut().enumerate() {
+                let carried = if level >= LIKELY { self.carried } else { 0 };
+                *bound = bound.saturating_sub(self.advanced) + carried;
             }
         }
         for bound in &mut bounds[open_from..] {
@@ -135,6 +146,8 @@ impl LoadingFile {
         let has_lost_pages = count(&(&file.resident - &sample.resident), &sample.pages) > 0;
         self.evidence.is_churning |= has_lost_pages && !arrived.is_empty();
         self.is_churning = self.evidence.is_churning;
+        self.has_kept_pages |= !has_lost_pages && !file.resident.is_empty();
+        self.is_sampled = true;
         self.density = sample.resident.len() as f64 / file_pages.max(1) as f64;
         if !loaded.is_empty() {
             let has_windows = 2 * (self.evidence.singles - singles_before) < loaded.len();
@@ -158,6 +171,7 @@ impl LoadingFile {
     /// nothing tells whether they were read or were there.
     pub fn add_page_tables(&mut self, survey: &Residency) {
         let Some(looks) = &mut self.page_tables else { return };
+        self.is_sampled = true;
         if let Some(before) = looks.found.replace(survey.resident.clone()) {
             let arrived = &survey.resident - before;
             self.evidence.add(&arrived, &survey.resident, FAULT_AROUND, u64::MAX);
@@ -180,7 +194,13 @@ impl LoadingFile {
         let remains = |half_life: Nanos| 0.5f64.powf(elapsed as f64 / half_life as f64);
         let advice = if is_random { Advice::RANDOM } else { Advice::empty() };
         let by_stripes = self.stripes.as_mut().and_then(|stripes| stripes.take_guess(is_random));
-        self.was_idle = evidence.all_pages() == 0 && by_stripes.is_none_or(|misses| misses <= 0.0);
+        let is_sampled = std::mem::take(&mut self.is_sampled) || by_stripes.is_some();
+        // It is taken to go on as it did, until a sample says otherwise.
+        let is_skipped = !is_sampled && !self.was_idle;
+        if is_sampled {
+            self.was_idle =
+                evidence.all_pages() == 0 && by_stripes.is_none_or(|misses| misses <= 0.0);
+        }
         if !self.was_idle {
             self.loaded_at = now;
         }
@@ -191,15 +211,19 @@ impl LoadingFile {
         let likely = by_stripes.unwrap_or(seen[LIKELY] as f64 * returns.min(MOST_RETURNS));
         self.weight = (self.weight * remains(WEIGHT_LASTS) + likely).max(0.0);
         let is_partly_seen = by_stripes.is_some()
+            || is_skipped
             || self.is_churning
             || (self.page_tables.is_some() && self.is_loading(now));
-        let carried = self.balance as u64;
+        let (carried, advanced) = (self.balance as u64, -self.balance as u64);
+        let will_be_seen = is_skipped && !self.is_churning && self.page_tables.is_none();
+        self.least_balance = if will_be_seen || by_stripes.is_some() { f64::MIN } else { 0.0 };
         if let Some(misses) = by_stripes {
             self.balance = self.balance * remains(BALANCE_LASTS) + misses;
             self.most_balance = f64::MAX;
         } else {
             self.most_balance = if is_partly_seen { 0.0 } else { seen[LIKELY - 1] as f64 };
-            self.balance = carried as f64 + self.most_balance;
+            let owed = if is_skipped { advanced } else { advanced.min(seen[LIKELY - 1]) };
+            self.balance = carried as f64 + self.most_balance - owed as f64;
         }
         FileBounds {
             evidence,
@@ -207,7 +231,10 @@ impl LoadingFile {
             advice,
             scans_miss,
             carried,
+            advanced,
+            has_kept_pages: std::mem::take(&mut self.has_kept_pages),
             is_partly_seen,
+            will_be_seen: will_be_seen || by_stripes.is_some(),
             weight: self.weight,
             pages_per_miss: self.pages_per_miss.filter(|_| !is_random && by_stripes.is_none()),
             by_stripes: by_stripes.map(|_| self.balance as u64),
@@ -222,6 +249,6 @@ impl LoadingFile {
     }
 
     pub fn count_placed(&mut self, misses: u64) {
-        self.balance = self.most_balance.min(self.balance - misses as f64);
+        self.balance = (self.balance - misses as f64).clamp(self.least_balance, self.most_balance);
     }
 }
