@@ -27,6 +27,8 @@ pub(super) struct IntervalCloser<'a> {
     pub detail: Detail,
     /// The recording ends with it.
     pub is_last: bool,
+    /// No later than the interval's end, nor than the start of its round.
+    pub closed_at: Nanos,
     /// Work on the model may take long enough for a ring to fill.
     pub is_model_large: bool,
 }
@@ -136,7 +138,7 @@ impl IntervalCloser<'_> {
         let backlog = &mut *self.backlog;
         let mut rows = self.observers.drain_during(self.is_model_large, || {
             if let Some((growth, misses)) = &due {
-                ended.estimate(growth, *misses, clock::now());
+                ended.estimate(growth, *misses, covered_until.min(self.closed_at));
             }
             let mut rows = ended.into_rows(ended_at, clock::now());
             backlog.take_shares(&mut rows.regions, own_misses);

@@ -164,6 +164,7 @@ impl Engine {
             schedule,
             detail,
             is_last,
+            closed_at: clock::now().min(schedule.ends_at()),
             is_model_large,
         }
         .close(model);

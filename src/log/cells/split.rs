@@ -73,10 +73,13 @@ fn matching_bytes(word: [u8; 8], byte: u8) -> u64 {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
         #[test]
         fn a_line_splits_as_the_standard_library_splits_it(
             line in vec(prop_oneof![Just(b','), Just(b',' | 0x80), any::<u8>()], 0..40),

@@ -29,8 +29,8 @@ pub(super) struct LoadingFile {
     evidence: Evidence,
     /// The pages that samples have shown to come meanwhile.
     arrived: Pages,
-    /// Whether there has been any sample meanwhile, and whether one found the pages of the one before.
-    is_sampled: bool,
+    /// When the latest sample began, and whether any meanwhile found the pages of the one before.
+    sampled_at: Nanos,
     has_kept_pages: bool,
     /// By the latest samples: pages leave too, and how much of the file is in memory.
     is_churning: bool,
@@ -147,7 +147,7 @@ impl LoadingFile {
         self.evidence.is_churning |= has_lost_pages && !arrived.is_empty();
         self.is_churning = self.evidence.is_churning;
         self.has_kept_pages |= !has_lost_pages && !file.resident.is_empty();
-        self.is_sampled = true;
+        self.sampled_at = sample.began;
         self.density = sample.resident.len() as f64 / file_pages.max(1) as f64;
         if !loaded.is_empty() {
             let has_windows = 2 * (self.evidence.singles - singles_before) < loaded.len();
@@ -171,7 +171,7 @@ impl LoadingFile {
     /// nothing tells whether they were read or were there.
     pub fn add_page_tables(&mut self, survey: &Residency) {
         let Some(looks) = &mut self.page_tables else { return };
-        self.is_sampled = true;
+        self.sampled_at = survey.began;
         if let Some(before) = looks.found.replace(survey.resident.clone()) {
             let arrived = &survey.resident - before;
             self.evidence.add(&arrived, &survey.resident, FAULT_AROUND, u64::MAX);
@@ -182,7 +182,7 @@ impl LoadingFile {
         !self.was_idle || now < self.loaded_at + LOADING_LASTS
     }
 
-    /// Takes the evidence of the time that has `elapsed` since the last call.
+    /// Takes the evidence of the time that has `elapsed` since the last call, for the misses until `now`.
     pub fn take_bounds(
         &mut self,
         is_random: bool,
@@ -194,13 +194,11 @@ impl LoadingFile {
         let remains = |half_life: Nanos| 0.5f64.powf(elapsed as f64 / half_life as f64);
         let advice = if is_random { Advice::RANDOM } else { Advice::empty() };
         let by_stripes = self.stripes.as_mut().and_then(|stripes| stripes.take_guess(is_random));
-        let is_sampled = std::mem::take(&mut self.is_sampled) || by_stripes.is_some();
+        let is_sampled = self.sampled_at >= now || by_stripes.is_some();
+        let has_loaded = evidence.all_pages() > 0 || by_stripes.is_some_and(|misses| misses > 0.0);
         // It is taken to go on as it did, until a sample says otherwise.
+        self.was_idle = !has_loaded && (is_sampled || self.was_idle);
         let is_skipped = !is_sampled && !self.was_idle;
-        if is_sampled {
-            self.was_idle =
-                evidence.all_pages() == 0 && by_stripes.is_none_or(|misses| misses <= 0.0);
-        }
         if !self.was_idle {
             self.loaded_at = now;
         }
@@ -221,7 +219,8 @@ impl LoadingFile {
             self.balance = self.balance * remains(BALANCE_LASTS) + misses;
             self.most_balance = f64::MAX;
         } else {
-            self.most_balance = if is_partly_seen { 0.0 } else { seen[LIKELY - 1] as f64 };
+            self.most_balance =
+                if is_partly_seen && !will_be_seen { 0.0 } else { seen[LIKELY - 1] as f64 };
             let owed = if is_skipped { advanced } else { advanced.min(seen[LIKELY - 1]) };
             self.balance = carried as f64 + self.most_balance - owed as f64;
         }

@@ -101,7 +101,7 @@ impl Estimator {
         }
     }
 
-    /// Gives the regions their misses since the last call. At most `budget` are placed in all.
+    /// Gives the regions their misses from the last call until `now`. At most `budget` are placed in all.
     pub fn place(&mut self, mappings: &mut Mappings, growth: &TaskGrowth, budget: u64, now: Nanos) {
         let mut sharing = Sharing::new(growth, budget);
         for pid in sharing.index_of.keys() {
