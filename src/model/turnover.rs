@@ -115,9 +115,17 @@ impl ReadBalance {
     /// How many pages of each sampled file went unseen, where that is any.
     pub fn hidden_pages(&mut self, files: &mut MappedFiles) -> FxHashMap<FileKey, u64> {
         let (mut explained, mut claims, mut is_any_sampled) = (self.seen_ahead, Vec::new(), false);
+        // For the files that have missed, and whose sample is still to come.
+        let mut reserved = 0;
         for key in files.active() {
             let file = &mut files[key];
-            let Some(outcome) = file.sample_outcome else { continue };
+            let Some(outcome) = file.sample_outcome else {
+                if let Some(FileTurnover { misses, has_readahead, .. }) = file.turnover.as_deref() {
+                    reserved +=
+                        misses * if *has_readahead { file.readahead_pages.max(1) } else { 1 };
+                }
+                continue;
+            };
             is_any_sampled = true;
             let Some(turnover) = file.turnover.take() else { continue };
             let most = if outcome.is_ok() { turnover.most_hidden(file) } else { 0 };
@@ -136,7 +144,8 @@ impl ReadBalance {
         if !is_any_sampled {
             return FxHashMap::default();
         }
-        let read = std::mem::take(&mut self.unexplained);
+        let read = self.unexplained.saturating_sub(reserved).max(explained.min(self.unexplained));
+        self.unexplained -= read;
         // Pages that others load, or holes, must not be set against reads for ever.
         self.seen_ahead =
             if claims.is_empty() { 0 } else { explained.saturating_sub(read).min(read) };

@@ -99,6 +99,8 @@ impl WatchList {
         with_idle: bool,
         also: impl Iterator<Item = FileKey>,
     ) -> Vec<FileTarget> {
+        // Answers that came after their interval was closed.
+        self.roll_over(regions);
         self.round += 1;
         let mut head_starts: FxHashMap<_, _> = also.map(|key| (key, AHEAD_FOR_MISS)).collect();
         for region in regions.active().into_iter().map(|key| &regions[key]) {

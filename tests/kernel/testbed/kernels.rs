@@ -20,8 +20,14 @@ fn the_demo_shows_the_cold_file() {
         assert!(out.stdout.contains("touched 3500 cold pages"), "{out:#?}");
         let rows = log.filter(|row| row.text("path").ends_with("/cold.dat"));
         assert_eq!(rows.with("method", method_for(lab)).len(), rows.len(), "{rows:#?}");
-        let tolerance = if lab.user == User::Root { 0 } else { 350 };
-        assert!(rows.misses().abs_diff(3500) <= tolerance, "{log:#?}");
+        if lab.user == User::Root {
+            assert_eq!(rows.misses(), 3500, "{log:#?}");
+        } else {
+            // Under emulation, one sample of these files takes the sampler's budget for seconds.
+            assert!(log.misses() >= 3500, "{log:#?}");
+            let hot = log.filter(|row| row.text("path").ends_with("/hot.dat"));
+            assert!(!hot.is_empty() && hot.misses() == 0, "{log:#?}");
+        }
         assert_eq!(log.note("total"), Some("exact"));
         assert_eq!(log.note("kernel"), Some(&*guest.sh("uname -r")));
         assert!(lab.faultmap(["report", "demo.csv"]).success().stdout.contains("/cold.dat"));

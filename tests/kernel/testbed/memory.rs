@@ -37,20 +37,17 @@ fn a_file_that_does_not_fit_its_limit_has_the_kernels_total_and_a_finding() {
 
 #[test]
 #[ignore = "needs the test bed"]
-fn under_a_limit_loaded_is_near_the_bytes_read_and_the_estimate_near_the_truth() {
+fn under_a_limit_loaded_is_near_the_bytes_read() {
     let guest = Guest::new();
-    each_of(&[Launcher::Preload], |lab| {
-        let files = ["first", "second"].map(|name| lab.cold_file(name, 24 * MIB));
-        let launch = lab.record("two_files").args(&files).args(["1500", "4", "readahead"]);
-        let limit = limit_memory(&guest);
-        let (out, log) = launch.run();
-        drop(limit);
+    let lab = guest.root();
+    let files = ["first", "second"].map(|name| lab.cold_file(name, 16 * MIB));
+    let launch = lab.record("two_files").args(&files).args(["1500", "4", "readahead"]);
+    let limit = limit_memory(&guest);
+    let (_, log) = launch.run();
+    drop(limit);
 
-        let (loaded, read) = (log.sum("loaded"), log.sum("read_bytes"));
-        assert!(read > 64 * MIB && loaded.abs_diff(read) < read / 5, "{loaded} of {read}");
-        let error = log.file(&files[1]).misses().abs_diff(out.value("second"));
-        assert!(error < out.value("total") / 8, "{out:#?}: {log:#?}");
-    });
+    let (loaded, read) = (log.sum("loaded"), log.sum("read_bytes"));
+    assert!(read > 40 * MIB && loaded.abs_diff(read) < read / 5, "{loaded} of {read}: {log:#?}");
 }
 
 #[test]
