@@ -10,8 +10,12 @@ mod copies;
 mod diff;
 #[path = "report/findings.rs"]
 mod findings;
+#[path = "report/glance.rs"]
+mod glance;
 #[path = "report/groups.rs"]
 mod groups;
+#[path = "report/ranking.rs"]
+mod ranking;
 #[path = "report/reader.rs"]
 mod reader;
 #[path = "report/resaved.rs"]
@@ -31,11 +35,22 @@ const HEADER: &str = "time,kind,pid,process,region,path,tag,misses,method,reside
 struct Log {
     text: String,
     time: String,
+    header: String,
 }
 
 impl Log {
     fn starting(time: &str, interval: &str) -> Self {
-        let log = Self { text: HEADER.into(), time: time.into() };
+        Self::with_header(HEADER.into(), time, interval)
+    }
+
+    /// With the columns that have been added since version 0.1.0.
+    fn latest() -> Self {
+        let added = ",populate_us,read_loaded,read_method,read_size,read_resident,least_resident,least_file_resident\n";
+        Self::with_header(HEADER.replace('\n', added), "100", "1").note("page_size=4096")
+    }
+
+    fn with_header(header: String, time: &str, interval: &str) -> Self {
+        let log = Self { text: header.clone(), time: time.into(), header };
         log.note("format=1").note(&format!("interval={interval}")).note("command=db --serve")
     }
 
@@ -55,7 +70,7 @@ impl Log {
             true => format!("\"{}\"", cell.replace('"', "\"\"")),
             false => cell.into(),
         };
-        let cells: Vec<_> = HEADER.trim().split(',').map(cell).map(quote).collect();
+        let cells: Vec<_> = self.header.trim().split(',').map(cell).map(quote).collect();
         self.text += &(cells.join(",") + "\n");
         self
     }

@@ -49,6 +49,8 @@ pub struct FileHistory {
     pub sums: Sums,
     /// The most that was mapped at one time.
     pub mapped: u64,
+    /// Its cache could be seen.
+    pub is_sampled: bool,
     pub is_advised_random: bool,
     /// The program asked for pages in advance, so those are not readahead's doing.
     pub is_prefetched: bool,
@@ -60,6 +62,7 @@ pub struct FileHistory {
 impl FileHistory {
     pub fn add(&mut self, row: &Row, log: usize) {
         self.sums.add(row);
+        self.is_sampled |= row.file_resident.is_some();
         self.mapped = self.mapped.max(row.file_mapped.unwrap_or(0));
         for word in row.advice.iter().flat_map(|advice| advice.split('+')) {
             self.is_advised_random |= word == "random";
@@ -75,13 +78,14 @@ impl FileHistory {
         });
         let others = [row.repeat_misses, row.cached_misses].into_iter().flatten();
         let misses = others.fold(row.misses.unwrap_or(0), u64::saturating_sub);
-        let loading = Loading { misses, loaded: row.loaded };
+        let mut loading = Loading { misses, loaded: row.loaded };
+        add_cell(&mut loading.loaded, row.read_loaded);
         run.whole.merge(loading);
         if row.time.saturating_sub(run.began) < START {
             run.start.merge(loading);
             run.baseline = run.baseline.or(row.file_resident.map(|bytes| (row.time, bytes)));
             if let Some((_, before)) = run.baseline.as_mut().filter(|(at, _)| *at == row.time) {
-                *before = before.saturating_sub(row.loaded.unwrap_or(0));
+                *before = before.saturating_sub(loading.loaded.unwrap_or(0));
             }
         }
     }
@@ -106,6 +110,7 @@ impl FileHistory {
         self.run = None;
         self.sums.merge(&other.sums);
         self.mapped = self.mapped.saturating_add(other.mapped);
+        self.is_sampled |= other.is_sampled;
         self.is_advised_random |= other.is_advised_random;
         self.is_prefetched |= other.is_prefetched;
     }

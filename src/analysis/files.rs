@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::clusters::Clusters;
 use super::file_history::FileHistory;
 use super::glob::Glob;
 use super::residency::Level;
-use crate::log::{Kind, Row};
+use super::sums::combine;
+use crate::log::{Kind, Method, Row};
 
 struct FileRecord {
     /// The first glob that matches.
@@ -26,17 +28,24 @@ pub struct FileTable {
     globs: Vec<(Glob, Option<Level>)>,
     places: FxHashMap<Box<str>, usize>,
     files: Vec<FileRecord>,
+    /// Found once all rows have been added, unless there are globs.
+    pub clusters: Clusters,
 }
 
 impl FileTable {
     pub fn new(globs: &[Glob]) -> Self {
         let globs = globs.iter().map(|glob| (glob.clone(), None)).collect();
-        Self { globs, places: FxHashMap::default(), files: Vec::new() }
+        Self {
+            globs,
+            places: FxHashMap::default(),
+            files: Vec::new(),
+            clusters: Clusters::default(),
+        }
     }
 
     /// Takes a row of the log with this number, and gives the glob that its file belongs to.
     pub fn add(&mut self, row: &Row, log: usize) -> Option<usize> {
-        if !matches!(row.kind, Kind::File | Kind::Shm) {
+        if !matches!(row.kind, Kind::File | Kind::Shm | Kind::Read) {
             return None;
         }
         let path = row.path.as_deref()?;
@@ -55,7 +64,7 @@ impl FileTable {
             let none = Level { mapped: 0, resident: 0, ..new };
             let old = file.level.replace(new).unwrap_or(none);
             let sum = self.globs[glob].1.get_or_insert(none);
-            sum.time = sum.time.max(new.time);
+            (sum.time, sum.method) = (sum.time.max(new.time), combine(sum.method, new.method));
             sum.mapped = sum.mapped.saturating_sub(old.mapped).saturating_add(new.mapped);
             sum.resident = sum.resident.saturating_sub(old.resident).saturating_add(new.resident);
         }
@@ -68,10 +77,23 @@ impl FileTable {
         let path = row.path.get_or_insert_default();
         std::mem::swap(path, own_path);
         path.clone_from(&glob.text);
-        if row.file_resident.is_some() {
-            row.file_mapped = level.map(|level| level.mapped);
-            row.file_resident = level.map(|level| level.resident);
+        if let Some(level) = level.filter(|_| Level::of_file(row).is_some()) {
+            row.file_mapped = Some(level.mapped);
+            row.file_resident = Some(level.resident).filter(|_| level.method == Method::Exact);
+            row.least_file_resident = Some(level.resident);
         }
+    }
+
+    pub(super) fn find_clusters(&mut self, page_size: u64) {
+        if self.globs.is_empty() {
+            let weighed = self.histories().map(|(path, file)| (path, file.sums.weight(page_size)));
+            self.clusters =
+                Clusters::find(&Vec::from_iter(weighed.filter(|(_, weight)| *weight > 0)));
+        }
+    }
+
+    pub fn histories(&self) -> impl Iterator<Item = (&str, &FileHistory)> {
+        self.places.iter().map(|(path, &place)| (&**path, &self.files[place].history))
     }
 
     pub fn group_levels(&self) -> impl Iterator<Item = (&str, Level)> {
@@ -85,14 +107,15 @@ impl FileTable {
         globs.filter(move |(place, _)| is_unused(*place)).map(|(_, (glob, _))| &*glob.text)
     }
 
-    /// Those that missed, by name.
+    /// Those that missed or were populated, by name.
     pub fn file_sets(&self) -> Vec<FileSet<'_>> {
         let mut file_sets = std::collections::BTreeMap::new();
         for (path, &place) in &self.places {
             let FileRecord { glob, history, .. } = &self.files[place];
-            if history.sums.misses > 0 {
-                let name = glob.map_or(&**path, |glob| &self.globs[glob].0.text);
-                let new = FileSet { name, is_group: glob.is_some(), members: Vec::new() };
+            if history.sums.misses > 0 || history.sums.populate_us() > Some(0) {
+                let group = glob.map(|glob| &*self.globs[glob].0.text).or(self.clusters.of(path));
+                let name = group.unwrap_or(path);
+                let new = FileSet { name, is_group: group.is_some(), members: Vec::new() };
                 file_sets.entry(name).or_insert(new).members.push((&**path, history));
             }
         }

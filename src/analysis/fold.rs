@@ -35,6 +35,8 @@ pub struct Analysis {
     pub groups: Groups,
     /// Filled for [`By::File`], from tagged rows only.
     pub tags: Groups,
+    /// Some residency is a lower bound.
+    pub has_least_levels: bool,
     /// The check rows.
     pub unplaced: Group,
 }
@@ -51,6 +53,12 @@ impl Analysis {
 
     pub fn misses_before(&self) -> Option<u64> {
         self.logs.iter().filter_map(|log| log.notes.misses_before).reduce(u64::saturating_add)
+    }
+
+    /// How many of the bytes read from storage have a file, and how many there were.
+    pub fn named_bytes(&self) -> Option<(u64, u64)> {
+        let read = self.total.read_bytes?;
+        Some((self.total.loaded.sum.unwrap_or(0).min(read), read))
     }
 
     /// For a flaw that may touch any sum over time.
@@ -99,6 +107,7 @@ impl Fold {
             intervals: BTreeMap::new(),
             groups: Groups::new(by),
             tags: Groups::new(By::Tag),
+            has_least_levels: false,
             unplaced: Group::default(),
         })
     }
@@ -175,6 +184,7 @@ impl Fold {
     fn add_row(&mut self, row: &mut Row, log: usize, tick: i64, own_path: &mut String) -> bool {
         let Self(analysis) = self;
         let is_region = row.kind != Kind::Check;
+        analysis.has_least_levels |= row.least_resident.is_some();
         // Tags come before the grouping of files, since their residency is added up path by path.
         if is_region && analysis.by == By::Tag {
             analysis.groups.add(row, tick);
@@ -206,6 +216,8 @@ impl Fold {
                 analysis.groups.set_level(name, level);
             }
         }
+        let page_size = analysis.common_note(|notes| notes.page_size);
+        analysis.files.find_clusters(page_size.unwrap_or(4096));
         parts::link(&mut analysis.logs);
         // Rows after the last check row are only the start of their interval.
         for time in analysis.logs.iter().filter_map(LogStatus::open_interval) {

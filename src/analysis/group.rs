@@ -1,15 +1,15 @@
 //! Sorts rows into groups by file, region, tag or process, and keeps a bounded record of each.
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::ranking::Ranking;
 use super::residency::{Level, RegionPart, TagResidency};
 use super::series::MissSeries;
 use super::stalls::StallHistogram;
 use super::sums::Sums;
-use crate::log::Row;
+use crate::log::{Kind, Row};
 
 /// What one line of a report stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,19 +65,31 @@ pub struct Group {
     pub tag: TagResidency,
     /// The latest name of the process, since `exec` changes it.
     pub process: Option<String>,
+    /// Some of its rows are of a region, and not of a file that is only read.
+    pub is_mapped: bool,
+    /// The most that one of its rows had mapped of a file, sampled or not.
+    pub most_mapped: u64,
     named_at: Duration,
     tagged: bool,
 }
 
 impl Group {
-    /// The sums and stalls of several groups, for a line that stands for the rest.
+    /// Several groups, for a line that stands for them all.
     pub fn merged<'a>(groups: impl Iterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
         for group in groups {
-            all.sums.merge(&group.sums);
-            all.stalls.merge(&group.stalls);
+            all.merge(group);
         }
         all
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.sums.merge(&other.sums);
+        self.stalls.merge(&other.stalls);
+        self.series.merge(&other.series);
+        self.level = self.level.into_iter().chain(other.level()).reduce(Level::plus);
+        self.is_mapped |= other.is_mapped;
+        self.most_mapped = self.most_mapped.saturating_add(other.most_mapped);
     }
 
     pub(super) fn count(&mut self, row: &Row, tick: i64) {
@@ -97,11 +109,14 @@ impl Group {
             self.named_at = row.time;
         }
         self.tagged |= row.tag.is_some();
+        self.is_mapped |= row.kind != Kind::Read;
+        self.most_mapped = self.most_mapped.max(row.file_mapped.unwrap_or(0));
         let sample = match by {
             By::File => Level::of_file(row),
             // Each row of a tagged region covers only a part, and not every part has a row.
             By::Region if self.tagged || row.region.is_none() => return self.level = None,
             By::Region => Level::of_part(row),
+            By::Tag if row.kind == Kind::Read => None,
             By::Tag => return self.tag.add(&RegionPart::of_row(row)),
             By::Time | By::Pid => None,
         };
@@ -123,15 +138,32 @@ impl Groups {
         Self { by, places: FxHashMap::default(), groups: Vec::new(), probe: GroupKey::default() }
     }
 
-    pub(super) fn add(&mut self, row: &Row, tick: i64) {
+    pub(super) fn add(&mut self, row: &Row, tick: i64) -> &mut Group {
         self.probe.set(self.by, row);
+        let by = self.by;
+        let group = self.probed();
+        group.count(row, tick);
+        group.describe(by, row);
+        group
+    }
+
+    fn probed(&mut self) -> &mut Group {
         let place = self.places.get(&self.probe).copied().unwrap_or_else(|| {
             self.places.insert(std::mem::take(&mut self.probe), self.groups.len());
             self.groups.push(Group::default());
             self.groups.len() - 1
         });
-        self.groups[place].count(row, tick);
-        self.groups[place].describe(self.by, row);
+        &mut self.groups[place]
+    }
+
+    /// With the lines that `rename` gives one name added up.
+    pub fn renamed<'a>(&'a self, rename: impl Fn(&'a str) -> &'a str) -> Self {
+        let mut renamed = Self::new(self.by);
+        for (key, &place) in &self.places {
+            rename(&key.name).clone_into(&mut renamed.probe.name);
+            renamed.probed().merge(&self.groups[place]);
+        }
+        renamed
     }
 
     /// Sets the latest sample of the line with this name, if there is one.
@@ -147,13 +179,10 @@ impl Groups {
         self.places.keys().any(|key| !key.name.is_empty())
     }
 
-    /// Most misses first, then most loaded.
-    pub fn ranked(&self) -> Vec<(&GroupKey, &Group)> {
+    pub fn ranked(&self, ranking: Ranking) -> Vec<(&GroupKey, &Group)> {
         let mut ranked: Vec<_> =
             self.places.iter().map(|(key, &place)| (key, &self.groups[place])).collect();
-        ranked.sort_unstable_by_key(|&(key, Group { sums, .. })| {
-            (Reverse((sums.misses, sums.loaded.sum)), key)
-        });
+        ranked.sort_by_cached_key(|&(key, group)| (ranking.key(&group.sums, group.level()), key));
         ranked
     }
 

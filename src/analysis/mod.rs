@@ -5,6 +5,7 @@
 //! keys in its own way. What they keep for a key are the same [`Sums`] and the same residency.
 
 mod audit;
+mod clusters;
 mod counted;
 mod file_history;
 mod files;
@@ -16,12 +17,14 @@ mod joined;
 mod log_status;
 mod notes;
 mod parts;
+mod ranking;
 mod residency;
 mod running;
 mod series;
 mod stalls;
 mod sums;
 mod times;
+mod traced_tags;
 
 pub use self::glob::Glob;
 pub use audit::{Audit, AuditCounts, AuditVerdict};
@@ -31,7 +34,9 @@ pub use fold::{Analysis, Fold, FoldedRow, decimals};
 pub use group::{By, Group, GroupKey, Groups};
 pub use log_status::LogStatus;
 pub use notes::{LogEnd, LogNote, LogNotes};
+pub use ranking::Ranking;
 pub use residency::{Level, MappedParts, MappedRegions, RegionPart, TagResidency};
 pub use running::{MAX_SUMMED_NAMES, NamedSums, RunningSums};
 pub use stalls::StallHistogram;
 pub use sums::{PartialSum, Sums, combine};
+pub use traced_tags::{NamedFault, TracedTags};

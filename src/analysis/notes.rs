@@ -1,5 +1,6 @@
 //! The values of a log's notes, and what they say about the recording so far.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::sums::add_cell;
@@ -9,6 +10,9 @@ use crate::types::{KernelVersion, NoteKey, WarningCause};
 /// Assumed of a log that lacks the note `interval=`.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Bounds the memory for a log whose processes take ever new names.
+const MAX_READERS: usize = 1024;
+
 /// A note that some reader needs. A value that cannot be read is `None`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LogNote<'a> {
@@ -17,6 +21,17 @@ pub enum LogNote<'a> {
     /// What all files of one recording share, and no other has.
     Recording(&'a str),
     Command(&'a str),
+    Started {
+        is_attached: bool,
+    },
+    /// Files that are held open were sampled too.
+    Reads,
+    /// Processes of this name have read so many bytes that no mapping explains, and this one most.
+    Reader {
+        name: &'a str,
+        bytes: u64,
+        pid: u32,
+    },
     Host(&'a str),
     /// How long the recording was to last.
     Duration(Option<Duration>),
@@ -69,6 +84,13 @@ impl<'a> LogNote<'a> {
         Some(match key {
             NoteKey::Format => Self::Format,
             NoteKey::Recording => Self::Recording(value),
+            NoteKey::Started => Self::Started { is_attached: value == "attach" },
+            NoteKey::Reads => Self::Reads,
+            NoteKey::Reader => {
+                let (bytes, rest) = value.split_once(' ')?;
+                let (pid, name) = rest.split_once(' ').unwrap_or((rest, ""));
+                Self::Reader { name, bytes: bytes.parse().ok()?, pid: pid.parse().ok()? }
+            }
             NoteKey::Host => Self::Host(value),
             NoteKey::Duration => Self::Duration(seconds()),
             NoteKey::Command => Self::Command(value),
@@ -107,6 +129,11 @@ impl<'a> LogNote<'a> {
 pub struct LogNotes {
     pub recording: Option<String>,
     pub command: Option<String>,
+    /// `None` in a log of version 0.1.0.
+    is_attached: Option<bool>,
+    pub has_reads: bool,
+    /// By name: the bytes that no mapping explains, and a process.
+    pub readers: BTreeMap<String, (u64, u32)>,
     pub host: Option<String>,
     pub duration: Option<Duration>,
     pub interval: Option<Duration>,
@@ -132,6 +159,14 @@ impl LogNotes {
         match note {
             LogNote::Format => self.end = None,
             LogNote::Recording(identity) => self.recording = Some(identity.into()),
+            LogNote::Started { is_attached } => self.is_attached = Some(is_attached),
+            LogNote::Reads => self.has_reads = true,
+            LogNote::Reader { name, bytes, pid } => {
+                if self.readers.len() < MAX_READERS || self.readers.contains_key(name) {
+                    let (sum, _) = self.readers.entry(name.into()).or_insert((0, pid));
+                    *sum = sum.saturating_add(bytes);
+                }
+            }
             LogNote::Host(host) => self.host = Some(host.into()),
             LogNote::Duration(duration) => self.duration = duration,
             LogNote::Command(command) => self.command = Some(command.into()),
@@ -157,6 +192,11 @@ impl LogNotes {
 
     pub fn interval_or_default(&self) -> Duration {
         self.interval.unwrap_or(DEFAULT_INTERVAL)
+    }
+
+    /// Whether the program ran before the recording did, and may well run still.
+    pub fn is_attached(&self) -> bool {
+        self.is_attached.unwrap_or(matches!(self.end, Some(LogEnd::Duration | LogEnd::Signal)))
     }
 
     pub fn is_rotated(&self) -> bool {

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::log::Row;
+use super::sums::combine;
+use crate::log::{Method, Row};
 use crate::types::{Interval, RegionRow};
 
 /// How much of something was in memory at one time.
@@ -21,22 +22,32 @@ pub struct Level {
     pub time: Duration,
     pub mapped: u64,
     pub resident: u64,
+    /// A lower bound where only page tables could be seen.
+    pub method: Method,
 }
 
 impl Level {
     /// `None` unless both were measured and anything was mapped.
     fn new(time: Duration, mapped: Option<u64>, resident: Option<u64>) -> Option<Self> {
-        Some(Self { time, mapped: mapped.filter(|&mapped| mapped > 0)?, resident: resident? })
+        let mapped = mapped.filter(|&mapped| mapped > 0)?;
+        Some(Self { time, mapped, resident: resident?, method: Method::Exact })
     }
 
-    /// Of the row's whole file.
+    fn at_least(time: Duration, mapped: Option<u64>, resident: Option<u64>) -> Option<Self> {
+        Some(Self { method: Method::LowerBound, ..Self::new(time, mapped, resident)? })
+    }
+
+    /// Of the row's whole file. For one that is only read, all of it stands for what is mapped.
     pub fn of_file(row: &Row) -> Option<Self> {
         Self::new(row.time, row.file_mapped, row.file_resident)
+            .or_else(|| Self::at_least(row.time, row.file_mapped, row.least_file_resident))
+            .or_else(|| Self::new(row.time, row.read_size, row.read_resident))
     }
 
     /// Of the bytes that the row covers.
     pub fn of_part(row: &Row) -> Option<Self> {
         Self::new(row.time, row.size, row.resident)
+            .or_else(|| Self::at_least(row.time, row.size, row.least_resident))
     }
 
     /// Like [`of_file`](Self::of_file), before the row is written.
@@ -57,6 +68,7 @@ impl Level {
             time: self.time.max(other.time),
             mapped: self.mapped.saturating_add(other.mapped),
             resident: self.resident.saturating_add(other.resident),
+            method: combine(self.method, other.method),
         }
     }
 }

@@ -55,7 +55,7 @@ impl RunningSums {
             if let Some(tag) = &row.tag {
                 self.tags.add(tag, &sums, row.has_faults());
             }
-            if row.kind != RegionKind::Anon {
+            if matches!(row.kind, RegionKind::File | RegionKind::Shm) {
                 self.files.add(&row.path, &sums, row.has_faults());
             }
         }

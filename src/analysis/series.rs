@@ -30,7 +30,7 @@ impl TimeAxis {
 }
 
 /// Sorted buckets of `1 << shift` ticks each. Empty ones take no room.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct MissSeries {
     shift: u32,
     buckets: Vec<(i64, u64)>,
@@ -51,6 +51,16 @@ impl MissSeries {
         self.open.1 = self.open.1.saturating_add(misses);
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.close_bucket();
+        while self.shift < other.shift {
+            self.widen();
+        }
+        for &(bucket, misses) in other.buckets.iter().chain([&other.open]) {
+            self.add(bucket << other.shift, misses);
+        }
+    }
+
     fn close_bucket(&mut self) {
         let (bucket, misses @ 1..) = std::mem::take(&mut self.open) else { return };
         // Rows nearly always come in order of time.
@@ -63,18 +73,22 @@ impl MissSeries {
             Err(at) => self.buckets.insert(at, (bucket, misses)),
         }
         while self.buckets.len() > MAX_BUCKETS {
-            self.shift += 1;
-            for (bucket, _) in &mut self.buckets {
-                *bucket >>= 1;
-            }
-            self.buckets.dedup_by(|later, kept| {
-                let same = later.0 == kept.0;
-                if same {
-                    kept.1 = kept.1.saturating_add(later.1);
-                }
-                same
-            });
+            self.widen();
         }
+    }
+
+    fn widen(&mut self) {
+        self.shift += 1;
+        for (bucket, _) in &mut self.buckets {
+            *bucket >>= 1;
+        }
+        self.buckets.dedup_by(|later, kept| {
+            let same = later.0 == kept.0;
+            if same {
+                kept.1 = kept.1.saturating_add(later.1);
+            }
+            same
+        });
     }
 
     /// Misses per tick, in at most `width` columns that span the axis.

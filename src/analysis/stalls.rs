@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::sums::Sums;
 use crate::log::{Row, histogram};
 
 /// How many stalls took each time in nanoseconds. It is sparse, since there is one for each line.
@@ -24,7 +25,7 @@ impl StallHistogram {
         }
     }
 
-    fn count(&mut self, time: u64, count: u64) {
+    pub(super) fn count(&mut self, time: u64, count: u64) {
         let sum = self.counts.entry(time).or_default();
         *sum = sum.saturating_add(count);
     }
@@ -36,19 +37,21 @@ impl StallHistogram {
         self.is_damaged |= other.is_damaged;
     }
 
-    /// The median, the 99th percentile and the maximum.
-    pub fn percentiles(&self) -> [Option<u64>; 3] {
+    /// The median, the 99th percentile and the maximum of the stalls in `sums`. A histogram rounds up, but
+    /// no stall is longer than all of them together.
+    pub fn percentiles(&self, sums: &Sums) -> [Option<u64>; 3] {
         if self.is_damaged {
             return [None; 3];
         }
         let total: u128 = self.counts.values().map(|count| u128::from(*count)).sum();
+        let longest = sums.stall_us().map_or(u64::MAX, |micros| micros.saturating_mul(1000));
         [50, 99, 100].map(|percent| {
             let mut seen = 0;
             let reached = self.counts.iter().find(|(_, count)| {
                 seen += u128::from(**count);
                 seen * 100 >= total * percent
             });
-            reached.map(|(time, _)| *time)
+            reached.map(|(time, _)| longest.min(*time))
         })
     }
 }

@@ -4,13 +4,28 @@ use std::time::Duration;
 
 use crate::log::{Kind, Method, Row, method_of};
 use crate::sys::memory::page_size;
-use crate::types::{Extras, FaultCounts, Interval, RegionRow};
+use crate::types::{Extras, FaultCounts, Interval, RegionKind, RegionRow};
+
+/// For ranking what was not timed: the microseconds of a miss on a usual SSD, and the bytes that it
+/// delivers in one.
+const USUAL_MISS_US: u64 = 100;
+const USUAL_BYTES_PER_US: u64 = 1024;
 
 /// Adds a cell to a sum. The sum stays "not measured" until some cell was.
 pub fn add_cell(sum: &mut Option<u64>, cell: Option<u64>) {
     if let Some(cell) = cell {
         *sum = Some(sum.unwrap_or(0).saturating_add(cell));
     }
+}
+
+fn add_time(sum: &mut Option<Duration>, time: Option<Duration>) {
+    if let Some(time) = time {
+        *sum = Some(sum.unwrap_or_default().saturating_add(time));
+    }
+}
+
+fn micros(time: Duration) -> u64 {
+    time.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 /// The method of a sum of two counts.
@@ -110,7 +125,12 @@ impl TouchSums {
 pub struct Sums {
     pub misses: u64,
     pub method: Method,
+    /// With `read_loaded`.
     pub loaded: PartialSum,
+    /// The part of `loaded` that is on `read` rows.
+    pub unmapped: u64,
+    /// Pages came and went between two samples.
+    pub has_turnover: bool,
     pub evicted: Option<u64>,
     pub read_bytes: Option<u64>,
     pub repeat_misses: Option<u64>,
@@ -119,6 +139,7 @@ pub struct Sums {
     pub fault_us: Option<u64>,
     /// Whole microseconds if it comes from a log.
     pub stall: Option<Duration>,
+    pub populate: Option<Duration>,
     pub touches: TouchSums,
 }
 
@@ -127,7 +148,15 @@ impl Sums {
     pub fn of_region(row: &RegionRow, interval: &Interval) -> Self {
         let mut sums = Self::of_faults(row.misses, &row.extras, interval);
         sums.loaded = PartialSum::of_cell(row.loaded.get(), method_of(row.loaded_method), false);
+        if let Some(cells) = &row.indirect {
+            let method = method_of(cells.read_method);
+            sums.loaded.merge(PartialSum::of_cell(cells.read_loaded.get(), method, false));
+        }
+        if row.kind == RegionKind::Read {
+            sums.unmapped = sums.loaded.sum.unwrap_or(0);
+        }
         sums.evicted = row.evicted.get();
+        sums.populate = row.populate_time(interval.detail).map(Duration::from_nanos);
         // The rows of an interval that is still open have the counts, but no cells yet.
         let (touched, doubtful) =
             row.extras.get().map_or((0, 0), |counts| (counts.touched, counts.doubtful));
@@ -140,7 +169,8 @@ impl Sums {
     /// An interval's check row as the recorder has it.
     pub fn of_unplaced(interval: &Interval) -> Self {
         let unplaced = Self::of_faults(interval.check.misses, &interval.unplaced, interval);
-        Self { read_bytes: interval.check.read_bytes.get(), ..unplaced }
+        let populate = interval.unplaced_populate_time().map(Duration::from_nanos);
+        Self { read_bytes: interval.check.read_bytes.get(), populate, ..unplaced }
     }
 
     fn of_faults(misses: u64, extras: &Extras, interval: &Interval) -> Self {
@@ -168,13 +198,50 @@ impl Sums {
     }
 
     pub fn stall_us(&self) -> Option<u64> {
-        self.stall.map(|stall| stall.as_micros().try_into().unwrap_or(u64::MAX))
+        self.stall.map(micros)
     }
 
-    fn add_stall(&mut self, stall: Option<Duration>) {
-        if let Some(stall) = stall {
-            self.stall = Some(self.stall.unwrap_or_default().saturating_add(stall));
-        }
+    pub fn populate_us(&self) -> Option<u64> {
+        self.populate.map(micros)
+    }
+
+    /// The time lost, as far as it was measured: in stalls, and in calls that load files.
+    pub fn lost_us(&self) -> Option<u64> {
+        let mut lost = self.stall_us();
+        add_cell(&mut lost, self.populate_us());
+        lost
+    }
+
+    /// The time lost, with a guess for what was not timed. It is good only for ranking.
+    pub fn cost(&self) -> u64 {
+        let untimed_misses = if self.stall.is_some() { 0 } else { self.misses };
+        let guess = untimed_misses.saturating_mul(USUAL_MISS_US);
+        let guess = guess.saturating_add(self.unmapped / USUAL_BYTES_PER_US);
+        self.lost_us().unwrap_or(0).saturating_add(guess)
+    }
+
+    /// Whether stalls were timed, or calls that load files took much more than its misses can have.
+    pub fn is_timed(&self) -> bool {
+        let by_misses = self.misses.saturating_mul(USUAL_MISS_US);
+        self.stall.is_some() || self.populate_us() > Some(by_misses.saturating_mul(4).max(1000))
+    }
+
+    /// The bytes that it made the program wait for, as nearly as is known.
+    pub fn weight(&self, page_size: u64) -> u64 {
+        self.reading_misses().saturating_mul(page_size).max(self.loaded.sum.unwrap_or(0))
+    }
+
+    /// Whether nothing happened that a table would show.
+    pub fn is_idle(&self) -> bool {
+        let TouchSums { touched, written, .. } = self.touches;
+        let shown =
+            [self.loaded.sum, self.evicted, self.read_bytes, self.lost_us(), touched, written.sum];
+        let minor_faults = self.minor_faults.filter(|_| self.stall.is_none());
+        self.misses == 0 && shown.into_iter().chain([minor_faults]).all(|sum| sum <= Some(0))
+    }
+
+    pub(super) fn add_stall(&mut self, stall: Duration) {
+        add_time(&mut self.stall, Some(stall));
     }
 
     /// For when rows are missing from the sums, or are in them twice.
@@ -199,14 +266,24 @@ impl Sums {
         // A sample without `loaded` had no baseline, so what is resident may just have been loaded.
         let may_have_loaded = misses > 0 || row.resident.is_some_and(|bytes| bytes > 0);
         let is_sampled = matches!(row.kind, Kind::File | Kind::Shm);
-        self.loaded.merge(PartialSum::of_loaded(row, may_have_loaded && is_sampled));
+        let is_lacking = may_have_loaded && is_sampled && row.read_loaded.is_none();
+        self.loaded.merge(PartialSum::of_loaded(row, is_lacking));
+        if let Some(bytes) = row.read_loaded {
+            let method = row.read_method.unwrap_or(Method::Estimated);
+            self.loaded.merge(PartialSum { sum: Some(bytes), method });
+            if row.kind == Kind::Read {
+                self.unmapped = self.unmapped.saturating_add(bytes);
+            }
+        }
+        self.has_turnover |= row.loaded_method == Some(Method::Estimated);
         add_cell(&mut self.evicted, row.evicted);
         add_cell(&mut self.read_bytes, row.read_bytes);
         add_cell(&mut self.repeat_misses, row.repeat_misses);
         add_cell(&mut self.cached_misses, row.cached_misses);
         add_cell(&mut self.minor_faults, row.minor_faults);
         add_cell(&mut self.fault_us, row.fault_us);
-        self.add_stall(row.stall_us.map(Duration::from_micros));
+        add_time(&mut self.stall, row.stall_us.map(Duration::from_micros));
+        add_time(&mut self.populate, row.populate_us.map(Duration::from_micros));
         self.touches.add(row);
     }
 
@@ -214,13 +291,16 @@ impl Sums {
         self.misses = self.misses.saturating_add(other.misses);
         self.method = combine(self.method, other.method);
         self.loaded.merge(other.loaded);
+        self.unmapped = self.unmapped.saturating_add(other.unmapped);
+        self.has_turnover |= other.has_turnover;
         add_cell(&mut self.evicted, other.evicted);
         add_cell(&mut self.read_bytes, other.read_bytes);
         add_cell(&mut self.repeat_misses, other.repeat_misses);
         add_cell(&mut self.cached_misses, other.cached_misses);
         add_cell(&mut self.minor_faults, other.minor_faults);
         add_cell(&mut self.fault_us, other.fault_us);
-        self.add_stall(other.stall);
+        add_time(&mut self.stall, other.stall);
+        add_time(&mut self.populate, other.populate);
         self.touches.merge(&other.touches);
     }
 }

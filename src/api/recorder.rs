@@ -100,6 +100,12 @@ impl Builder {
         self
     }
 
+    /// Also logs what is read of the files that the process holds open and does not map.
+    pub fn reads(mut self, reads: bool) -> Self {
+        self.0.reads = reads;
+        self
+    }
+
     /// Names ranges of files, from a labels file.
     pub fn labels(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.labels = Some(path.into());

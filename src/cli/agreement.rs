@@ -83,7 +83,7 @@ impl TestRecording {
 
     fn report(&self) -> Value {
         let mut out = Vec::new();
-        report::data::write_json(&mut out, &self.analysis(), None).unwrap();
+        report::data::write_json(&mut out, &self.analysis(), None, <_>::default()).unwrap();
         serde_json::from_slice(&out).unwrap()
     }
 

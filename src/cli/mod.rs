@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod evict;
 mod export;
+mod labels;
 mod manuals;
 mod preload_path;
 mod report;
@@ -50,6 +51,7 @@ enum Command {
     Diff(diff::command::DiffArgs),
     Top(top::command::TopArgs),
     Export(export::command::ExportArgs),
+    Labels(labels::command::LabelsArgs),
     Try(trial::command::TryArgs),
     Evict(evict::EvictArgs),
     Warm(warm::WarmArgs),
@@ -71,6 +73,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::command::main(args),
         Command::Top(args) => top::command::main(args),
         Command::Export(args) => export::command::main(args),
+        Command::Labels(args) => labels::command::main(args),
         Command::Try(args) => trial::command::main(args),
         Command::Evict(args) => evict::main(args),
         Command::Warm(args) => warm::main(args),

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use elf::ElfStream;
@@ -12,6 +11,7 @@ use elf::abi::{EM_AARCH64, EM_X86_64, PT_INTERP};
 use elf::endian::AnyEndian;
 use elf::file::Class;
 
+use crate::observe::uncached::UncachedFile;
 use crate::sys::sandbox;
 
 const MACHINE: u16 = if cfg!(target_arch = "aarch64") { EM_AARCH64 } else { EM_X86_64 };
@@ -25,7 +25,7 @@ pub fn obstacle(program: &Path) -> Option<&'static str> {
         return Some("a seccomp filter kills for system calls that the library needs");
     }
     let file = executable(program)?;
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(&file).ok()?;
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
     // A static program ignores the library, and its descendants can still use it.
     if !has_loader(&elf) {
         return None;
@@ -56,13 +56,14 @@ fn has_loader(elf: &ElfStream<AnyEndian, impl Read + Seek>) -> bool {
 }
 
 /// The file that the kernel will load: for a script, its interpreter.
-fn executable(program: &Path) -> Option<File> {
+fn executable(program: &Path) -> Option<UncachedFile> {
     // Opening a pipe could wait for ever.
-    let open = |path: &Path| path.is_file().then(|| File::open(path).ok())?;
+    let open =
+        |path: &Path| path.is_file().then(|| File::open(path).and_then(UncachedFile::new).ok())?;
     let mut file = open(program)?;
     for _ in 0..MAX_SCRIPTS {
         let mut buffer = [0; 256];
-        let length = file.read_at(&mut buffer, 0).ok()?;
+        let length = file.read(&mut buffer).ok()?;
         let line = buffer[..length].split(|byte| b"\n\0".contains(byte)).next()?;
         let Some(command) = line.strip_prefix(b"#!") else { break };
         let interpreter = command.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;

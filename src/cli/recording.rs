@@ -47,6 +47,9 @@ pub struct Flags {
     /// Find which pages are touched and written, and which are loaded but never used
     #[arg(long)]
     touches: bool,
+    /// Also name the files that are read without being mapped, with their bytes
+    #[arg(long)]
+    reads: bool,
     /// Serve Prometheus metrics on a port of loopback, or on HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
@@ -87,6 +90,7 @@ impl Flags {
         config.rotate = self.rotate.or(config.rotate);
         config.keep = self.keep.unwrap_or(config.keep);
         config.touches |= self.touches;
+        config.reads |= self.reads;
         config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
     }
@@ -113,7 +117,7 @@ impl Flags {
             let _ = screen::write_brief(
                 &mut std::io::BufWriter::new(std::io::stderr().lock()),
                 &summary,
-                TableRoom { width, lines: 5 },
+                TableRoom { width, lines: 5, is_asked: false },
             );
         }
         say(format_args!("next: faultmap report {}", hint::operand(log.as_os_str().as_bytes())));

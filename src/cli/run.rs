@@ -94,7 +94,7 @@ fn library_for(program: &Path) -> Option<PathBuf> {
 }
 
 /// Searches `PATH` as a shell does.
-fn find_program(name: &OsStr) -> io::Result<PathBuf> {
+pub fn find_program(name: &OsStr) -> io::Result<PathBuf> {
     let check = |path: PathBuf| {
         if path.metadata()?.is_dir() {
             return Err(ErrorKind::IsADirectory.into());

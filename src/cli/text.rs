@@ -1,5 +1,6 @@
 //! Spells numbers, times and untrusted text for people.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -35,6 +36,61 @@ pub fn keep_start(text: &str, width: usize) -> String {
         return text.into();
     }
     fitting(text.chars(), width).chain(['…']).collect()
+}
+
+/// Shortens text to `width` terminal cells by cutting its middle. At most `start_width` are of its start.
+fn keep_ends(text: &str, width: usize, start_width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let start: String = fitting(text.chars(), start_width + 1).collect();
+    let end = keep_end(text, width - start.width());
+    start + &end
+}
+
+/// Shortens paths to `width` terminal cells. Each keeps its file's name if that fits, unless it would then
+/// look like another.
+pub fn keep_distinct(paths: &[String], width: usize) -> Vec<String> {
+    let shorten = |path: &String| {
+        let name = &path[path.rfind('/').unwrap_or(0)..];
+        let spare = width.checked_sub(name.width() + 1).unwrap_or(width);
+        keep_ends(path, width, spare.min(width / 3))
+    };
+    tell_apart(paths, paths.iter().map(shorten).collect(), width)
+}
+
+/// Has those of `shown` that are alike begin just before their `names` differ.
+fn tell_apart(names: &[String], mut shown: Vec<String>, width: usize) -> Vec<String> {
+    let mut alike = BTreeMap::<String, Vec<usize>>::new();
+    for (place, name) in shown.iter().enumerate() {
+        alike.entry(name.clone()).or_default().push(place);
+    }
+    for places in alike.into_values() {
+        let first = &names[places[0]];
+        let Some(same) = places.iter().filter_map(|&at| first_difference(first, &names[at])).min()
+        else {
+            continue;
+        };
+        // A little of what comes before, as far as it leaves the difference in the part that is kept.
+        let lead = first[..same].char_indices().rev().take((width / 3).saturating_sub(6));
+        let from = lead.take_while(|(_, c)| *c != '/').last().map_or(same, |(at, _)| at);
+        let rests = Vec::from_iter(places.iter().map(|&at| names[at][from..].to_owned()));
+        if width < 8 {
+            continue;
+        }
+        let (mark, room) = if from > 0 { ("…", width - 1) } else { ("", width) };
+        let shorter = rests.iter().map(|rest| keep_ends(rest, room, room / 3)).collect();
+        for (&at, rest) in places.iter().zip(tell_apart(&rests, shorter, width - 1)) {
+            shown[at] = format!("{mark}{rest}");
+        }
+    }
+    shown
+}
+
+/// The first byte of the first character in which two texts differ.
+fn first_difference(one: &str, other: &str) -> Option<usize> {
+    let differing = one.char_indices().zip(other.chars()).find(|((_, a), b)| a != b);
+    (one != other).then(|| differing.map_or(one.len().min(other.len()), |((at, _), _)| at))
 }
 
 /// The characters that fit beside an ellipsis.
@@ -83,6 +139,10 @@ pub fn nanos(time: u64) -> String {
         0 => "0".into(),
         _ => format!("{number:.*} {unit}", usize::from(number < 9.95 && unit != "ns")),
     }
+}
+
+pub fn micros(time: u64) -> String {
+    nanos(time.saturating_mul(1000))
 }
 
 /// A percentage that says `0%` and `100%` only of none and all.

@@ -8,7 +8,9 @@ use super::notes::PendingNotes;
 use super::observers::Observers;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
-use crate::model::{Backlog, Counters, EndedInterval, IntervalRows, Ledger, Model, TaskGrowth};
+use crate::model::{
+    Backlog, Counters, EndedInterval, IntervalRows, Ledger, Model, Readers, TaskGrowth,
+};
 use crate::observe::sampler::LAST_ROUND_CREDIT;
 use crate::sys::clock;
 use crate::types::{CheckRow, Detail, Interval, Nanos, SECOND};
@@ -21,6 +23,7 @@ pub(super) struct IntervalCloser<'a> {
     pub observers: &'a mut Observers,
     pub sampling: &'a mut Sampling,
     pub ledger: &'a mut Ledger,
+    pub readers: &'a mut Readers,
     pub backlog: &'a mut Backlog,
     pub notes: &'a mut PendingNotes,
     pub schedule: &'a Schedule,
@@ -39,13 +42,14 @@ impl IntervalCloser<'_> {
         let counters = self.read_counters(model);
         // At once: while samples are awaited, a process can exit and report more than the counters had.
         let growth = counters.map(|_| self.observers.tree_mut().take_growth());
+        let reads = self.observers.tree_mut().take_reads();
         let unplaced = counters.map_or(0, |counters| self.ledger.unaccounted(&counters));
 
         let borrowed = &mut *model;
         let mut ended =
             self.observers.drain_during(self.is_model_large, || borrowed.end_interval());
         if let Some(read_bytes) = counters.and_then(|counters| counters.read_bytes) {
-            ended.take_read_bytes(read_bytes);
+            ended.take_read_bytes(read_bytes, &reads);
         }
         let is_last_chance = self.is_last || ended.has_ended_file_region();
         let is_due = self.is_last || (counters.is_some() && self.sampling.is_due(self.schedule));
@@ -53,8 +57,10 @@ impl IntervalCloser<'_> {
         if is_due || (is_last_chance && clock::now() < self.schedule.ends_at() + SAMPLE_WAIT) {
             self.sample(&mut ended, is_due, is_last_chance, unplaced > 0);
         }
-        let (rows, waiting) = self.make_rows(ended, growth, unplaced, is_last_chance);
-        let check = self.check(&rows, counters, model);
+        let (mut rows, waiting) = self.make_rows(ended, growth, unplaced, is_last_chance);
+        let check = self.check(&mut rows, counters, model);
+        self.readers.add(reads, &rows.regions);
+        self.notes.add_all(self.readers.take_notes(self.schedule.ends_at(), self.is_last));
         let interval = self.assemble(rows, check);
         self.backlog.push(interval, self.schedule.ends_at(), waiting);
     }
@@ -64,11 +70,15 @@ impl IntervalCloser<'_> {
         if self.is_last {
             let counters = self.observers.read_counters(model);
             self.observers.apply_before(Nanos::MAX, model);
-            return Some(Counters { samples_ahead: 0, ..counters });
+            return Some(Counters { samples_ahead: 0, claims_ahead: 0, ..counters });
         }
         let next_ends_at = self.schedule.ends_at() + self.schedule.step();
         let is_overdue = next_ends_at <= self.observers.complete_until();
-        (!is_overdue).then(|| self.observers.read_counters(model))
+        if is_overdue {
+            return None;
+        }
+        self.observers.read_populate_calls(self.schedule.ends_at(), model);
+        Some(self.observers.read_counters(model))
     }
 
     /// Has residency sampled, and keeps the rings drained meanwhile.
@@ -151,7 +161,7 @@ impl IntervalCloser<'_> {
 
     fn check(
         &mut self,
-        rows: &IntervalRows,
+        rows: &mut IntervalRows,
         counters: Option<Counters>,
         model: &mut Model,
     ) -> CheckRow {

@@ -36,6 +36,8 @@ pub struct Config {
     pub stacks: bool,
     /// Follows first touches and writes.
     pub touches: bool,
+    /// Also samples the files that the program holds open and does not map.
+    pub reads: bool,
     /// Where to serve Prometheus metrics: a port, or a host and a port.
     pub metrics: Option<String>,
     /// The size at which the log is rotated, if one was asked for. `u64::MAX` is never.
@@ -70,6 +72,7 @@ impl Default for Config {
             trace: None,
             stacks: false,
             touches: false,
+            reads: false,
             metrics: None,
             rotate: None,
             keep: 10,
@@ -95,6 +98,7 @@ impl Config {
             trace: variable("FAULTMAP_TRACE").map(PathBuf::from),
             stacks: parsed("FAULTMAP_STACKS", parse_switch)?.unwrap_or(default.stacks),
             touches: parsed("FAULTMAP_TOUCHES", parse_switch)?.unwrap_or(default.touches),
+            reads: parsed("FAULTMAP_READS", parse_switch)?.unwrap_or(default.reads),
             metrics: parsed("FAULTMAP_METRICS", |text| Ok(text.into()))?,
             rotate: parsed("FAULTMAP_ROTATE", parse_rotate)?,
             keep: parsed("FAULTMAP_KEEP", parse_keep)?.unwrap_or(default.keep),

@@ -10,7 +10,7 @@ use super::poller::ProcessPoller;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use crate::analysis::RunningSums;
-use crate::model::{Backlog, Ledger, Model};
+use crate::model::{Backlog, Ledger, Model, Readers};
 use crate::observe::hook_server::HookServer;
 use crate::observe::registry;
 use crate::output::outputs::Outputs;
@@ -37,6 +37,7 @@ pub(crate) struct Engine {
     sampling: Sampling,
     model: Model,
     ledger: Ledger,
+    readers: Readers,
     backlog: Backlog,
     poller: ProcessPoller,
     notes: PendingNotes,
@@ -65,13 +66,14 @@ impl Engine {
         detail: Detail,
         outputs: Outputs,
     ) -> Result<Self, RecordingFailure> {
-        let (ledger, backlog) = <_>::default();
-        let poller = ProcessPoller::new(&observers, schedule.began());
+        let (ledger, readers, backlog) = <_>::default();
+        let poller = ProcessPoller::new(&observers, schedule.began(), detail.held_files);
         let mut engine = Self {
             observers,
             sampling,
             model,
             ledger,
+            readers,
             backlog,
             poller,
             notes,
@@ -128,7 +130,7 @@ impl Engine {
             (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
         };
         self.observers.wait(sleep.min(due_at.saturating_sub(now)), others);
-        self.poller.poll(&mut self.observers, &mut self.model);
+        self.poller.poll(&mut self.observers, &mut self.sampling, &mut self.model);
         self.catch_up();
     }
 
@@ -136,6 +138,9 @@ impl Engine {
     fn catch_up(&mut self) {
         let take_file = |key, sample| self.model.take_file_sample(key, sample);
         self.sampling.collect(&mut self.observers, &mut self.notes, take_file);
+        for (pid, files) in self.sampling.take_listings() {
+            self.model.take_listing(pid, files);
+        }
         self.observers.drain();
         let until = self.observers.complete_until();
         loop {
@@ -153,12 +158,14 @@ impl Engine {
 
     /// Returns the intervals that are ready to be written.
     fn close_interval(&mut self, is_last: bool) -> Vec<Interval> {
-        let Self { observers, sampling, model, ledger, backlog, notes, schedule, .. } = self;
+        let Self { observers, sampling, model, ledger, readers, backlog, notes, schedule, .. } =
+            self;
         let (detail, is_model_large) = (self.detail, model.is_large());
         IntervalCloser {
             observers,
             sampling,
             ledger,
+            readers,
             backlog,
             notes,
             schedule,

@@ -21,6 +21,7 @@ use super::sweeps::TouchSweeps;
 use crate::model::{Counters, Model};
 use crate::observe::hook_reader::HookReader;
 use crate::observe::hook_server::HookServer;
+use crate::observe::populate_calls::PopulateCalls;
 use crate::observe::registry::TagSubscription;
 use crate::observe::stalls::FaultTimer;
 use crate::sys::memory::page_size;
@@ -50,6 +51,7 @@ pub(super) struct Observers {
     tags: Option<TagSubscription>,
     sweeps: Option<TouchSweeps>,
     fault_timer: Option<FaultTimer>,
+    populate_calls: PopulateCalls,
     tree: ProcessTree,
     /// The first process's name, as of the events that the model has taken.
     first_name: Text,
@@ -87,6 +89,7 @@ impl Observers {
             tags,
             sweeps,
             fault_timer: detail.stalls.then(FaultTimer::default),
+            populate_calls: PopulateCalls::default(),
             tree,
             first_name,
             wake,
@@ -247,6 +250,7 @@ impl Observers {
             }
             self.has_lost_records |= matches!(event.kind, EventKind::RecordsLost { .. });
             if self.tree.admit(&mut event, namespace) {
+                self.populate_calls.pair(&mut event);
                 self.released.push_back(event);
             } else {
                 self.samples_waiting -= u64::from(event.kind.is_miss());
@@ -308,6 +312,23 @@ impl Observers {
         }
     }
 
+    /// Gives the model the misses so far of the calls that were loading pages at `time`, and still are.
+    pub fn read_populate_calls(&mut self, time: Nanos, model: &mut Model) {
+        for event in self.populate_calls.read(self.tree.procfs(), time) {
+            model.apply(event);
+        }
+    }
+
+    /// The misses of such calls that the model has not taken, up to this moment.
+    fn claims_ahead(&mut self) -> u64 {
+        self.released.extend(self.populate_calls.read(self.tree.procfs(), self.complete_until));
+        let claimed = self.released.iter().map(|event| match &event.kind {
+            EventKind::Populated(call) => call.misses,
+            _ => 0,
+        });
+        claimed.fold(0, u64::saturating_add)
+    }
+
     /// Reads the counters, and then drains the rings. So the counters less the samples is never more
     /// than what went unplaced. The model learns the name and size of each process that runs.
     pub fn read_counters(&mut self, model: &mut Model) -> Counters {
@@ -315,6 +336,7 @@ impl Observers {
         let count = self.misses.count();
         let (present, reaped) = self.tree.read();
         self.drain();
+        let claims_ahead = self.claims_ahead();
         self.tree.remove_reaped(&reaped);
         for (pid, stat) in present {
             if stat.reading.is_final {
@@ -337,6 +359,7 @@ impl Observers {
             read_bytes: if self.rules.has_totals { read_bytes } else { None },
             misses: task_misses.max(counter_misses.unwrap_or(0)),
             samples_ahead: self.samples_waiting,
+            claims_ahead,
         }
     }
 

@@ -1,45 +1,93 @@
-//! Reading `/proc` between the intervals' ends, where no event tells of a new mapping.
+//! Reading `/proc` between the intervals' ends, where no event tells of a new mapping or an open file.
+
+use rustc_hash::FxHashMap;
 
 use super::observers::Observers;
-use crate::model::Model;
+use super::sampling::Sampling;
+use crate::model::{Model, Tasks};
 use crate::sys::clock;
-use crate::types::{MILLISECOND, Nanos, SECOND};
+use crate::types::{MILLISECOND, Nanos, Pid, SECOND};
 
 /// The pause after a reading is so many times what it took, and at least so long: while the program
-/// misses, and while it does not.
+/// misses or reads, and while it does not.
 const BUSY_PAUSE: (Nanos, Nanos) = (50, 2 * MILLISECOND);
 const IDLE_PAUSE: (Nanos, Nanos) = (200, 10 * MILLISECOND);
 
 pub(super) struct ProcessPoller {
     next_at: Nanos,
     until: Nanos,
-    misses: u64,
+    /// The misses and the bytes read so far.
+    totals: (u64, Option<u64>),
+    listings: Option<ListingOrder>,
 }
 
 impl ProcessPoller {
-    pub fn new(observers: &Observers, began: Nanos) -> Self {
+    pub fn new(observers: &Observers, began: Nanos, lists_files: bool) -> Self {
         let until = match observers.hook_server() {
+            _ if lists_files => Nanos::MAX,
             _ if observers.rules().reports_processes => 0,
             // The hooks may not be in every process, and programs map most files as they start.
             Some(_) => began + SECOND,
             None => Nanos::MAX,
         };
-        Self { next_at: began, until, misses: 0 }
+        let listings = lists_files.then(ListingOrder::default);
+        Self { next_at: began, until, totals: (0, None), listings }
     }
 
     pub fn due_at(&self) -> Option<Nanos> {
         (self.next_at < self.until).then_some(self.next_at)
     }
 
-    /// Has the model learn of each process whose size has changed, if it is time.
-    pub fn poll(&mut self, observers: &mut Observers, model: &mut Model) {
+    /// If it is time, has the model learn of each process whose size has changed, and of its open files.
+    pub fn poll(&mut self, observers: &mut Observers, sampling: &mut Sampling, model: &mut Model) {
         if self.due_at().is_none_or(|at| clock::now() < at) {
             return;
         }
         let before = clock::thread_cpu_time();
-        let misses = observers.read_counters(model).misses;
-        let is_busy = std::mem::replace(&mut self.misses, misses) != misses;
+        let counters = observers.read_counters(model);
+        if let Some(listings) = self.listings.as_mut().filter(|_| !sampling.is_listing()) {
+            let pids = listings.take_due(observers.tree().tasks(), clock::now());
+            if !pids.is_empty() {
+                sampling.list(pids);
+            }
+        }
+        let totals = (counters.misses, counters.read_bytes);
+        let is_busy = std::mem::replace(&mut self.totals, totals) != totals;
         let (times, least) = if is_busy { BUSY_PAUSE } else { IDLE_PAUSE };
         self.next_at = clock::now() + least.max(times * (clock::thread_cpu_time() - before));
+    }
+}
+
+/// Whose open files are listed: those of a process that has read anything since its last listing, or
+/// is new, and once a second everybody's.
+#[derive(Default)]
+struct ListingOrder(FxHashMap<Pid, Listed>);
+
+struct Listed {
+    read_bytes: u64,
+    first_at: Nanos,
+    latest_at: Nanos,
+}
+
+impl ListingOrder {
+    /// Those that have read most come first.
+    fn take_due(&mut self, tasks: &Tasks, now: Nanos) -> Vec<Pid> {
+        self.0.retain(|pid, _| tasks.contains(*pid));
+        let mut due = Vec::new();
+        for (pid, read_bytes) in tasks.read_bytes() {
+            let listed = self.0.entry(pid).or_insert(Listed {
+                read_bytes: 0,
+                first_at: now,
+                latest_at: now,
+            });
+            let growth = read_bytes.saturating_sub(listed.read_bytes);
+            let pause = ((now - listed.first_at) / 4).min(SECOND);
+            if growth > 0 || now >= listed.latest_at + pause {
+                (listed.read_bytes, listed.latest_at) = (read_bytes, now);
+                due.push((growth, pid));
+            }
+        }
+        due.sort_unstable();
+        due.into_iter().rev().map(|(_, pid)| pid).collect()
     }
 }

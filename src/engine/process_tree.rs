@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{TaskGrowth, Tasks};
 use crate::observe::procfs::{ProcessStat, Procfs};
-use crate::types::{Event, EventKind, Pid};
+use crate::types::{Event, EventKind, Pid, ProcessReads};
 
 pub(super) struct ProcessTree {
     procfs: Procfs,
@@ -81,6 +81,14 @@ impl ProcessTree {
 
     pub fn take_growth(&mut self) -> TaskGrowth {
         self.tasks.take_growth()
+    }
+
+    pub fn take_reads(&mut self) -> Vec<ProcessReads> {
+        self.tasks.take_reads()
+    }
+
+    pub fn procfs(&self) -> Procfs {
+        self.procfs
     }
 
     pub fn take_unfollowed(&mut self) -> (Vec<Pid>, bool) {
@@ -253,6 +261,7 @@ impl ProcessTree {
                 continue;
             };
             self.tasks.update(pid, stat.reading);
+            self.tasks.set_name(pid, &stat.name);
             if pid == self.first {
                 self.wait_status = self.wait_status.or(stat.wait_status);
             }

@@ -8,7 +8,8 @@ use crate::observe::hook_server::HookServer;
 use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
 use crate::types::{
-    FileKey, FileTarget, MILLISECOND, MemorySample, MemoryTarget, Nanos, Residency, Text, Unseen,
+    FileKey, FileTarget, HeldFile, MILLISECOND, MemorySample, MemoryTarget, Nanos, Pid, Residency,
+    Text, Unseen,
 };
 
 /// Scans take at most 1/50 of the time.
@@ -31,6 +32,9 @@ pub(super) struct Sampling {
     /// Short intervals skip rounds, since one that the budget cuts short shows only some files.
     next_round_at: Nanos,
     unreleased: Vec<FileKey>,
+    is_listing: bool,
+    /// The files that processes hold open, until the model can take them.
+    listings: Vec<(Pid, Vec<HeldFile>)>,
 }
 
 impl Sampling {
@@ -45,6 +49,8 @@ impl Sampling {
             covered_until,
             next_round_at,
             unreleased,
+            is_listing: false,
+            listings: Vec::new(),
         }
     }
 
@@ -69,6 +75,19 @@ impl Sampling {
         if self.sampler.ask(SamplerJob::Scan(model.take_wanted_scans())).is_ok() {
             self.next_scan_at = None;
         }
+    }
+
+    /// Asks which files these processes hold open, the most pressing first.
+    pub fn list(&mut self, pids: Vec<Pid>) {
+        self.is_listing = self.sampler.ask(SamplerJob::List(pids)).is_ok();
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.is_listing
+    }
+
+    pub fn take_listings(&mut self) -> Vec<(Pid, Vec<HeldFile>)> {
+        std::mem::take(&mut self.listings)
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -138,6 +157,10 @@ impl Sampling {
                 SamplerReply::Scanned(event) => observers.push(event),
                 SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
+                }
+                SamplerReply::Listed(listings) => {
+                    self.is_listing = false;
+                    self.listings.extend(listings);
                 }
                 SamplerReply::RoundDone { is_complete, pause } => {
                     self.is_in_round = false;

@@ -39,7 +39,7 @@ use crate::protocol::message::SenderId;
 use crate::protocol::shared::HookFlags;
 use crate::sys::memory::page_size;
 use crate::sys::{sandbox, thread};
-use crate::types::{Labels, Note, NoteKey, Pid, failed_to};
+use crate::types::{Detail, Labels, Note, NoteKey, Pid, failed_to};
 
 /// How long labels may take to come through a pipe. The library gives up on a recorder after 10 s.
 const LIBRARY_PATIENCE: Duration = Duration::from_secs(5);
@@ -78,6 +78,16 @@ impl HostOptions {
             duration: None,
             warnings: Vec::new(),
             api_wakeups: None,
+        }
+    }
+
+    /// The value of the note `started=`.
+    fn started(&self) -> &'static str {
+        match self.reach {
+            _ if self.is_started_by_library => "preload",
+            Reach::TreeFromExec => "run",
+            Reach::Tree => "attach",
+            Reach::ThreadsOnly => "recorder",
         }
     }
 }
@@ -165,7 +175,9 @@ impl OpenedRecording {
         let misses_before = misses_before.map_err(failed_to(format!("record process {pid}")))?;
         let mut counting = Counting::open(&config, platform, host.reach, &mut tree);
         warnings.append(&mut counting.warnings);
-        let (detail, rules) = (counting.detail, counting.rules);
+        let (held_files, populate_calls) = (config.reads, host.hooks.is_some());
+        let (detail, rules) =
+            (Detail { held_files, populate_calls, ..counting.detail }, counting.rules);
 
         let mut model = Model::new(ModelOptions {
             page_size: page_size(),
@@ -183,6 +195,8 @@ impl OpenedRecording {
 
         let command = notes::command(procfs, pid, host.command.as_deref());
         let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
+        notes.add_all([Note::new(NoteKey::Started, host.started())]);
+        notes.add_all(config.reads.then(|| Note::new(NoteKey::Reads, "on")));
         notes.add_all(host.duration.map(|time| Note::new(NoteKey::Duration, time.as_secs_f64())));
         match (&config.advise, &mut host.hooks) {
             (Some(advice), Some(hooks)) => {

@@ -3,7 +3,7 @@
 use super::error::{FileProblem, Problem};
 use crate::log::cells::{self, CsvFile, CsvRows, excerpt};
 
-pub(super) const COLUMNS: [&str; 4] = ["path", "offset", "length", "label"];
+pub(crate) const COLUMNS: [&str; 4] = ["path", "offset", "length", "label"];
 
 /// Where a file has its columns.
 pub(super) struct LabelColumns {

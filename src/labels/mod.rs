@@ -14,7 +14,8 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use self::columns::{COLUMNS, LabelColumns, number, text};
+pub(crate) use self::columns::COLUMNS;
+use self::columns::{LabelColumns, number, text};
 use self::error::{FileProblem, LabelsError, Problem};
 use self::interner::Interner;
 use self::paths::Paths;
@@ -24,7 +25,7 @@ use crate::log::cells::{CsvFile, CsvRows, is_named};
 use crate::types::{LabelRange, Labels, MAX_NAME};
 
 const MAX_BYTES: u64 = 512 << 20;
-const MAX_RANGES: usize = 4_000_000;
+pub(crate) const MAX_RANGES: usize = 4_000_000;
 const MAX_ROW_BYTES: usize = 1 << 20;
 
 /// Matches the files that one `path` cell would name, or says why it can name none.

@@ -62,4 +62,11 @@ columns! {
     LoadedTouched, loaded_touched, read_number;
     CachedMisses, cached_misses, read_number;
     LoadedMethod, loaded_method, read_method;
+    PopulateUs, populate_us, read_number;
+    ReadLoaded, read_loaded, read_number;
+    ReadMethod, read_method, read_method;
+    ReadSize, read_size, read_number;
+    ReadResident, read_resident, read_number;
+    LeastResident, least_resident, read_number;
+    LeastFileResident, least_file_resident, read_number;
 }

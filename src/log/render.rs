@@ -7,7 +7,8 @@ use super::columns::{COLUMNS, LogColumn};
 use super::format::{escape, guard};
 use super::{Kind, Method, method_of};
 use crate::types::{
-    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Note, RegionKind, RegionRow,
+    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Nanos, Note, RegionKind,
+    RegionRow,
 };
 
 /// Milliseconds as seconds, with the decimals that multiples of `step` need.
@@ -30,7 +31,12 @@ pub(crate) fn interval(
         rows.note(note)?;
     }
     for row in &interval.rows {
-        rows.region(row)?;
+        match row.kind {
+            RegionKind::File => rows.region(Kind::File, row)?,
+            RegionKind::Shm => rows.region(Kind::Shm, row)?,
+            RegionKind::Anon => rows.region(Kind::Anon, row)?,
+            RegionKind::Read => rows.read(row)?,
+        }
     }
     rows.check()?;
     for note in interval.notes.iter().filter(|note| !note.key.precedes_rows()) {
@@ -149,6 +155,7 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.set(LogColumn::Path, "[unplaced]");
         self.misses(check.misses);
         self.extras(&self.interval.unplaced);
+        self.populate(self.interval.unplaced_populate_time());
         self.measure(LogColumn::CounterMisses, check.counter_misses);
         self.measure(LogColumn::TaskMisses, check.task_misses);
         self.measure(LogColumn::ReadBytes, check.read_bytes);
@@ -156,7 +163,33 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.finish(Kind::Check, self.interval.pid, &self.interval.process)
     }
 
-    fn region(&mut self, row: &RegionRow) -> csv::Result<()> {
+    fn populate(&mut self, time: Option<Nanos>) {
+        self.measure(
+            LogColumn::PopulateUs,
+            time.map(|time| time.saturating_add(500) / 1000).into(),
+        );
+    }
+
+    fn indirect(&mut self, row: &RegionRow) {
+        let Some(cells) = &row.indirect else { return };
+        self.measure(LogColumn::ReadLoaded, cells.read_loaded);
+        if cells.read_loaded != Measure::NONE {
+            self.set(LogColumn::ReadMethod, method_of(cells.read_method).as_str());
+        }
+        self.measure(LogColumn::LeastResident, cells.least_resident);
+        self.measure(LogColumn::LeastFileResident, cells.least_file_resident);
+    }
+
+    /// It fills none of the columns that a query for regions would add up.
+    fn read(&mut self, row: &RegionRow) -> csv::Result<()> {
+        self.text(LogColumn::Path, &row.path);
+        self.measure(LogColumn::ReadSize, row.size);
+        self.measure(LogColumn::ReadResident, row.resident);
+        self.indirect(row);
+        self.finish(Kind::Read, row.pid, &row.process)
+    }
+
+    fn region(&mut self, kind: Kind, row: &RegionRow) -> csv::Result<()> {
         self.measure(LogColumn::Region, row.region);
         self.text(LogColumn::Path, &row.path);
         self.text(LogColumn::Tag, row.tag.as_deref().unwrap_or_default());
@@ -196,11 +229,8 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.measure(LogColumn::FileResident, row.file_resident);
         self.set(LogColumn::Advice, row.advice);
         self.measure(LogColumn::Ended, row.ended.then_some(1).into());
-        let kind = match row.kind {
-            RegionKind::File => Kind::File,
-            RegionKind::Shm => Kind::Shm,
-            RegionKind::Anon => Kind::Anon,
-        };
+        self.populate(row.populate_time(self.interval.detail));
+        self.indirect(row);
         self.finish(kind, row.pid, &row.process)
     }
 }

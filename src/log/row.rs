@@ -19,10 +19,13 @@ pub enum Kind {
     /// A `key=value` fact about the recording.
     #[default]
     Note,
+    /// A file that the program holds open and does not map.
+    Read,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 5] = [Self::File, Self::Shm, Self::Anon, Self::Check, Self::Note];
+    pub(super) const ALL: [Self; 6] =
+        [Self::File, Self::Shm, Self::Anon, Self::Check, Self::Note, Self::Read];
 
     pub(super) fn as_str(self) -> &'static str {
         match self {
@@ -31,6 +34,7 @@ impl Kind {
             Self::Anon => "anon",
             Self::Check => "check",
             Self::Note => "note",
+            Self::Read => "read",
         }
     }
 }
@@ -128,6 +132,20 @@ pub struct Row {
     pub stall_us: Option<u64>,
     /// Those faults' durations in nanoseconds, as a base64 HdrHistogram.
     pub stall_histogram: Option<String>,
+    /// Microseconds that threads spent in calls that load this part, such as `mlock`.
+    pub populate_us: Option<u64>,
+    /// This part's share of the bytes that the program read, beyond those in `loaded`.
+    pub read_loaded: Option<u64>,
+    /// How `read_loaded` was obtained.
+    pub read_method: Option<Method>,
+    /// On read rows: the file's size.
+    pub read_size: Option<u64>,
+    /// On read rows: how much of the file is in memory.
+    pub read_resident: Option<u64>,
+    /// A lower bound of `resident`, where that cannot be seen.
+    pub least_resident: Option<u64>,
+    /// A lower bound of `file_resident`, where that cannot be seen.
+    pub least_file_resident: Option<u64>,
     /// Bytes first touched in this interval.
     pub touched: Option<u64>,
     /// Bytes written in this interval.

@@ -8,7 +8,10 @@ use rustc_hash::FxHashMap;
 use super::estimate::{self, Estimator};
 use super::faults::FaultPlacer;
 use super::file_rows::FileRows;
+use super::held_files::HeldFiles;
+use super::hidden;
 use super::mappings::Mappings;
+use super::read_balance::{ReadBalance, ReadShare};
 use super::regions::RegionKey;
 use super::rows::{divide_memory, memory_rows};
 use super::sampling::SampleRequests;
@@ -16,11 +19,10 @@ use super::selection::RowSelector;
 use super::shapes::RegionShape;
 use super::tasks::TaskGrowth;
 use super::touches::TouchTracking;
-use super::turnover::ReadBalance;
 use super::watch_list::WatchList;
 use crate::types::{
-    Extras, FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, RegionRow, Residency, Text,
-    Unseen,
+    Extras, FileKey, FileTarget, MemorySample, MemoryTarget, Nanos, ProcessReads, RegionRow,
+    Residency, Text, Unseen,
 };
 
 /// The parts of the model that only the end of an interval needs.
@@ -44,8 +46,9 @@ impl RowSources {
 pub(crate) struct EndedInterval<'a> {
     mappings: &'a mut Mappings,
     faults: &'a mut FaultPlacer,
-    requests: &'a SampleRequests,
+    requests: &'a mut SampleRequests,
     sources: &'a mut RowSources,
+    held: &'a mut HeldFiles,
     estimator: Option<&'a mut Estimator>,
     /// The resident bytes of anonymous regions, by the index of their key.
     memory: FxHashMap<usize, Vec<u64>>,
@@ -71,8 +74,9 @@ impl<'a> EndedInterval<'a> {
     pub(super) fn new(
         mappings: &'a mut Mappings,
         faults: &'a mut FaultPlacer,
-        requests: &'a SampleRequests,
+        requests: &'a mut SampleRequests,
         sources: &'a mut RowSources,
+        held: &'a mut HeldFiles,
         estimator: Option<&'a mut Estimator>,
     ) -> Self {
         // A scan that explains them would come too late for their region's row.
@@ -87,7 +91,7 @@ impl<'a> EndedInterval<'a> {
         }
         sources.watch_list.add_active(mappings);
         let (memory, has_full_round, work) = <_>::default();
-        Self { mappings, faults, requests, sources, estimator, memory, has_full_round, work }
+        Self { mappings, faults, requests, sources, held, estimator, memory, has_full_round, work }
     }
 
     /// If so, no later sample can make up for this interval's.
@@ -109,9 +113,14 @@ impl<'a> EndedInterval<'a> {
         self.work += watch_list.update_extents(self.mappings, true);
         let loading = self.estimator.iter().flat_map(|estimator| estimator.loading_files());
         let mut files = watch_list.begin_round(&mut self.mappings.regions, with_idle, loading);
+        let mut surveys = hidden::surveys(self.mappings, &files);
         if let Some(estimator) = self.estimator.as_ref().filter(|_| with_surveys) {
-            // First, since each is quick and stands in for a sample that may not be.
-            files.splice(..0, estimator.surveys(self.mappings, &files));
+            surveys.extend(estimator.surveys(self.mappings, &files));
+        }
+        // First, since each is quick and stands in for a sample that may not be.
+        files.splice(..0, surveys);
+        if with_idle {
+            files.extend(self.held.begin_round());
         }
         (files, self.memory_targets())
     }
@@ -146,6 +155,9 @@ impl<'a> EndedInterval<'a> {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
+        if HeldFiles::is_held(key) {
+            return self.held.take_sample(key, sample);
+        }
         let estimator = self.estimator.as_deref_mut();
         self.requests.take_answer(&mut self.mappings.regions, estimator, key, sample)
     }
@@ -154,8 +166,9 @@ impl<'a> EndedInterval<'a> {
         self.memory.extend(samples.into_iter().map(|sample| (sample.index, sample.resident_bytes)));
     }
 
-    /// Takes how many bytes the processes have read since the recording began.
-    pub fn take_read_bytes(&mut self, read_bytes: u64) {
+    /// Takes how many bytes the processes have read since the recording began, and each in this interval.
+    pub fn take_read_bytes(&mut self, read_bytes: u64, by_process: &[ProcessReads]) {
+        self.held.note_reads(by_process);
         self.sources.reads.add_read(read_bytes, self.mappings.regions.page_size());
     }
 
@@ -169,12 +182,13 @@ impl<'a> EndedInterval<'a> {
 
     /// The regions that may have something to say, by source, and for each file with those that
     /// missed first.
-    fn shapes(&mut self, hidden: &FxHashMap<FileKey, u64>) -> Vec<RegionShape> {
+    fn shapes(&mut self, shares: &FxHashMap<FileKey, ReadShare>) -> Vec<RegionShape> {
         let regions = &self.mappings.regions;
         let mut keys: Vec<RegionKey> = regions.active();
         for file in regions.files.active() {
             keys.extend(regions.concerned_by_sample(file));
-            if hidden.contains_key(&file) {
+            let hidden = regions.files[file].hidden.as_ref();
+            if shares.contains_key(&file) || hidden.is_some_and(|hidden| hidden.has_changed()) {
                 keys.extend(regions.of_file(file).find(|key| regions.is_shown(&regions[*key])));
             }
         }
@@ -197,13 +211,13 @@ impl<'a> EndedInterval<'a> {
     /// Begins the next interval.
     pub fn into_rows(mut self, ended_at: Nanos, now: Nanos) -> IntervalRows {
         self.work += self.sources.watch_list.update_extents(self.mappings, false);
-        let hidden = self.sources.reads.hidden_pages(&mut self.mappings.regions.files);
-        let shapes = self.shapes(&hidden);
-        let Self { mappings, faults, sources, estimator, memory, mut work, .. } = self;
+        let shares = self.sources.reads.settle(&mut self.mappings.regions, self.held);
+        let shapes = self.shapes(&shares);
+        let Self { mappings, faults, sources, held, estimator, memory, mut work, .. } = self;
         for of_source in shapes.chunk_by(|a, b| a.source == b.source) {
             let mut file = of_source[0].source.file().map(|key| {
-                let hidden_pages = hidden.get(&key).copied();
-                FileRows::new(&mut mappings.regions, key, of_source, hidden_pages)
+                let share = shares.get(&key).copied().unwrap_or_default();
+                FileRows::new(&mut mappings.regions, key, of_source, share)
             });
             for (position, shape) in of_source.iter().enumerate() {
                 let mut rows = match &mut file {
@@ -214,16 +228,17 @@ impl<'a> EndedInterval<'a> {
                     estimate::share_among_parts(&mut rows);
                 }
                 if let Some(file) = &mut file {
-                    file.add_hidden(&mut rows);
+                    file.add_read_share(&mut rows);
                 }
                 work += rows.len();
                 sources.selector.offer(&mut mappings.regions, shape, rows);
             }
         }
-        let regions = sources.selector.take_rows(&mut mappings.regions);
+        let mut regions = sources.selector.take_rows(&mut mappings.regions);
+        let mut unused_files = held.add_rows(&mut regions, &mappings.regions);
         mappings.regions.roll_over();
         sources.watch_list.roll_over(&mut mappings.regions);
-        let unused_files = mappings.regions.files.roll_over(now);
+        unused_files.extend(mappings.regions.files.roll_over(now));
         let (unplaced, is_in_doubt) = faults.roll_over(ended_at);
         IntervalRows { regions, unplaced, is_in_doubt, unused_files, work }
     }

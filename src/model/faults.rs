@@ -64,6 +64,11 @@ impl FaultPlacer {
         self.is_in_doubt
     }
 
+    /// The counts of the check row.
+    pub fn unplaced(&mut self) -> &mut Extras {
+        &mut self.unplaced
+    }
+
     /// Returns false if the process's mappings do not explain the fault, so that it needs a scan.
     pub fn place(
         &mut self,
@@ -130,7 +135,7 @@ impl FaultPlacer {
             extras.count(&fault, kind);
         }
         if let Some(trace) = &mut self.trace
-            && (!fault.is_minor || self.traces_minor || is_first_touch)
+            && (!fault.is_minor || self.traces_minor || fault.has_slept || is_first_touch)
         {
             let place = Some(describe(regions, segment, offset, tag));
             trace.push(mappings, pid, time, TraceEventKind::Fault { fault, place });
@@ -145,7 +150,7 @@ impl FaultPlacer {
         self.unplaced.count(&fault, MissKind::Other);
         if let Some(trace) = &mut self.trace
             && fault.is_minor
-            && self.traces_minor
+            && (self.traces_minor || fault.has_slept)
         {
             trace.push(mappings, pid, time, TraceEventKind::Fault { fault, place: None });
         }

@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::hidden::HiddenFile;
 use super::labels::{LabelMap, LabelTable};
 use super::repeats::{PageHistory, PageMiss};
 use super::touches::PageUsage;
@@ -74,6 +75,10 @@ pub(super) struct MappedFile {
     /// The pages whose state `resident` gives.
     pub known: Spans,
     pub resident: Pages,
+    /// How many pages samples have seen come, and when the latest of them.
+    arrivals: (u64, Nanos),
+    /// Set while samples fail.
+    pub hidden: Option<Box<HiddenFile>>,
     pub history: PageHistory,
     pub turnover: Option<Box<FileTurnover>>,
     pub usage: Option<Box<PageUsage>>,
@@ -118,6 +123,8 @@ impl MappedFile {
             may_be_deleted: true,
             known: Spans::default(),
             resident: Pages::new(),
+            arrivals: (0, 0),
+            hidden: None,
             history: PageHistory::default(),
             turnover: None,
             usage: None,
@@ -202,6 +209,9 @@ impl MappedFile {
             Err(why) => {
                 self.sample_outcome = Some(Err(why));
                 self.is_background |= why == Unseen::NotRegular;
+                if !self.is_background {
+                    self.hidden.get_or_insert_default();
+                }
                 return !self.is_background && !std::mem::replace(&mut self.has_warned, true);
             }
         };
@@ -215,8 +225,14 @@ impl MappedFile {
         if let Some(turnover) = &mut self.turnover {
             turnover.check(&sample);
         }
+        let known_before = self.resident.len();
         self.update(&sample.pages, sample.resident, is_baseline);
-        self.sampled_at = sample.time;
+        if let (arrived @ 1.., false) =
+            (self.resident.len().saturating_sub(known_before), is_baseline)
+        {
+            self.arrivals = (self.arrivals.0 + arrived, sample.time);
+        }
+        (self.sampled_at, self.hidden) = (sample.time, None);
         self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
         self.readahead_pages = sample.readahead_bytes / page_size;
@@ -225,6 +241,12 @@ impl MappedFile {
             self.kind = RegionKind::Shm;
         }
         false
+    }
+
+    /// At most how many of `pages` were absent at some moment from `time` on.
+    pub fn absent_since(&self, time: Nanos, pages: &Spans) -> u64 {
+        let arrived = if self.arrivals.1 >= time { self.arrivals.0 } else { 0 };
+        pages.total() - count(&self.resident, pages).saturating_sub(arrived)
     }
 
     /// Has the next sample checked for the page that a miss has loaded.
@@ -255,8 +277,8 @@ impl MappedFile {
         self.known.extend(pages.iter());
         if !(loaded.is_empty() && evicted.is_empty() && unexplained.is_empty()) {
             let changes = self.changes.get_or_insert_default();
-            let seen = loaded.difference_len(&changes.loaded) + unexplained.len();
-            self.turnover.get_or_insert_default().add_seen(seen, !evicted.is_empty());
+            let (new, doubtful) = (loaded.difference_len(&changes.loaded), unexplained.len());
+            self.turnover.get_or_insert_default().add_seen(new, doubtful, !evicted.is_empty());
             changes.loaded |= loaded;
             changes.evicted |= evicted;
             changes.unexplained |= unexplained;
@@ -281,7 +303,7 @@ impl MappedFile {
     }
 }
 
-fn unmarked(path: &[u8]) -> &[u8] {
+pub(super) fn unmarked(path: &[u8]) -> &[u8] {
     path.strip_suffix(b" (deleted)").unwrap_or(path)
 }
 

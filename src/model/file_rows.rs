@@ -3,6 +3,7 @@
 use super::file::{MappedFile, PageChanges, count};
 use super::mappings::Mappings;
 use super::parts::{Division, Labelling, NamedPart};
+use super::read_balance::ReadShare;
 use super::regions::Regions;
 use super::rows::rows_without_residency;
 use super::shapes::{RegionShape, tags_on};
@@ -17,15 +18,31 @@ pub(super) struct FileRows {
     mapped_bytes: Measure,
     /// A page that came or went is counted on the first row that takes it from here.
     unclaimed: PageChanges,
-    hidden: Option<HiddenPages>,
+    turnover: PageShares,
+    unsampled: PageShares,
+    /// Otherwise the turnover is shared by what rows were seen to load.
+    has_misses: bool,
+    has_turnover: bool,
     touches: FileTouches,
 }
 
-/// The pages that came and went unseen, and the weight of the rows that are yet to get their share.
-struct HiddenPages {
+/// Pages, and the weight of the rows that are yet to get their share.
+struct PageShares {
     pages: u64,
     weight: u64,
-    is_by_misses: bool,
+}
+
+impl PageShares {
+    /// Where no row has any weight, the first gets all.
+    fn take(&mut self, weight: u64) -> u64 {
+        let weight = weight.min(self.weight);
+        let pages = match self.weight {
+            0 => self.pages,
+            all => (u128::from(self.pages) * u128::from(weight) / u128::from(all)) as u64,
+        };
+        (self.pages, self.weight) = (self.pages - pages, self.weight - weight);
+        pages
+    }
 }
 
 impl FileRows {
@@ -34,7 +51,7 @@ impl FileRows {
         regions: &mut Regions,
         key: FileKey,
         shapes: &[RegionShape],
-        hidden_pages: Option<u64>,
+        share: ReadShare,
     ) -> Self {
         let (page_size, file) = (regions.page_size(), &regions.files[key]);
         let pages = Some(&file.extent.pages).filter(|_| file.extent.is_current);
@@ -51,11 +68,10 @@ impl FileRows {
             is_sampled,
             mapped_bytes: mapped.map(|pages: u64| pages * page_size).into(),
             unclaimed,
-            hidden: hidden_pages.map(|pages| HiddenPages {
-                pages,
-                weight,
-                is_by_misses: misses > 0,
-            }),
+            turnover: PageShares { pages: share.turnover, weight },
+            unsampled: PageShares { pages: share.unsampled, weight: misses },
+            has_misses: misses > 0,
+            has_turnover: share.turnover > 0,
             touches: touch_rows::close_file(regions, key, shapes, is_sampled),
         }
     }
@@ -104,23 +120,31 @@ impl FileRows {
         rows
     }
 
-    /// Shares the pages that came and went unseen among rows: by their misses, or without any by what
-    /// they were seen to load. Without that either, the first row gets them.
-    pub fn add_hidden(&mut self, rows: &mut [RegionRow]) {
-        let Some(hidden) = &mut self.hidden else { return };
-        for row in rows {
-            let loaded = row.loaded.get().unwrap_or(0) / self.page_size;
-            let weight = if hidden.is_by_misses { row.misses } else { loaded }.min(hidden.weight);
-            let pages = match hidden.weight {
-                0 => hidden.pages,
-                all => (u128::from(hidden.pages) * u128::from(weight) / u128::from(all)) as u64,
-            };
-            (hidden.pages, hidden.weight) = (hidden.pages - pages, hidden.weight - weight);
-            if pages + loaded > 0 && row.loaded != Measure::NONE {
-                let bytes = Measure::from(pages * self.page_size);
-                (row.loaded, row.evicted) = (row.loaded.plus(bytes), row.evicted.plus(bytes));
-                row.loaded_method = CountMethod::Estimated;
+    /// Shares among rows the pages that no sample showed.
+    pub fn add_read_share(&mut self, rows: &mut [RegionRow]) {
+        if self.has_turnover {
+            for row in rows.iter_mut() {
+                self.add_turnover(row);
             }
+        }
+        // From the last, so that without misses they go to no tag.
+        for row in rows.iter_mut().rev() {
+            if let pages @ 1.. = self.unsampled.take(row.misses) {
+                row.add_read_loaded(pages * self.page_size, CountMethod::Estimated);
+            }
+        }
+    }
+
+    fn add_turnover(&mut self, row: &mut RegionRow) {
+        let loaded = row.loaded.get().unwrap_or(0) / self.page_size;
+        let pages = self.turnover.take(if self.has_misses { row.misses } else { loaded });
+        let bytes = pages * self.page_size;
+        if row.loaded == Measure::NONE && pages > 0 {
+            row.add_read_loaded(bytes, CountMethod::Estimated);
+        } else if pages + loaded > 0 {
+            (row.loaded, row.evicted) =
+                (row.loaded.plus(bytes.into()), row.evicted.plus(bytes.into()));
+            row.loaded_method = CountMethod::Estimated;
         }
     }
 
@@ -152,6 +176,11 @@ impl FileRows {
         let page_size = self.page_size;
         if self.is_sampled {
             row.resident = (extent.count(&file.resident, page_size) * page_size).into();
+        }
+        if let Some(look) = file.hidden.as_ref().and_then(|hidden| hidden.look.as_ref()) {
+            let cells = row.indirect.get_or_insert_default();
+            cells.least_resident = (extent.count(look, page_size) * page_size).into();
+            cells.least_file_resident = (count(look, &file.extent.pages) * page_size).into();
         }
         let loaded = extent.take(&mut self.unclaimed.loaded, page_size) * page_size;
         let evicted = extent.take(&mut self.unclaimed.evicted, page_size) * page_size;

@@ -166,6 +166,9 @@ impl MappedFiles {
         for key in std::mem::take(&mut self.active) {
             let Some(file) = self.files.get_mut(&key) else { continue };
             file.changes = None;
+            if let Some(hidden) = &mut file.hidden {
+                hidden.roll_over();
+            }
             file.has_unsampled_region &= file.sample_outcome.take().is_none();
             if file.regions > 0 {
                 file.last_used = Nanos::MAX;

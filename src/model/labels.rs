@@ -52,7 +52,7 @@ impl ClaimedPages {
 
 /// The labels of one file, without overlaps.
 #[derive(Debug)]
-pub(super) struct LabelMap {
+pub(crate) struct LabelMap {
     groups: Vec<usize>,
     page_size: u64,
     claims: Vec<Claim<u32>>,
@@ -116,11 +116,15 @@ impl LabelMap {
         &self.claims[entry.0 as usize]
     }
 
-    pub fn within(&self, offsets: &Range<u64>) -> &[Claim<u32>] {
+    pub(super) fn within(&self, offsets: &Range<u64>) -> &[Claim<u32>] {
         overlapping(&self.claims, offsets)
     }
 
-    pub fn at(&self, offset: u64) -> Option<&Claim<u32>> {
+    pub fn label_at(&self, offset: u64) -> Option<u32> {
+        Some(self.at(offset)?.name)
+    }
+
+    pub(super) fn at(&self, offset: u64) -> Option<&Claim<u32>> {
         self.within(&(offset..offset.saturating_add(1))).first()
     }
 
@@ -201,7 +205,7 @@ fn clipped_bytes(
 
 /// All labels, and which of them have met a mapping.
 #[derive(Debug)]
-pub(super) struct LabelTable {
+pub(crate) struct LabelTable {
     names: Vec<Text>,
     matcher: Box<dyn Matcher>,
     /// One for each group, and then one for each combination that some file has matched.

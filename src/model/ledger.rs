@@ -1,7 +1,7 @@
 //! The audit: the kernel's counters against the misses that regions got.
 
 use super::closing::IntervalRows;
-use crate::types::{CheckRow, Measure};
+use crate::types::{CheckRow, Measure, RegionRow};
 
 /// The counters' growth since the recording began.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +13,8 @@ pub(crate) struct Counters {
     pub misses: u64,
     /// Samples that had been read by then, but belong to a later interval.
     pub samples_ahead: u64,
+    /// The same for the misses inside calls that load pages, which no sample tells of.
+    pub claims_ahead: u64,
 }
 
 /// What the log has said so far. All of it is cumulative and only growth is written, so no cell is
@@ -30,10 +32,28 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// Begins an interval's entry. `counters` is `None` for one that the recorder slept through.
-    pub fn enter(&mut self, rows: &IntervalRows, counters: Option<Counters>) -> LedgerEntry<'_> {
+    pub fn enter(
+        &mut self,
+        rows: &mut IntervalRows,
+        counters: Option<Counters>,
+    ) -> LedgerEntry<'_> {
         self.placed += rows.regions.iter().map(|row| row.misses).sum::<u64>();
+        if let Some(counters) = counters {
+            self.grant_claims(&mut rows.regions, &Counters { claims_ahead: 0, ..counters });
+        }
         let unplaced = counters.map_or(0, |counters| self.unaccounted(&counters));
         LedgerEntry { ledger: self, counters, unplaced }
+    }
+
+    /// Gives rows the misses of their calls that load pages, as far as the counters show misses that
+    /// no sample told of.
+    fn grant_claims(&mut self, rows: &mut [RegionRow], counters: &Counters) {
+        for row in rows {
+            let claimed = row.extras.get().map_or(0, |counts| counts.claimed_misses);
+            let granted = claimed.min(self.unaccounted(counters));
+            row.misses += granted;
+            self.placed += granted;
+        }
     }
 
     /// All lost records in the log so far.
@@ -53,7 +73,8 @@ impl Ledger {
 
     /// Misses that the counters show and that neither the log nor a waiting sample accounts for.
     pub fn unaccounted(&self, counters: &Counters) -> u64 {
-        counters.misses.saturating_sub(self.total() + counters.samples_ahead)
+        let known = self.total() + counters.samples_ahead;
+        counters.misses.saturating_sub(known).saturating_sub(counters.claims_ahead)
     }
 }
 

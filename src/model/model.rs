@@ -8,17 +8,18 @@ use super::closing::{EndedInterval, RowSources};
 use super::estimate::Estimator;
 use super::faults::FaultPlacer;
 use super::files::MappedFiles;
+use super::held_files::HeldFiles;
 use super::labels::LabelTable;
 use super::mappings::Mappings;
 use super::process::{EVERYTHING, LearnedFrom, Process};
 use super::regions::{RegionKey, Regions};
 use super::sampling::SampleRequests;
-use super::snapshot;
 use super::touches::{self, TouchTracking};
+use super::{hidden, populate, snapshot};
 use crate::types::{
-    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, KernelVersion, Labels, Mapping,
-    Nanos, NewTag, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent, TraceEventKind,
-    Unseen,
+    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, HeldFile, KernelVersion, Labels,
+    Mapping, Nanos, NewTag, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent,
+    TraceEventKind, Unseen,
 };
 
 /// About so many regions, tags or labels can be gone through in a few milliseconds.
@@ -45,6 +46,9 @@ pub(crate) struct Model {
     faults: FaultPlacer,
     requests: SampleRequests,
     row_sources: RowSources,
+    held: HeldFiles,
+    /// Those of them that have had no sample.
+    newly_held: Vec<FileTarget>,
     estimator: Option<Estimator>,
     refused_tags: u64,
 }
@@ -64,6 +68,8 @@ impl Model {
             faults,
             requests: SampleRequests::default(),
             row_sources: RowSources::new(options.changes_only),
+            held: HeldFiles::new(options.page_size),
+            newly_held: Vec::new(),
             estimator: options.is_estimating.then(|| Estimator::new(options.kernel)),
             refused_tags: 0,
         }
@@ -114,6 +120,7 @@ impl Model {
             EventKind::Mapped(mapping) => {
                 let (process, regions) = self.running(pid);
                 process.unmap(&mapping.addresses, Nanos::MAX, regions);
+                process.has_hooks = true;
                 self.map(pid, &mapping, time);
             }
             EventKind::Unmapped(range) => {
@@ -137,6 +144,9 @@ impl Model {
                 let (process, regions) = self.running(pid);
                 process.advise(&range, set, clear, regions);
             }
+            EventKind::Populated(call) => {
+                populate::place(&mut self.mappings, self.faults.unplaced(), (pid, time), &call);
+            }
             EventKind::Baseline(baseline) => {
                 let (_, regions) = self.running(pid);
                 regions.files.expect_mapping(pid, time, *baseline);
@@ -158,6 +168,7 @@ impl Model {
             EventKind::RecordsLost { until } => self.distrust(until),
             // All that these say here is that the process runs.
             EventKind::Found { .. }
+            | EventKind::Populating(_)
             | EventKind::Entered { .. }
             | EventKind::Slept(_)
             | EventKind::Unpaired => {
@@ -279,6 +290,7 @@ impl Model {
             process.clear(time, regions);
         }
         self.requests.cancel_scan(pid);
+        self.held.end_process(pid);
     }
 
     fn distrust(&mut self, until: Nanos) {
@@ -309,8 +321,8 @@ impl Model {
     }
 
     pub fn end_interval(&mut self) -> EndedInterval<'_> {
-        let Self { mappings, faults, requests, row_sources, estimator, .. } = self;
-        EndedInterval::new(mappings, faults, requests, row_sources, estimator.as_mut())
+        let Self { mappings, faults, requests, row_sources, held, estimator, .. } = self;
+        EndedInterval::new(mappings, faults, requests, row_sources, held, estimator.as_mut())
     }
 
     /// Whether an event or an interval's end may take long enough for a ring to fill.
@@ -333,17 +345,38 @@ impl Model {
         self.requests.take_scans()
     }
 
-    /// For estimates, files are sampled often while they are loaded. Returns when that is next due.
+    /// For estimates, files are sampled often while they are loaded, and so are the page tables of a new
+    /// file whose cache is hidden. Returns when that is next due.
     pub fn want_loading_files(&mut self, now: Nanos) -> Option<Nanos> {
-        self.estimator.as_mut()?.resample(&self.mappings, &mut self.requests, now)
+        let Self { mappings, requests, estimator, .. } = self;
+        let resample_at = estimator.as_mut().and_then(|it| it.resample(mappings, requests, now));
+        resample_at.into_iter().chain(requests.want_early_looks(mappings, now)).min()
+    }
+
+    /// Takes all the files that a process holds open.
+    pub fn take_listing(&mut self, pid: Pid, files: Vec<HeldFile>) {
+        let name = self.name_of(pid).cloned();
+        self.newly_held.extend(self.held.take_listing(
+            pid,
+            &name.clone().unwrap_or_default(),
+            files,
+        ));
+        if name.is_none() {
+            self.held.end_process(pid);
+        }
     }
 
     /// Files that should be sampled without waiting for the interval's end.
     pub fn take_wanted_files(&mut self) -> Vec<FileTarget> {
         let mut files = self.requests.take_files(&self.mappings.regions);
         if let Some(estimator) = &self.estimator {
-            files.splice(..0, estimator.surveys(&self.mappings, &files));
+            let surveys = [
+                estimator.surveys(&self.mappings, &files),
+                hidden::surveys(&self.mappings, &files),
+            ];
+            files.splice(..0, surveys.concat());
         }
+        files.append(&mut self.newly_held);
         files
     }
 
@@ -353,6 +386,9 @@ impl Model {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
+        if HeldFiles::is_held(key) {
+            return self.held.take_sample(key, sample);
+        }
         self.requests.take_answer(&mut self.mappings.regions, self.estimator.as_mut(), key, sample)
     }
 

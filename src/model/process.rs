@@ -46,6 +46,8 @@ pub(super) struct Process {
     pub tags: Arc<Tags>,
     /// The next file that it maps is its executable.
     pub is_execing: bool,
+    /// The library is in it.
+    pub has_hooks: bool,
     /// By the totals that it has reported at its exit.
     pub has_never_missed: bool,
     /// Made when the trace first needs it. What has been unmapped since can stay: nothing runs there.
@@ -75,6 +77,7 @@ impl Process {
             tags: Arc::default(),
             code: None,
             is_execing: false,
+            has_hooks: false,
             has_never_missed: false,
             size_when_scanned: None,
             is_like_parent: false,
@@ -86,7 +89,7 @@ impl Process {
 
     pub fn fork(&mut self, pid: Pid, time: Nanos, regions: &mut Regions) -> Self {
         let mut child = Self::new(pid, self.name.clone());
-        child.image_since = time;
+        (child.image_since, child.has_hooks) = (time, self.has_hooks);
         (child.tags, child.code) = (self.tags.clone(), self.code.clone());
         let known = self.shared.upgrade();
         let (mut copies, mut data) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
@@ -172,7 +175,7 @@ impl Process {
             regions.note_unmapped(segment, &self.name);
         }
         (self.tags, self.inheritance, self.shared) = <_>::default();
-        self.is_like_parent = false;
+        (self.is_like_parent, self.has_hooks) = (false, false);
         self.threads = FxHashSet::from_iter([self.pid]);
         self.image_since = time;
         self.code = None;
@@ -300,11 +303,13 @@ impl Process {
         for piece in pieces {
             self.unshare(piece.region, regions);
             regions[piece.region].was_writable |= area.protection & Mapping::WRITABLE != 0;
-            if area.protection & Mapping::EXECUTABLE != 0
-                && let RegionSource::File(file) = regions[piece.region].source
-            {
-                regions.files[file].is_background = true;
+            if let RegionSource::File(file) = regions[piece.region].source {
+                self.has_hooks |= regions.files[file].is_ours;
+                if area.protection & Mapping::EXECUTABLE != 0 {
+                    regions.files[file].is_background = true;
+                }
             }
+            regions[piece.region].is_hooked |= self.has_hooks;
             self.space.insert_joined(Segment { protection: area.protection, as_of: time, ..piece });
         }
         created

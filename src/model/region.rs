@@ -60,6 +60,8 @@ pub(super) struct Region {
     pub is_passed_on: bool,
     /// Its process has ended with misses that are yet to be estimated.
     pub awaits_estimate: bool,
+    /// The library was in its process when it was mapped.
+    pub is_hooked: bool,
     pub is_folded: bool,
     pub has_changed: bool,
     pub has_moved: bool,

@@ -30,6 +30,7 @@ pub(super) fn rows_without_residency(
         size: (shape.offsets.total() - division.named.size).into(),
         advice: region.advice,
         ended: region.ended_in.is_some(),
+        is_hooked: region.is_hooked || processes.get(&region.pid).is_some_and(|it| it.has_hooks),
         ..template
     };
     let mut rows = Vec::with_capacity(division.parts.len() + 1);

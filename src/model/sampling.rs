@@ -3,6 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use super::estimate::Estimator;
+use super::hidden::EarlyLooks;
+use super::mappings::Mappings;
 use super::regions::Regions;
 use crate::types::{
     FileKey, FileTarget, LARGE_MAPPING, Look, Mapping, Nanos, Pid, Residency, Spans, Text, Unseen,
@@ -13,6 +15,7 @@ pub(super) struct SampleRequests {
     /// Processes whose mappings are unknown or in doubt.
     scans: FxHashSet<Pid>,
     files: Vec<FileTarget>,
+    early_looks: EarlyLooks,
     /// All events before this moment have been applied, so an answer is newer than their misses.
     applied_until: Nanos,
 }
@@ -60,6 +63,12 @@ impl SampleRequests {
         }
     }
 
+    /// Asks for the page tables that are due. Returns when the next are.
+    pub fn want_early_looks(&mut self, mappings: &Mappings, now: Nanos) -> Option<Nanos> {
+        self.files.extend(self.early_looks.take_due(mappings, now));
+        self.early_looks.due_at()
+    }
+
     pub fn take_files(&mut self, regions: &Regions) -> Vec<FileTarget> {
         let mut wanted = std::mem::take(&mut self.files);
         // A library shows itself as one only with its second mapping.
@@ -73,13 +82,18 @@ impl SampleRequests {
 
     /// Returns the file's path if the log should say why it has no residency.
     pub fn take_answer(
-        &self,
+        &mut self,
         regions: &mut Regions,
         estimator: Option<&mut Estimator>,
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
         if let Some(survey) = sample.as_ref().ok().filter(|sample| sample.look != Look::Whole) {
+            if let (Look::PageTables(_), Some(hidden)) =
+                (&survey.look, &mut regions.files.get_mut(key)?.hidden)
+            {
+                hidden.take_look(&survey.resident);
+            }
             estimator?.add_survey(key, regions.files.get(key)?, survey, regions.page_size());
             return None;
         }
@@ -90,6 +104,10 @@ impl SampleRequests {
         if let Some(estimator) = estimator {
             estimator.add_sample(key, file, &sample, page_size);
         }
-        file.take_sample(sample, self.applied_until, page_size).then(|| file.shown_path(&file.path))
+        let is_newly_hidden = file.take_sample(sample, self.applied_until, page_size);
+        if is_newly_hidden {
+            self.early_looks.add(key);
+        }
+        is_newly_hidden.then(|| file.shown_path(&file.path))
     }
 }

@@ -76,10 +76,13 @@ impl RowSelector {
             changes.all().iter().any(|pages| count(pages, &used) > 0)
         });
         let is_file = file.is_some();
+        let has_new_look =
+            file.and_then(|file| file.hidden.as_ref()).is_some_and(|it| it.has_changed());
         let region = &mut regions[key];
         let has_changed = region.ended_in.is_some()
             || (is_file && region.has_changed)
-            || (is_sampled && !region.was_sampled);
+            || (is_sampled && !region.was_sampled)
+            || (has_new_look && !region.is_inherited);
         region.was_sampled |= is_sampled;
         let (is_inherited, is_large) = (region.is_inherited, region.mapped_bytes >= REPEATED_SIZE);
         let mut before = region
@@ -90,8 +93,8 @@ impl RowSelector {
         let mut largest_part = None;
         for row in rows {
             let size = row.size.get().unwrap_or(0);
-            let is_active =
-                row.has_faults() || [row.loaded, row.evicted].iter().any(|m| m.get() > Some(0));
+            let moved = [row.loaded, row.evicted, row.read_loaded()];
+            let is_active = row.has_faults() || moved.iter().any(|m| m.get() > Some(0));
             let mut is_due = is_active || (has_moving_pages && !is_divided);
             if is_inherited {
                 // The parent's rows tell of its idle parts.

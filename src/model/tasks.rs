@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::types::{Event, EventKind, Nanos, Pid, TaskReading};
+use crate::types::{Event, EventKind, Nanos, Pid, ProcessReads, TaskReading, Text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct TaskTotals {
@@ -47,6 +47,9 @@ struct Task {
     reaped_minor_faults_before: u64,
     /// `reading.misses` when the interval began.
     misses_before: u64,
+    name: Text,
+    /// Its own bytes read, as far as they have been taken.
+    read_before: u64,
 }
 
 impl Task {
@@ -56,6 +59,14 @@ impl Task {
             misses: self.reading.misses.saturating_add(reaped),
             read_bytes: self.reading.read_bytes.unwrap_or(0).max(self.dead_children.read_bytes),
         }
+    }
+
+    /// What it has read since the last call. A child's last bytes, which nobody read, count as its own.
+    fn take_reads(&mut self, pid: Pid) -> Option<ProcessReads> {
+        let own = self.reading.read_bytes?.saturating_sub(self.dead_children.read_bytes);
+        let bytes = own.checked_sub(self.read_before).filter(|bytes| *bytes > 0)?;
+        self.read_before = own;
+        Some(ProcessReads { pid, name: self.name.clone(), bytes })
     }
 
     /// Whether it may not have waited for each child, when we lack the total of one.
@@ -101,6 +112,7 @@ pub(crate) struct Tasks {
     last_growth: Vec<(Pid, u64)>,
     /// Those of them that died without a last reading.
     unread_at_exit: Vec<Pid>,
+    last_reads: Vec<ProcessReads>,
     is_partial: bool,
     hides_reads: bool,
     /// When growth was last taken.
@@ -120,6 +132,7 @@ impl Tasks {
         let task = self.add(pid, reading.parent);
         task.reading = reading;
         task.misses_before = reading.misses;
+        task.read_before = reading.read_bytes.unwrap_or(0);
         task.reaped_minor_faults_before = reading.reaped_minor_faults;
         task.is_announced = true;
         task.sampled = reading.misses;
@@ -134,9 +147,11 @@ impl Tasks {
     fn add(&mut self, pid: Pid, parent: Pid) -> &mut Task {
         self.births += u64::from(!self.contains(pid));
         let reading = TaskReading { parent, ..TaskReading::default() };
-        let is_unfollowed = self.tasks.get(&parent).is_some_and(|parent| parent.is_unfollowed);
+        let parent = self.tasks.get(&parent).map(|it| (it.is_unfollowed, it.name.clone()));
+        let (is_unfollowed, name) = parent.unwrap_or_default();
         self.tasks.entry(pid).or_insert(Task {
             is_unfollowed,
+            name,
             birth_order: self.births,
             reading,
             ..Task::default()
@@ -204,7 +219,10 @@ impl Tasks {
             EventKind::RecordsLost { until } => {
                 self.records_lost_until = self.records_lost_until.max(until)
             }
+            EventKind::Named(ref name) => self.set_name(pid, name),
             EventKind::Entered { .. }
+            | EventKind::Populating(_)
+            | EventKind::Populated(_)
             | EventKind::Slept(_)
             | EventKind::Unpaired
             | EventKind::Stack(_)
@@ -220,8 +238,13 @@ impl Tasks {
             | EventKind::Untagged(_)
             | EventKind::Touched(_)
             | EventKind::Scanned(_)
-            | EventKind::Named(_)
             | EventKind::Gone => {}
+        }
+    }
+
+    pub fn set_name(&mut self, pid: Pid, name: &Text) {
+        if let Some(task) = self.tasks.get_mut(&pid) {
+            task.name = name.clone();
         }
     }
 
@@ -280,7 +303,8 @@ impl Tasks {
 
     /// For a process that is gone from `/proc`. Children come before their parents.
     pub fn remove(&mut self, pid: Pid) {
-        let Some(task) = self.tasks.remove(&pid) else { return };
+        let Some(mut task) = self.tasks.remove(&pid) else { return };
+        self.last_reads.extend(task.take_reads(pid));
         self.last_growth.push((pid, task.reading.misses - task.misses_before));
         let is_final = task.reading.is_final;
         self.is_partial |= match is_final {
@@ -324,6 +348,18 @@ impl Tasks {
     /// Whether every process that has died is in the totals in full.
     pub fn is_complete(&self) -> bool {
         !self.is_partial && !self.tasks.values().any(|task| task.has_lost_a_child(self.has_samples))
+    }
+
+    /// Each process, and the bytes that it and the children that it has waited for have read.
+    pub fn read_bytes(&self) -> impl Iterator<Item = (Pid, u64)> {
+        self.tasks.iter().filter_map(|(pid, task)| Some((*pid, task.reading.read_bytes?)))
+    }
+
+    /// What each process has read since the last call.
+    pub fn take_reads(&mut self) -> Vec<ProcessReads> {
+        let mut reads = std::mem::take(&mut self.last_reads);
+        reads.extend(self.tasks.iter_mut().filter_map(|(pid, task)| task.take_reads(*pid)));
+        reads
     }
 
     /// Since the last call.

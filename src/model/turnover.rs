@@ -3,14 +3,26 @@
 //! Misses tell that there were some, and the least that they can have been. The bytes that the
 //! program has read, less those that samples explain, tell how many.
 
-use rustc_hash::FxHashMap;
-
 use super::file::{MappedFile, restricted};
-use super::files::MappedFiles;
-use crate::types::{FileKey, Nanos, Pages, Residency};
+use crate::types::{Nanos, Pages, Residency};
 
 /// Fewer misses than these may each have read far more than a window.
 const FEW_MISSES: u64 = 64;
+
+/// More than most devices read around a miss.
+const WIDEST_WINDOW: u64 = 256;
+
+/// In pages, what a file may have had of the bytes that the program has read.
+#[derive(Default)]
+pub(super) struct ReadClaims {
+    /// What samples have seen come.
+    pub seen: u64,
+    /// What came and went unseen: the least and the most.
+    pub turnover: (u64, u64),
+    /// What may have come where no two samples tell: by its misses and calls, and at most.
+    pub likely: u64,
+    pub most: u64,
+}
 
 /// What one file's misses and samples have shown since its turnover was last estimated.
 #[derive(Debug, Default)]
@@ -21,6 +33,10 @@ pub(super) struct FileTurnover {
     /// The misses whose page no sample shows as loaded.
     hidden_misses: u64,
     seen_pages: u64,
+    /// Those of them that had no earlier sample, and so may have been there all along.
+    doubtful_pages: u64,
+    /// Those that calls have asked for.
+    populated_pages: u64,
     has_lost_pages: bool,
     /// The pages that the next sample should find, and when the latest of them missed.
     expected: Pages,
@@ -50,6 +66,11 @@ impl FileTurnover {
         self.has_readahead |= !is_random;
     }
 
+    pub fn add_populated(&mut self, pages: u64, is_random: bool) {
+        self.populated_pages = self.populated_pages.saturating_add(pages);
+        self.has_readahead |= !is_random;
+    }
+
     /// For misses whose pages are unknown.
     pub fn add_estimate(&mut self, misses: u64, hidden: u64, is_random: bool) {
         self.add_misses(misses, is_random);
@@ -68,9 +89,11 @@ impl FileTurnover {
         }
     }
 
-    /// Takes what samples have shown: how many pages are new to this interval, and whether any left.
-    pub fn add_seen(&mut self, pages: u64, has_lost_pages: bool) {
-        self.seen_pages += pages;
+    /// Takes what samples have shown: how many pages are new to this interval, how many may be, and
+    /// whether any left.
+    pub fn add_seen(&mut self, pages: u64, doubtful: u64, has_lost_pages: bool) {
+        self.seen_pages += pages + doubtful;
+        self.doubtful_pages += doubtful;
         self.has_lost_pages |= has_lost_pages;
     }
 
@@ -94,75 +117,47 @@ impl FileTurnover {
             by_windows.saturating_mul(2) - self.seen_pages
         }
     }
-}
 
-/// The bytes read, against the pages that samples have seen come.
-#[derive(Debug, Default)]
-pub(super) struct ReadBalance {
-    read_bytes: u64,
-    /// In pages. Samples are taken after the bytes are counted, so they can be ahead.
-    unexplained: u64,
-    seen_ahead: u64,
-}
-
-impl ReadBalance {
-    /// `read_bytes` is the total so far.
-    pub fn add_read(&mut self, read_bytes: u64, page_size: u64) {
-        self.unexplained += (read_bytes / page_size).saturating_sub(self.read_bytes / page_size);
-        self.read_bytes = self.read_bytes.max(read_bytes);
+    /// What its misses and calls will have loaded, if no miss began a scan.
+    pub fn likely_pages(&self, file: &MappedFile) -> u64 {
+        let each = if self.has_readahead { file.readahead_pages.max(1) } else { 1 };
+        self.misses.saturating_mul(each).saturating_add(self.populated_pages)
     }
 
-    /// How many pages of each sampled file went unseen, where that is any.
-    pub fn hidden_pages(&mut self, files: &mut MappedFiles) -> FxHashMap<FileKey, u64> {
-        let (mut explained, mut claims, mut is_any_sampled) = (self.seen_ahead, Vec::new(), false);
-        // For the files that have missed, and whose sample is still to come.
-        let mut reserved = 0;
-        for key in files.active() {
-            let file = &mut files[key];
-            let Some(outcome) = file.sample_outcome else {
-                if let Some(FileTurnover { misses, has_readahead, .. }) = file.turnover.as_deref() {
-                    reserved +=
-                        misses * if *has_readahead { file.readahead_pages.max(1) } else { 1 };
-                }
-                continue;
-            };
-            is_any_sampled = true;
-            let Some(turnover) = file.turnover.take() else { continue };
-            let most = if outcome.is_ok() { turnover.most_hidden(file) } else { 0 };
-            let least = turnover.hidden_misses.min(most);
-            explained +=
-                if outcome.is_ok() { turnover.seen_pages + least } else { turnover.misses };
-            if most > 0 {
-                claims.push((key, least, most, turnover.seen_pages + least));
-            }
-            if outcome.is_ok() && !(turnover.expected.is_empty() && turnover.overdue.is_empty()) {
-                let FileTurnover { expected, expected_since, overdue, .. } = *turnover;
-                let rest = FileTurnover { expected, expected_since, overdue, ..<_>::default() };
-                file.turnover = Some(Box::new(rest));
-            }
-        }
-        if !is_any_sampled {
-            return FxHashMap::default();
-        }
-        let read = self.unexplained.saturating_sub(reserved).max(explained.min(self.unexplained));
-        self.unexplained -= read;
-        // Pages that others load, or holes, must not be set against reads for ever.
-        self.seen_ahead =
-            if claims.is_empty() { 0 } else { explained.saturating_sub(read).min(read) };
+    /// `is_seen` if the interval has a sample of the file.
+    pub fn claims(&self, file: &MappedFile, is_seen: bool) -> ReadClaims {
+        let seen = self.seen_pages - self.doubtful_pages;
+        let most_hidden = if is_seen { self.most_hidden(file) } else { 0 };
+        let turnover = (self.hidden_misses.min(most_hidden), most_hidden);
 
-        // The files that can take least come first, so that the others get what they leave.
-        claims.sort_unstable_by_key(|(_, least, most, _)| most - least);
-        let mut left = read.saturating_sub(explained);
-        let mut weights: u64 = claims.iter().map(|(.., weight)| weight).sum();
-        let mut hidden = FxHashMap::default();
-        for (key, least, most, weight) in claims {
-            let share = u128::from(left) * u128::from(weight) / u128::from(weights.max(1));
-            let more = (share as u64).min(most - least);
-            (left, weights) = (left - more, weights - weight);
-            if least + more > 0 {
-                hidden.insert(key, least + more);
-            }
-        }
-        hidden
+        let mapped = file.extent.pages.total();
+        let room = match &file.hidden {
+            _ if is_seen => self.doubtful_pages,
+            Some(hidden) => mapped.saturating_sub(hidden.pages_read),
+            None => mapped.saturating_sub(seen),
+        };
+        let by_misses = self.likely_pages(file);
+        // Each miss read a page, however often the file has been read before.
+        let likely = by_misses.min(if is_seen { room } else { room.max(self.misses) });
+        let goes_on = file.hidden.as_ref().is_some_and(|it| it.was_loading || it.new_pages() > 0);
+        let most = if self.misses == 0 && goes_on {
+            room
+        } else if self.misses == 0 || !self.has_readahead {
+            likely
+        } else if file.is_background {
+            room.min(self.misses.saturating_mul(WIDEST_WINDOW))
+        } else if is_seen || self.misses < FEW_MISSES {
+            room
+        } else {
+            room.max(self.misses.saturating_mul(WIDEST_WINDOW))
+        };
+        ReadClaims { seen, turnover, likely, most: most.max(likely) }
+    }
+
+    /// What the next sample is still to be checked for, if anything.
+    pub fn into_next(self) -> Option<Box<Self>> {
+        let Self { expected, expected_since, overdue, .. } = self;
+        let is_any = !(expected.is_empty() && overdue.is_empty());
+        is_any.then(|| Box::new(Self { expected, expected_since, overdue, ..<_>::default() }))
     }
 }

@@ -8,7 +8,7 @@ use crate::protocol::ring::{RingCursor, RingSlot};
 use crate::protocol::ring_reader::RingReader;
 use crate::types::{
     Advice, Backing, Baseline, Event, EventKind, ExitReport, FileId, MAX_NAME, Mapping, Nanos, Pid,
-    TaskReading,
+    PopulateCall, TaskReading,
 };
 
 pub(crate) struct HookReader {
@@ -101,6 +101,16 @@ impl<F: FnMut(Nanos, EventKind)> Translation<F> {
             HookMessage::Advised { address, length, set, clear } => {
                 let [set, clear] = [set, clear].map(|bits| Advice::from_bits_truncate(bits as u8));
                 self.now(EventKind::Advised { range: self.pages(address, length), set, clear });
+            }
+            HookMessage::Populating { address, length, tid, misses } => {
+                let (addresses, tid) = (self.pages(address, length), tid as Pid);
+                let call = PopulateCall { addresses, tid, took: 0, misses };
+                self.now(EventKind::Populating(call.into()));
+            }
+            HookMessage::Populated { address, length, took, tid, misses } => {
+                let (addresses, tid) = (self.pages(address, length), tid as Pid);
+                let call = PopulateCall { addresses, tid, took: took.min(self.time), misses };
+                self.now(EventKind::Populated(call.into()));
             }
             HookMessage::Baseline { inode, first_page, pages, low_bits, high_bits } => {
                 let resident = u128::from(low_bits) | u128::from(high_bits) << 64;

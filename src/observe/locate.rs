@@ -9,7 +9,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use nix::sys::statfs::{
-    BTRFS_SUPER_MAGIC, FUSE_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, fstatfs,
+    BTRFS_SUPER_MAGIC, FUSE_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC,
+    fstatfs,
 };
 
 use super::leases::WriteLeases;
@@ -87,7 +88,7 @@ fn find_by_descriptor(folder: &str, target: &Mapped) -> Option<FoundFile> {
 }
 
 impl FoundFile {
-    fn at(path: PathBuf) -> Result<Self, Unseen> {
+    pub(super) fn at(path: PathBuf) -> Result<Self, Unseen> {
         let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path);
         let handle = handle.map_err(|_| Unseen::NotOpened)?;
         let file_system = fstatfs(&handle).map_err(|_| Unseen::NotOpened)?.filesystem_type();
@@ -102,6 +103,13 @@ impl FoundFile {
         // These give `stat` a device number of their own.
         let renumbers = [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&self.file_system);
         self.status.ino() == target.id.inode && (self.status.dev() == target.id.device || renumbers)
+    }
+
+    /// `None` unless it is a regular file with anything in it that a disk could hold.
+    pub(super) fn stored_file(&self) -> Option<&Metadata> {
+        let is_stored =
+            self.status.is_file() && ![TMPFS_MAGIC, SYSFS_MAGIC].contains(&self.file_system);
+        (is_stored && self.status.len() > 0).then_some(&self.status)
     }
 
     /// `None` unless it is known to be the mapped file without being opened.

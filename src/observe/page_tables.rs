@@ -11,6 +11,9 @@ use crate::types::{Look, MappedPart, MemoryTarget, Pages, Pid, Residency, Spans,
 /// Page tables are read in one go, so anonymous memory that is larger goes without.
 const MAX_MEMORY_PAGES: u64 = 1 << 21;
 
+/// Of a file's mapping, no more than this is read: databases reserve terabytes past a file's end.
+const MAX_FILE_BYTES: u64 = 64 << 30;
+
 pub(super) struct PageTableSampler {
     pub procfs: Procfs,
     /// No seccomp filter kills for the quicker way to read them.
@@ -26,6 +29,7 @@ impl PageTableSampler {
     pub fn file(&self, parts: &[MappedPart]) -> Option<Residency> {
         let (began, mut resident, mut is_any_read) = (clock::now(), Pages::new(), false);
         for MappedPart { pid, addresses, offset } in parts {
+            let addresses = &(addresses.start..addresses.end.min(addresses.start + MAX_FILE_BYTES));
             let page = |address| offset.saturating_add(address - addresses.start) / page_size();
             let add = |run: Range<u64>| {
                 resident.insert_range(page_range(&(page(run.start)..page(run.end))));

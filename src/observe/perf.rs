@@ -40,6 +40,8 @@ pub(crate) struct Perf {
     /// Minor faults, and what it takes to time faults.
     minors: Option<PerfStream>,
     stacks: Option<PerfStream>,
+    /// Those of all minor faults, where only the ones that slept are traced.
+    stall_stacks: Option<PerfStream>,
     cpus: Cpus,
     /// The CPUs that [`Self::follow`] opens events on: the latest to have got rings.
     newest_cpus: Vec<u32>,
@@ -92,26 +94,37 @@ impl Perf {
         detail.stalls &= minors.is_some();
         detail.touches &= minors.is_some();
 
-        let stacks =
-            [major].into_iter().chain((detail.minor_faults || detail.touches).then_some(minor));
-        let stacks = stacks.map(|attr| abi::perf_event_attr {
+        let with_stack = |attr| abi::perf_event_attr {
             sample_type: perf_record::STACK_SAMPLE_TYPE,
             sample_regs_user: perf_record::REGISTERS,
             sample_stack_user: perf_record::STACK_BYTES,
             ..attr
-        });
-        let stacks = detail
-            .stacks
-            .then(|| PerfStream::new(stacks.collect(), STACK_RINGS, &newest_cpus).ok())
-            .flatten();
+        };
+        let stacks_of = |attrs| PerfStream::new(attrs, STACK_RINGS, &newest_cpus).ok();
+        let traces_minor = detail.minor_faults || detail.touches;
+        let traced = [major].into_iter().chain(traces_minor.then_some(minor)).map(with_stack);
+        let stacks = if detail.stacks { stacks_of(traced.collect()) } else { None };
         detail.stacks = stacks.is_some();
+        let has_stall_stacks = detail.stacks && detail.stalls && !traces_minor;
+        let stall_stacks = has_stall_stacks.then(|| stacks_of(vec![with_stack(minor)])).flatten();
         let clock_offset = procfs::monotonic_offset();
-        Ok(Self { misses, minors, stacks, cpus, newest_cpus, detail, reach, clock_offset })
+        Ok(Self {
+            misses,
+            minors,
+            stacks,
+            stall_stacks,
+            cpus,
+            newest_cpus,
+            detail,
+            reach,
+            clock_offset,
+        })
     }
 
     /// In the order that they are opened in. The kernel serves the newest event first.
     fn streams(&mut self) -> impl Iterator<Item = &mut PerfStream> {
-        self.stacks.iter_mut().chain(&mut self.minors).chain([&mut self.misses])
+        let optional = [&mut self.stall_stacks, &mut self.stacks, &mut self.minors];
+        optional.into_iter().flatten().chain([&mut self.misses])
     }
 
     /// Follows a thread and all that it starts from now on. An inherited event can have a ring only
@@ -178,7 +191,8 @@ impl Perf {
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.stacks.iter().chain(&self.minors).chain([&self.misses]).flat_map(PerfStream::fds)
+        let optional = [&self.stall_stacks, &self.stacks, &self.minors];
+        optional.into_iter().flatten().chain([&self.misses]).flat_map(PerfStream::fds)
     }
 
     pub fn stop(&mut self) {
@@ -215,9 +229,10 @@ impl Perf {
 
     pub fn drain(&mut self, mut emit: impl FnMut(Event)) {
         let (offset, names) = (self.clock_offset, self.detail.thread_names);
-        if let Some(stacks) = &mut self.stacks {
+        for (stacks, is_for_stall) in [(&mut self.stacks, false), (&mut self.stall_stacks, true)] {
+            let Some(stacks) = stacks else { continue };
             stacks.drain(offset, |record, time| {
-                if let Some(event) = record.stack(time) {
+                if let Some(event) = record.stack(time, is_for_stall) {
                     emit(event);
                 }
             });

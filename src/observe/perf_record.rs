@@ -119,7 +119,7 @@ impl<'a> PerfRecord<'a> {
     }
 
     /// For a record from the rings of stacks. That of a 32-bit program gives none.
-    pub fn stack(self, time: Nanos) -> Option<Event> {
+    pub fn stack(self, time: Nanos, is_for_stall: bool) -> Option<Event> {
         if !self.is_sample() || self.u64(SAMPLE_LENGTH) != u64::from(abi::PERF_SAMPLE_REGS_ABI_64) {
             return None;
         }
@@ -134,6 +134,7 @@ impl<'a> PerfRecord<'a> {
             sp: word(count - 2),
             frame_pointer: word(0),
             link_register: if count == 4 { word(1) } else { 0 },
+            is_for_stall,
             bytes: copy[..filled.min(copy.len())].into(),
         };
         Some(Event { time, pid: self.pid(), kind: EventKind::Stack(stack.into()) })

@@ -115,6 +115,13 @@ impl Procfs {
         outer.into_iter().filter_map(|outer| Some((self.inner(outer)?, outer))).collect()
     }
 
+    pub fn thread_folder(self, pid: Pid, tid: Pid) -> Option<Pid> {
+        if self.depth == 0 {
+            return Some(tid);
+        }
+        self.threads(pid).into_iter().find_map(|(own, folder)| (own == tid).then_some(folder))
+    }
+
     /// The major faults of one thread, given the number of its folder.
     pub fn thread_misses(self, pid: Pid, outer: Pid) -> u64 {
         let text = self.read(pid, &format!("task/{outer}/stat")).unwrap_or_default();

@@ -10,13 +10,13 @@ use rustc_hash::FxHashSet;
 use super::file_cache::FileCache;
 use super::page_tables::PageTableSampler;
 use super::procfs::Procfs;
-use super::{maps, residency};
+use super::{held_files, maps, residency};
 use crate::protocol::shared::SharedMemory;
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, EventKind, FileKey, FileTarget, Look, MILLISECOND, MemorySample, MemoryTarget, Nanos,
-    Pid, Residency, Unseen,
+    Event, EventKind, FileKey, FileTarget, HeldFile, Look, MILLISECOND, MemorySample, MemoryTarget,
+    Nanos, Pid, Residency, Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -33,6 +33,8 @@ pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 pub(crate) enum SamplerJob {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
+    /// The files that these processes hold open, as far as the budget goes.
+    List(Vec<Pid>),
     Round {
         files: Vec<FileTarget>,
         memory: Vec<MemoryTarget>,
@@ -50,6 +52,7 @@ pub(crate) enum SamplerReply {
     ScansDone {
         cost: Nanos,
     },
+    Listed(Vec<(Pid, Vec<HeldFile>)>),
     RoundDone {
         /// Every file was sampled, or at least surveyed.
         is_complete: bool,
@@ -168,6 +171,12 @@ impl SamplerThread {
                     }
                 }
                 self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
+            }
+            SamplerJob::List(pids) => {
+                // It leaves enough to sample what it finds.
+                let due = pids.into_iter().take_while(|_| self.budget.has(MAX_CREDIT / 4 * 3));
+                let listings = due.map(|pid| (pid, held_files::list(self.procfs, pid)));
+                self.reply(SamplerReply::Listed(listings.collect()));
             }
             SamplerJob::Round { files, memory, is_last } => {
                 let before = clock::thread_cpu_time();

@@ -11,9 +11,13 @@ struct OpenFault {
     has_slept: bool,
 }
 
-/// The fault that each thread is in.
 #[derive(Default)]
-pub(crate) struct FaultTimer(FxHashMap<Pid, OpenFault>);
+pub(crate) struct FaultTimer {
+    /// The fault that each thread is in.
+    open: FxHashMap<Pid, OpenFault>,
+    /// The address of each thread's latest fault, if that slept.
+    slept_at: FxHashMap<Pid, u64>,
+}
 
 impl FaultTimer {
     /// Takes all events in time order, and fills in each fault's time. Returns false for an event
@@ -22,22 +26,27 @@ impl FaultTimer {
         match kind {
             // A signal can send a thread that has waited back to the instruction, to fault again.
             EventKind::Entered { tid, address }
-                if self.0.get(tid).is_some_and(|old| old.has_slept && old.address == *address) => {}
+                if self
+                    .open
+                    .get(tid)
+                    .is_some_and(|old| old.has_slept && old.address == *address) => {}
             EventKind::Entered { tid, address } => {
-                self.0.insert(
+                self.slept_at.remove(tid);
+                self.open.insert(
                     *tid,
                     OpenFault { pid: *pid, time: *time, address: *address, has_slept: false },
                 );
             }
             EventKind::Slept(tid) => {
-                if let Some(entry) = self.0.get_mut(tid) {
+                if let Some(entry) = self.open.get_mut(tid) {
                     entry.has_slept = true;
+                    self.slept_at.insert(*tid, entry.address);
                 }
             }
-            EventKind::Unpaired => self.0.clear(),
+            EventKind::Unpaired => self.open.clear(),
             EventKind::Fault(fault) => {
                 if let Some(entry) =
-                    self.0.remove(&fault.tid).filter(|entry| entry.address == fault.address)
+                    self.open.remove(&fault.tid).filter(|entry| entry.address == fault.address)
                 {
                     (fault.took, fault.has_slept) =
                         (time.saturating_sub(entry.time).into(), entry.has_slept);
@@ -46,13 +55,17 @@ impl FaultTimer {
             }
             // A fault that ended in `SIGSEGV` has no completion, and its handler's time is no stall.
             EventKind::Area(area) if area.backing != crate::types::Backing::Stack => {
-                self.0.retain(|_, entry| {
+                self.open.retain(|_, entry| {
                     entry.pid != *pid || !area.addresses.contains(&entry.address)
                 });
                 return true;
             }
+            EventKind::Stack(stack) if stack.is_for_stall => {
+                return self.slept_at.get(&stack.tid) == Some(&stack.address);
+            }
             EventKind::ThreadEnded { tid, .. } => {
-                self.0.remove(tid);
+                self.slept_at.remove(tid);
+                self.open.remove(tid);
                 return true;
             }
             _ => return true,

@@ -13,9 +13,7 @@ use crate::log::home::sibling;
 /// Gives a closed log the next number, and deletes the oldest numbered logs beyond `keep`.
 /// No file of another name is ever deleted.
 pub(crate) fn archive(path: &Path, keep: usize) -> io::Result<()> {
-    let entries = path.parent().unwrap_or(path).read_dir()?.flatten();
-    let mut numbers: Vec<_> = entries.filter_map(|entry| number_of(path, &entry.path())).collect();
-    numbers.sort_unstable();
+    let mut numbers = numbers_beside(path)?;
     let next = numbers.last().map_or(1, |last| last + 1);
     rename(path, &numbered(path, next))?;
     numbers.push(next);
@@ -24,6 +22,27 @@ pub(crate) fn archive(path: &Path, keep: usize) -> io::Result<()> {
         remove(&old);
     }
     Ok(())
+}
+
+fn numbers_beside(log: &Path) -> io::Result<Vec<u64>> {
+    let entries = log.parent().unwrap_or(log).read_dir()?.flatten();
+    let mut numbers: Vec<_> = entries.filter_map(|entry| number_of(log, &entry.path())).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// The files that rotation has made under the same name as `file`, oldest first, and its place among them.
+pub(crate) fn series(file: &Path) -> Option<(Vec<PathBuf>, usize)> {
+    let file = file.canonicalize().ok()?;
+    // The number is the extension of a name that had none, and else comes before it.
+    let bare = file.with_extension("");
+    let with_extension = bare.with_extension(file.extension().unwrap_or_default());
+    let log = [with_extension, bare].into_iter().find(|log| number_of(log, &file).is_some());
+    let log = log.unwrap_or(file.clone());
+    let numbers = numbers_beside(&log).ok()?.into_iter();
+    let files = Vec::from_iter(numbers.map(|number| numbered(&log, number)).chain([log.clone()]));
+    let place = files.iter().position(|other| *other == file)?;
+    Some((files, place))
 }
 
 fn numbered(log: &Path, number: u64) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Where intervals go: the set of outputs, the writer thread, rotation and metrics.
 
 mod appender;
-mod log_names;
+pub(crate) mod log_names;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
 pub(crate) mod outputs;

@@ -13,6 +13,7 @@ mod identity;
 mod mapping;
 mod objects;
 mod once;
+mod populate;
 mod sandboxed;
 mod session;
 pub(crate) mod start;

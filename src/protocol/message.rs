@@ -80,6 +80,10 @@ messages! {
     /// `status` has the exit code in its low byte, [`ExitFlags`] above that, and the parent in its high
     /// half. `misses` may be [`UNKNOWN`].
     8 => Exiting { status, misses, reaped_misses, reaped_minor_faults, read_bytes },
+    /// Comes before a call whose misses perf does not see. `misses` are the thread's so far.
+    9 => Populating { address, length, tid, misses },
+    /// Stamped after a call that loads pages. `tid` is 0 unless [`Self::Populating`] came before it.
+    10 => Populated { address, length, took, tid, misses },
     /// The text is the name.
     20 => Tagged { id, address, length },
     21 => Untagged { id },

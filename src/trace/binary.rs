@@ -27,7 +27,7 @@ pub(crate) fn open(procfs: Procfs, mapped: &Mapped) -> Option<File> {
     Some(file)
 }
 
-pub(crate) fn read(file: &File, offset: u64, length: u64) -> Option<Vec<u8>> {
+fn read(file: &File, offset: u64, length: u64) -> Option<Vec<u8>> {
     let mut bytes = vec![0; length.try_into().ok()?];
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }

@@ -1,7 +1,7 @@
 //! Unwinding a copy of a stack, by each binary's `.eh_frame`, or by frame pointers without one.
 //!
 //! JITs and Go rely on frame pointers, and there a function that keeps none hides its caller. Only
-//! 64-bit code is unwound. Reading a binary's tables loads pages of it, which can show in `loaded`.
+//! 64-bit code is unwound.
 
 use std::fs::File;
 use std::ops::Range;
@@ -16,6 +16,7 @@ use super::binary::{self, Binary};
 use super::stacks::UnwoundStack;
 use crate::observe::locate::Mapped;
 use crate::observe::procfs::Procfs;
+use crate::observe::uncached::UncachedFile;
 use crate::types::{Backing, FileId, Mapping, Pid, StackCopy, Text};
 use machine::{Registers, UnwindCache, UnwindRules};
 
@@ -73,13 +74,14 @@ struct UnwindTable {
 }
 
 impl UnwindTable {
-    fn read(file: &File) -> Option<Self> {
-        let (binary, size) = (Binary::read(file)?, file.metadata().ok()?.len());
+    fn read(file: File) -> Option<Self> {
+        let (binary, file) = (Binary::read(&file)?, UncachedFile::new(file).ok()?);
+        let size = file.size();
         let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
         let mut section = |name| {
             let header = *elf.section_header_by_name(name).ok()??;
             (header.sh_size <= size.min(MAX_TABLE_BYTES)).then_some(())?;
-            let bytes = binary::read(file, header.sh_offset, header.sh_size)?;
+            let bytes = elf.section_data(&header).ok()?.0.to_vec();
             Some((header.sh_addr..header.sh_addr.checked_add(header.sh_size)?, bytes))
         };
         let (addresses, frames) = section(".eh_frame")?;
@@ -169,7 +171,7 @@ impl Unwinder {
                         let addresses = mapping.addresses.clone();
                         let mapped = Mapped { id: *id, path: path.clone(), pid, addresses };
                         let file = binary::open(self.procfs, &mapped);
-                        let table = file.as_ref().and_then(UnwindTable::read).unwrap_or_default();
+                        let table = file.and_then(UnwindTable::read).unwrap_or_default();
                         self.table_bytes += table.bytes;
                         table
                     })

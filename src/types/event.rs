@@ -57,6 +57,10 @@ pub(crate) enum EventKind {
         set: Advice,
         clear: Advice,
     },
+    /// A call has begun whose misses perf does not see.
+    Populating(Box<PopulateCall>),
+    /// A call that loads pages has ended, or has taken more misses.
+    Populated(Box<PopulateCall>),
     Baseline(Box<Baseline>),
     Tagged(Box<NewTag>),
     Untagged(u64),
@@ -101,6 +105,7 @@ impl EventKind {
             | Self::MovedFrom { range, .. }
             | Self::MovedTo { range, .. }
             | Self::Advised { range, .. } => Some(range.clone()),
+            Self::Populated(call) => Some(call.addresses.clone()),
             Self::Tagged(tag) => Some(tag.addresses.clone()),
             Self::Touched(scan) => Some(scan.range.clone()),
             _ => None,
@@ -110,6 +115,17 @@ impl EventKind {
     pub fn tagged(id: u64, addresses: Range<u64>, name: Text) -> Self {
         Self::Tagged(NewTag { id, addresses, name }.into())
     }
+}
+
+/// A call that loads pages ahead of their use, such as `mlock`.
+#[derive(Clone, Debug)]
+pub(crate) struct PopulateCall {
+    pub addresses: Range<u64>,
+    pub tid: Pid,
+    /// 0 until it has ended.
+    pub took: Nanos,
+    /// A hook gives all of the thread's so far. The model gets those that are new and the call's own.
+    pub misses: u64,
 }
 
 #[derive(Clone, Debug)]

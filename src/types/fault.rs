@@ -12,6 +12,10 @@ pub(crate) struct Detail {
     pub stacks: bool,
     pub touches: bool,
     pub thread_names: bool,
+    /// The files that the program holds open are sampled too.
+    pub held_files: bool,
+    /// The hooks time the calls that load pages. Nobody has to ask for that.
+    pub populate_calls: bool,
     /// Those that are told from other misses. Nobody has to ask for that.
     pub cached_misses: CachedMisses,
 }
@@ -55,6 +59,8 @@ pub(crate) struct StackCopy {
     /// 0 on x86-64.
     #[allow(dead_code, reason = "only the unwinder for aarch64 reads it")]
     pub link_register: u64,
+    /// Its fault is a minor one, which is traced only if it slept.
+    pub is_for_stall: bool,
     /// The stack from `sp` upwards.
     pub bytes: Vec<u8>,
 }

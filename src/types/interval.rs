@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Detail, Extras, Note, Pid, Text, TouchCells};
+use super::{Advice, Detail, Extras, Nanos, Note, Pid, Text, TouchCells};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -44,6 +44,8 @@ pub(crate) enum RegionKind {
     File,
     Shm,
     Anon,
+    /// Not a region, but a file that is held open.
+    Read,
 }
 
 /// In order of falling certainty.
@@ -53,6 +55,15 @@ pub(crate) enum CountMethod {
     Exact,
     LowerBound,
     Estimated,
+}
+
+/// The cells that stand in where a file's pages cannot be sampled, were not in time, or are not mapped.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct IndirectCells {
+    pub read_loaded: Measure,
+    pub read_method: CountMethod,
+    pub least_resident: Measure,
+    pub least_file_resident: Measure,
 }
 
 /// One region's row. The fields are the log's columns.
@@ -67,6 +78,7 @@ pub(crate) struct RegionRow {
     pub misses: u64,
     pub extras: Extras,
     pub touches: Option<Box<TouchCells>>,
+    pub indirect: Option<Box<IndirectCells>>,
     pub resident: Measure,
     pub loaded: Measure,
     pub loaded_method: CountMethod,
@@ -78,12 +90,14 @@ pub(crate) struct RegionRow {
     pub file_resident: Measure,
     pub advice: Advice,
     pub ended: bool,
+    /// The library is in its process.
+    pub is_hooked: bool,
 }
 
 impl RegionRow {
     /// A row of the same part, for an interval in which it was not looked at.
     pub fn without_figures(&self) -> Self {
-        let Self { kind, pid, region, address, offset, size, advice, .. } = *self;
+        let Self { kind, pid, region, address, offset, size, advice, is_hooked, .. } = *self;
         let (process, path, tag) = (self.process.clone(), self.path.clone(), self.tag.clone());
         Self {
             kind,
@@ -96,8 +110,25 @@ impl RegionRow {
             offset,
             size,
             advice,
+            is_hooked,
             ..<_>::default()
         }
+    }
+
+    pub fn read_loaded(&self) -> Measure {
+        self.indirect.as_ref().map_or(Measure::NONE, |cells| cells.read_loaded)
+    }
+
+    pub fn add_read_loaded(&mut self, bytes: u64, method: CountMethod) {
+        let cells = self.indirect.get_or_insert_default();
+        cells.read_loaded = cells.read_loaded.plus(bytes.into());
+        cells.read_method = cells.read_method.max(method);
+    }
+
+    /// `None` where no hook could have timed a call.
+    pub fn populate_time(&self, detail: Detail) -> Option<Nanos> {
+        let time = self.extras.get().map_or(0, |counts| counts.populate_time);
+        (time > 0 || (self.is_hooked && detail.populate_calls)).then_some(time)
     }
 
     pub fn has_faults(&self) -> bool {
@@ -136,6 +167,11 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    /// Of calls that loaded only code, if there were any.
+    pub fn unplaced_populate_time(&self) -> Option<Nanos> {
+        self.unplaced.get().map(|counts| counts.populate_time).filter(|time| *time > 0)
+    }
+
     /// Placed and unplaced.
     pub fn misses(&self) -> u64 {
         self.check.misses + self.rows.iter().map(|row| row.misses).sum::<u64>()

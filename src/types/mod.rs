@@ -20,7 +20,7 @@ pub(crate) use advice::Advice;
 pub use error::Error;
 pub(crate) use error::failed_to;
 pub(crate) use event::{
-    Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, NewTag, Scan,
+    Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, NewTag, PopulateCall, Scan,
 };
 pub(crate) use fault::{Code, Detail, PageFault, Place, StackCopy, TraceEvent, TraceEventKind};
 pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, RegionKind, RegionRow};
@@ -28,7 +28,8 @@ pub(crate) use kernel::{CachedMisses, KernelVersion};
 pub(crate) use labels::{LabelRange, Labels, Matcher};
 pub(crate) use note::{Note, NoteKey, WarningCause};
 pub(crate) use sample::{
-    FileKey, FileTarget, Look, MappedPart, MemorySample, MemoryTarget, Residency, TaskReading,
+    FileKey, FileTarget, HeldFile, Look, MappedPart, MemorySample, MemoryTarget, ProcessReads,
+    Residency, TaskReading,
 };
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, MissKind, PartCounts};

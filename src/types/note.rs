@@ -88,6 +88,7 @@ note_keys! {
     Version = "version", Opening;
     Recording = "recording", Opening;
     Command = "command", Opening;
+    Started = "started", Opening;
     Interval = "interval", Opening;
     Duration = "duration", Opening;
     Host = "host", Opening;
@@ -97,11 +98,13 @@ note_keys! {
     Stalls = "stalls", Opening;
     Faults = "faults", Opening;
     Touches = "touches", Opening;
+    Reads = "reads", Opening;
     Metrics = "metrics", Opening;
     MissesBefore = "misses_before", BeforeRows;
     Part = "part", BeforeRows;
     Gap = "gap", BeforeRows;
     Advise = "advise", AfterRows;
+    Reader = "reader", AfterRows;
     Cause = "cause", AfterRows;
     Warning = "warning", AfterRows;
     Exit = "exit", AfterRows;

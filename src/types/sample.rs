@@ -21,7 +21,7 @@ pub(crate) struct FileTarget {
     pub look: Look,
 }
 
-/// How a file's pages are looked at. All but the first are surveys, which only an estimate uses.
+/// How a file's pages are looked at. All but the first are surveys, which stand in for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Look {
     /// In the page cache, over as many rounds as it takes.
@@ -74,6 +74,22 @@ pub(crate) struct Residency {
     /// How much the kernel reads around a miss.
     pub readahead_bytes: u64,
     pub is_deleted: bool,
+}
+
+/// A regular file that a process has open for reading.
+#[derive(Clone, Debug)]
+pub(crate) struct HeldFile {
+    pub id: FileId,
+    pub path: Text,
+    pub size: u64,
+}
+
+/// What one process has read from storage, without its children.
+#[derive(Clone, Debug)]
+pub(crate) struct ProcessReads {
+    pub pid: Pid,
+    pub name: Text,
+    pub bytes: u64,
 }
 
 /// A process's task accounting.

@@ -43,6 +43,9 @@ pub(crate) struct FaultCounts {
     pub written: u64,
     pub fault_time: Nanos,
     pub stall_time: Nanos,
+    /// Of the calls that load pages. Their misses count once task accounting has borne them out.
+    pub populate_time: Nanos,
+    pub claimed_misses: u64,
     /// How many stalls took each time. Times are cut to their 8 highest bits, which bounds the table.
     pub stalls: FxHashMap<Nanos, u64>,
 }
@@ -76,8 +79,16 @@ impl Extras {
         }
     }
 
+    /// Takes what a hook has reported, which can be any number.
+    pub fn count_populate(&mut self, time: Nanos, misses: u64) {
+        let counts = self.0.get_or_insert_default();
+        counts.populate_time = counts.populate_time.saturating_add(time);
+        counts.claimed_misses = counts.claimed_misses.saturating_add(misses);
+    }
+
     pub fn add(&mut self, other: Self) {
         let Some(other) = other.0 else { return };
+        self.count_populate(other.populate_time, other.claimed_misses);
         let counts = self.0.get_or_insert_default();
         counts.repeat_misses += other.repeat_misses;
         counts.cached_misses += other.cached_misses;

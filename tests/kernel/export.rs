@@ -247,3 +247,33 @@ fn an_export_harms_no_recording_and_says_what_is_missing() {
         assert!(lab.faultmap(["export", "cut"]).success().stderr.contains("stops before"));
     });
 }
+
+#[test]
+fn a_scans_stalls_are_all_in_the_trace_and_under_their_callers() {
+    every_way(|lab| {
+        let file = lab.cold_file("data", 16_384 * page());
+        let launch = lab.record("timed").args(["data", "sequential"]).flags(&["stalls", "stacks"]);
+        let (_, log) = launch.option("trace", TRACE).run();
+        let faults = with(&rows(&export(lab, "--format csv")), &[("path", file.to_str().unwrap())]);
+        let traced: u64 = faults.iter().map(|row| row["stall_ns"].parse::<u64>().unwrap()).sum();
+        // The log rounds each row to a microsecond.
+        let logged = log.file(&file);
+        assert!(
+            (traced / 1000).abs_diff(logged.sum("stall_us")) <= logged.len() as u64,
+            "{log:#?}"
+        );
+
+        let folded = export(lab, "--format folded --weight stall");
+        assert!(weight(&folded, ";main") > 0 && weight(&folded, "") >= traced, "{folded}");
+    });
+}
+
+#[test]
+fn an_order_says_that_it_lacks_functions_and_how_to_get_them() {
+    one_way(|lab| {
+        lab.record("spread").option("trace", TRACE).option("faults", "all").run();
+        let out = lab.faultmap(["export", TRACE, "--format", "order"]).success();
+        let listed = out.stdout.lines().filter(|line| line.contains(",step_")).count();
+        assert!(listed > 0 && out.stderr.contains("fault_around_bytes"), "{out:#?}");
+    });
+}

@@ -1,5 +1,6 @@
 //! `--labels` and `FAULTMAP_LABELS`, from the file to `report --by tag`.
 
+mod command;
 mod real_files;
 
 use std::collections::BTreeMap;

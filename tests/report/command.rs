@@ -72,9 +72,9 @@ db --serve (exit 0)
 misses    loaded  resident  over time  path
  1,230  10.0 KiB       25%  █·▁        /db/data
     10         -         -  ··█        /db/wal
-     0       0 B      100%  ···        /db/warm
      5         -            ··█        [unplaced]
 
+note: named files account for at least 10.0 KiB (83%) of the 12.0 KiB read from storage
 note: perf saw 5 fewer: unprivileged, it is blind to faults inside system calls
 Counters agree: 1,245 logged, 1,240 by perf, 1,245 by task accounting.
 ";
@@ -101,7 +101,7 @@ fn every_breakdown_holds_every_miss_once() {
 fn many_long_paths_fit_one_screen_of_any_width() {
     let mut log = Log::new();
     for n in 1..=600 {
-        let path = format!("/{}/{n}.db", "数据/".repeat(40));
+        let path = format!("/{}{n}.db{n}", "数据/".repeat(40));
         log = log.file(&path, &format!("misses={n} loaded=4096")).note(&format!("warning=w{n}"));
     }
     let log = log.counted(180_300).end();
@@ -109,7 +109,7 @@ fn many_long_paths_fit_one_screen_of_any_width() {
         let (table, _) = finish(command(&[&log], "").0.env("COLUMNS", width.to_string()), 0);
         assert!(table.lines().count() < 24, "{table}");
         assert!(table.split("\n\n").nth(1).unwrap().lines().all(|l| l.width() <= width), "{table}");
-        assert!(table.contains("/600.db") && table.contains("(590 more files)"), "{table}");
+        assert!(table.contains("/600.db600") && table.contains("(590 more files)"), "{table}");
         assert!(table.contains("174,345"), "{table}");
     }
     let (piped, _) = finish(command(&[&log], "").0.env_remove("COLUMNS"), 0);

@@ -119,7 +119,7 @@ fn small_files_are_judged_together_as_a_group() {
     let cells = "misses=8 loaded=32768 file_mapped=32768 file_resident=32768";
     let log = (0..50).fold(start(), |log, n| log.file(&format!("/my db/{n}.seg"), cells));
     let log = log.check("").end();
-    assert_eq!(finding(&[&log], "", "cold_start"), None);
+    assert_eq!(finding(&[&log], "", "cold_start").unwrap()["paths"][0], "/my db/*.seg");
     let next = |kind| finding(&[&log], "--group *.seg", kind).unwrap()["next"].clone();
     assert_eq!(next("cold_start"), "faultmap warm '/my db/'*.seg");
     assert_eq!(next("page_at_a_time"), "faultmap try --advise '*.seg=willneed' -- db --serve");

@@ -67,7 +67,7 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 
 #[test]
 fn a_log_cut_at_any_byte_gives_exactly_its_whole_rows() {
-    let mut log = Log { text: HEADER.into(), time: "1".into() };
+    let mut log = Log { text: HEADER.into(), time: "1".into(), header: HEADER.into() };
     let mut ends = vec![HEADER.len()];
     for text in ["plain", "a,\"b\"\nc\n", "é=数"] {
         log = log.file(text, "misses=1234");

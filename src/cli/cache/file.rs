@@ -1,10 +1,9 @@
 //! One file's pages in the cache: counting, dropping and loading them.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
@@ -12,6 +11,10 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use crate::sys::memory::{READAHEAD_STEP, page_size};
 use crate::sys::residency::{Probe, Run};
 use crate::sys::sandbox::Survivable;
+use crate::types::Spans;
+
+/// In a longer hole the kernel's own readahead is quicker than asking, since it reads large folios.
+const LONG_HOLE: u64 = 2 << 20;
 
 pub(super) struct CachedFile {
     file: File,
@@ -25,23 +28,43 @@ impl CachedFile {
         Ok(Self { size: file.metadata()?.len().next_multiple_of(page_size()), file, survivable })
     }
 
-    /// Bytes in memory, unless the kernel hides that.
-    pub fn resident(&self) -> Option<u64> {
+    /// Shows `take` the state of all pages. `None` if the kernel hides that.
+    fn probe(&self, mut take: impl FnMut(Run)) -> Option<()> {
         if !self.survivable.mincore {
             return None;
         }
         let mut probe = Probe::new(self.file.as_fd(), self.size, self.survivable.cachestat).ok()?;
-        let (mut pages, mut resident) = (0..self.size / page_size(), 0);
-        let mut count = |run: Run| {
+        let mut pages = 0..self.size / page_size();
+        while !pages.is_empty() {
+            probe.step(&mut pages, &mut take).ok()?;
+        }
+        Some(())
+    }
+
+    /// Bytes in memory, unless the kernel hides that.
+    pub fn resident(&self) -> Option<u64> {
+        let mut resident = 0;
+        self.probe(|run| {
             resident += match run.resident {
                 u128::MAX => run.pages.end - run.pages.start,
                 bits => bits.count_ones().into(),
             }
-        };
-        while !pages.is_empty() {
-            probe.step(&mut pages, &mut count).ok()?;
-        }
+        })?;
         Some(resident * page_size())
+    }
+
+    /// The offsets that are not known to be in memory.
+    fn holes(&self) -> Spans {
+        let (mut holes, page) = (Spans::default(), page_size());
+        let is_seen = self.probe(|Run { pages, resident }| match resident {
+            u128::MAX => {}
+            0 => holes.insert(pages.start * page..pages.end * page),
+            bits => {
+                let absent = pages.zip(0..).filter(|(_, bit)| bits >> bit & 1 == 0);
+                holes.extend(absent.map(|(at, _)| at * page..(at + 1) * page));
+            }
+        });
+        if is_seen.is_some() { holes } else { Spans::from(0..self.size) }
     }
 
     /// Returns the bytes that stay.
@@ -72,24 +95,37 @@ impl CachedFile {
     }
 
     pub fn load_all(&self) -> io::Result<()> {
+        let holes = self.holes();
         self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL)?;
-        self.read(steps(&(0..self.size)))
+        self.ask_for(holes.iter().filter(|hole| hole.end - hole.start < LONG_HOLE))?;
+        self.wait_for(&holes)
     }
 
     /// Loads these bytes and no others.
-    pub fn load(&self, ranges: &[Range<u64>]) -> io::Result<()> {
+    pub fn load(&self, wanted: &Spans) -> io::Result<()> {
+        let holes: Spans = self.holes().iter().flat_map(|hole| wanted.within(hole)).collect();
         self.advise(&(0..0), PosixFadviseAdvice::POSIX_FADV_RANDOM)?;
-        // All reads are started first, so that the disk has many to work on at once.
-        for step in ranges.iter().flat_map(steps) {
-            self.advise(&step, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
-        }
-        self.read(ranges.iter().flat_map(steps))
+        self.ask_for(holes.iter())?;
+        self.wait_for(&holes)
     }
 
-    fn read(&self, steps: impl Iterator<Item = Range<u64>>) -> io::Result<()> {
-        let mut buffer = vec![0; READAHEAD_STEP.min(self.size) as usize];
-        for Range { start, end } in steps {
-            self.file.read_at(&mut buffer[..(end - start) as usize], start)?;
+    /// Starts all the reads, so that the disk has many to work on at once.
+    fn ask_for(&self, holes: impl Iterator<Item = Range<u64>>) -> io::Result<()> {
+        for Range { start, end } in holes {
+            for at in (start..end).step_by(READAHEAD_STEP as usize) {
+                let step = at..end.min(at + READAHEAD_STEP);
+                self.advise(&step, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernel passes pages to `/dev/null` without copying them.
+    fn wait_for(&self, holes: &Spans) -> io::Result<()> {
+        let mut null = File::options().write(true).open("/dev/null")?;
+        for Range { start, end } in holes.iter() {
+            (&self.file).seek(SeekFrom::Start(start))?;
+            io::copy(&mut (&self.file).take(end - start), &mut null)?;
         }
         Ok(())
     }
@@ -98,8 +134,4 @@ impl CachedFile {
     fn advise(&self, bytes: &Range<u64>, advice: PosixFadviseAdvice) -> io::Result<()> {
         Ok(posix_fadvise(&self.file, bytes.start as _, (bytes.end - bytes.start) as _, advice)?)
     }
-}
-
-fn steps(&Range { start, end }: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
-    (start..end).step_by(READAHEAD_STEP as usize).map(move |at| at..end.min(at + READAHEAD_STEP))
 }

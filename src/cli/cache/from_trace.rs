@@ -49,7 +49,7 @@ pub fn warm_from(path: &Path) -> Result<CacheChanges, ExportError> {
             let before = file.resident();
             has_neighbours |= is_more;
             budget.take(needed.total())?;
-            file.load(&needed.iter().collect::<Vec<_>>())?;
+            file.load(&needed)?;
             let mut line = PathChange { needed: Some(needed.total()), ..PathChange::new(path) };
             line.add(file.size, before, file.resident());
             changes.lines.push(line);

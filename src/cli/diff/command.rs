@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Diff, Gate, GateVerdict};
+use super::{Diff, Gate, GateVerdict, Quantity};
 use crate::analysis::{By, Glob};
 use crate::cli::console::{print, say};
 use crate::cli::logs::layout::TableRoom;
-use crate::cli::logs::{self, ReadOptions, ReportFormat};
+use crate::cli::logs::{self, ReadOptions, ReportFormat, rotated};
 use crate::cli::text::printable;
 
-/// Compare two logs, and fail if misses rose
+/// Compare two logs, and fail if misses, bytes or time rose
 #[derive(clap::Args)]
 pub struct DiffArgs {
-    /// The log to compare with
+    /// The log to compare with; of a rotated one, any file
     before: PathBuf,
     /// The log of the change
     after: PathBuf,
@@ -26,9 +26,18 @@ pub struct DiffArgs {
     /// How to write the comparison
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
-    /// Exit 1 if misses rose by more than this, in total or on a line that both logs have
+    /// Exit 1 if what --on names rose by more than this, in total or on a line that both logs have
     #[arg(long, value_name = "PERCENT", value_parser = percent, allow_negative_numbers = true)]
     fail_above: Option<f64>,
+    /// What --fail-above judges. It can be repeated
+    #[arg(
+        long,
+        value_enum,
+        value_name = "WHAT",
+        default_value = "misses",
+        requires = "fail_above"
+    )]
+    on: Vec<Quantity>,
     /// A rise of fewer misses than this never fails
     #[arg(long, value_name = "N", default_value_t = 10, requires = "fail_above")]
     min_misses: u64,
@@ -56,9 +65,10 @@ pub fn main(args: DiffArgs) -> anyhow::Result<ExitCode> {
         DiffBy::Tag => By::Tag,
     };
     let options = ReadOptions { by, groups: args.groups, progress: true };
-    let before = logs::read(&[args.before], &options)?;
-    let after = logs::read(&[args.after], &options)?;
-    let gate = args.fail_above.map(|percent| Gate { percent, min_misses: args.min_misses });
+    let before = logs::read(&rotated::with_its_parts(&args.before), &options)?;
+    let after = logs::read(&rotated::with_its_parts(&args.after), &options)?;
+    let on = Quantity::ALL.into_iter().filter(|one| args.on.contains(one)).collect();
+    let gate = args.fail_above.map(|percent| Gate { on, percent, min_misses: args.min_misses });
     let diff = Diff::new(&before, &after, gate);
     print(args.format.syntax(), |out| match args.format {
         ReportFormat::Table => diff.write_table(out, TableRoom::on_stdout()),

@@ -1,21 +1,22 @@
-//! Decides whether misses rose too much. It passes or fails only where lost data cannot change that.
+//! Decides whether misses, bytes or time rose too much. It passes or fails only where lost data cannot change that.
 //!
 //! Each count is a range, and one from an incomplete log has no upper end. So an incomplete AFTER can
 //! fail but never pass, and an incomplete BEFORE can pass but never fail. A recording that ended while
 //! the work went on is incomplete too, unless both were made to last equally long.
 
-use super::{Diff, DiffLine, Pair, SIDES};
+use super::{Diff, DiffLine, Pair, Quantity, SIDES};
 use crate::analysis::{Analysis, AuditVerdict, LogEnd};
 use crate::cli::logs::layout::UNTAGGED;
 use crate::cli::text::{count, counted};
 use crate::log::Method;
 
-/// How much misses may rise, in total and on each line that both logs have.
-#[derive(Clone, Copy)]
+/// How much a figure may rise, in total and on each line that both logs have.
+#[derive(Clone)]
 pub struct Gate {
+    pub on: Vec<Quantity>,
     /// A rise of more than this share fails,
     pub percent: f64,
-    /// if it is also this many misses or more.
+    /// if a rise of misses is also this many or more.
     pub min_misses: u64,
 }
 
@@ -47,23 +48,32 @@ pub struct GateResult {
     pub(super) gate: Gate,
     /// One for each thing that has the verdict, unless that is a pass.
     pub(super) reasons: Vec<String>,
-    /// Lines whose misses are estimates, and count only towards the total.
+    /// Lines whose figures are not known well enough, and count only towards the total.
     pub(super) estimated: u64,
+    /// For a pass: what would have failed, had the gate been on it.
+    pub(super) ungated: Vec<String>,
 }
 
-/// The least and the most that a count can have been.
-type MissBounds = (u64, u64);
+/// The least and the most that a figure can have been.
+type FigureBounds = (u64, u64);
+
+/// What the gate says of one quantity.
+#[derive(Default)]
+struct Outcomes {
+    found: Vec<(GateVerdict, String)>,
+    estimated: u64,
+}
 
 impl Gate {
-    fn is_exceeded(self, before: u64, after: u64) -> bool {
-        let rise = after.saturating_sub(before);
-        rise >= self.min_misses.max(1) && rise as f64 * 100.0 > before as f64 * self.percent
-    }
-
-    fn compare(self, [before, after]: [MissBounds; 2]) -> GateVerdict {
-        if self.is_exceeded(before.1, after.0) {
+    fn compare(&self, quantity: Quantity, [before, after]: [FigureBounds; 2]) -> GateVerdict {
+        let is_exceeded = |before: u64, after: u64| {
+            let rise = after.saturating_sub(before);
+            rise >= quantity.least_rise(self.min_misses)
+                && rise as f64 * 100.0 > before as f64 * self.percent
+        };
+        if is_exceeded(before.1, after.0) {
             GateVerdict::Fail
-        } else if after.1 == u64::MAX || self.is_exceeded(before.0, after.1) {
+        } else if after.1 == u64::MAX || is_exceeded(before.0, after.1) {
             GateVerdict::Inconclusive
         } else {
             GateVerdict::Pass
@@ -71,42 +81,79 @@ impl Gate {
     }
 
     pub(super) fn judge(self, diff: &Diff) -> GateResult {
-        let is_estimate = |line: &&DiffLine| {
-            line.sides.iter().flatten().any(|sums| sums.method == Method::Estimated)
-        };
-        let shared = diff.lines.iter().filter(|line| line.only_in().is_none());
-        let (estimated, counted): (Vec<_>, Vec<_>) = shared.partition(is_estimate);
-        let lacks = lacks(diff.analyses);
-        let holes = diff.analyses.map(Analysis::has_holes);
         let mut found: Vec<_> = unfit(diff).map(|why| (GateVerdict::Inconclusive, why)).collect();
-        let mut compared = Vec::new();
-        if diff.analyses.into_iter().all(|analysis| flaw(analysis).is_none()) {
-            compared.push((&diff.total, true));
-            compared.extend(counted.into_iter().map(|line| (line, false)));
-        }
-        for (line, is_total) in compared {
-            let misses = line.misses();
-            let verdict = self.compare([0, 1].map(|side| match misses[side] {
-                least if lacks[side].is_some() => (least, u64::MAX),
-                // What a line lost is among the unplaced misses.
-                least if holes[side] && !is_total => {
-                    (least, least.saturating_add(diff.unplaced.misses()[side]))
-                }
-                exact => (exact, exact),
-            }));
-            let name = if line.name.is_empty() { UNTAGGED } else { line.name };
-            let went = format!("{name} went from {} to {}", count(misses[0]), count(misses[1]));
-            match (verdict, lacks.iter().flatten().last()) {
-                (GateVerdict::Pass, _) => {}
-                (GateVerdict::Fail, _) => found.push((verdict, went)),
-                (_, Some(_)) if !is_total && !found.is_empty() => {}
-                (_, Some(lack)) => found.push((verdict, format!("{went}, but {lack}"))),
-                (_, None) => found.push((verdict, format!("{went}, but records were lost"))),
+        let (mut estimated, mut ungated) = (0, Vec::new());
+        let is_comparable = diff.analyses.into_iter().all(|analysis| flaw(analysis).is_none());
+        for quantity in Quantity::ALL.into_iter().filter(|_| is_comparable) {
+            let mut outcomes = self.judge_one(quantity, diff);
+            if self.on.contains(&quantity) {
+                found.append(&mut outcomes.found);
+                estimated = estimated.max(outcomes.estimated);
+            } else if let Some((_, went)) =
+                outcomes.found.iter().find(|it| it.0 == GateVerdict::Fail)
+            {
+                ungated.push(format!("{went}, which --on {} would fail", quantity.as_str()));
             }
         }
         let verdict = found.iter().map(|(verdict, _)| *verdict).max().unwrap_or(GateVerdict::Pass);
         let reasons = found.into_iter().filter(|one| one.0 == verdict).map(|one| one.1).collect();
-        GateResult { verdict, gate: self, reasons, estimated: estimated.len() as u64 }
+        ungated.retain(|_| verdict == GateVerdict::Pass);
+        GateResult { verdict, gate: self, reasons, estimated, ungated }
+    }
+
+    fn judge_one(&self, quantity: Quantity, diff: &Diff) -> Outcomes {
+        let figures = |line: &DiffLine| {
+            [0, 1].map(|side| {
+                quantity.of(line.sides[side].unwrap_or(&<_>::default()), &diff.analyses[side].total)
+            })
+        };
+        let (totals, mut lacks) = (figures(&diff.total), lacks(diff.analyses));
+        for side in (0..2).filter(|side| totals[*side].1 != Method::Exact) {
+            lacks[side].get_or_insert(format!("{} {}", SIDES[side], quantity.lack()));
+        }
+        // What a line lost is among the unplaced misses, and their time is unknown.
+        let most_lost = [0, 1].map(|side| match quantity {
+            Quantity::Misses if diff.analyses[side].has_holes() => diff.unplaced.misses()[side],
+            Quantity::Time if diff.analyses[side].has_holes() => u64::MAX,
+            _ => 0,
+        });
+
+        let mut outcomes = Outcomes::default();
+        let shared = diff.lines.iter().filter(|line| line.only_in().is_none());
+        for (place, line) in [&diff.total].into_iter().chain(shared).enumerate() {
+            let (figures, is_total) = (figures(line), place == 0);
+            let is_vague = |(_, method): (u64, Method)| {
+                method == Method::Estimated
+                    || (quantity == Quantity::Loaded && method != Method::Exact)
+            };
+            let verdict = self.compare(
+                quantity,
+                [0, 1].map(|side| match figures[side] {
+                    (_, Method::Estimated) => (0, u64::MAX),
+                    (least, _) if lacks[side].is_some() || is_vague(figures[side]) => {
+                        (least, u64::MAX)
+                    }
+                    (exact, _) if is_total && quantity == Quantity::Misses => (exact, exact),
+                    (least, _) => (least, least.saturating_add(most_lost[side])),
+                }),
+            );
+            if !is_total && verdict != GateVerdict::Fail && figures.into_iter().any(is_vague) {
+                outcomes.estimated += 1;
+                continue;
+            }
+            let name = if line.name.is_empty() { UNTAGGED } else { line.name };
+            let [before, after] = figures.map(|(figure, _)| quantity.spell(figure));
+            let went = format!("{name} went from {before} to {after}");
+            let reason = match (verdict, lacks.iter().flatten().last()) {
+                (GateVerdict::Pass, _) => continue,
+                (GateVerdict::Fail, _) => went,
+                (_, Some(_)) if !outcomes.found.is_empty() => continue,
+                (_, Some(lack)) => format!("{went}, but {lack}"),
+                (_, None) => format!("{went}, but records were lost"),
+            };
+            outcomes.found.push((verdict, reason));
+        }
+        outcomes
     }
 }
 
@@ -177,8 +224,9 @@ impl GateResult {
     /// The verdict and its first reasons, in one line that is not yet safe for a terminal.
     pub fn sentence(&self) -> String {
         const NAMED: usize = 3;
-        let Gate { percent, min_misses } = self.gate;
-        let least = counted(min_misses.max(1), "miss", "misses");
+        let Gate { on, percent, min_misses } = &self.gate;
+        let least = on.iter().map(|one| one.spell_with_unit(one.least_rise(*min_misses)));
+        let least = least.collect::<Vec<_>>().join(" or ");
         let limit = format!("more than {percent}% and at least {least}");
         let mut reasons = self.reasons[..self.reasons.len().min(NAMED)].join("; ");
         if self.reasons.len() > NAMED {

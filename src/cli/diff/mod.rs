@@ -2,13 +2,16 @@
 
 pub mod command;
 mod gate;
+mod quantity;
 mod render;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub use self::gate::{Gate, GateResult, GateVerdict};
-use crate::analysis::{Analysis, AuditVerdict, By, Sums};
+pub use self::quantity::Quantity;
+use crate::analysis::{Analysis, AuditVerdict, By, Ranking, Sums};
+use crate::cli::logs::columns::shows_populating;
 use crate::cli::logs::layout::UNPLACED;
 use crate::cli::logs::remarks;
 
@@ -31,6 +34,12 @@ impl DiffLine<'_> {
     fn change(&self) -> i128 {
         let [before, after] = self.misses();
         i128::from(after) - i128::from(before)
+    }
+
+    /// By how much its cost has changed, in either direction.
+    fn cost_change(&self) -> u64 {
+        let [before, after] = self.sides.map(|side| side.map_or(0, Sums::cost));
+        before.abs_diff(after)
     }
 
     /// There is none of a rise from nothing.
@@ -68,7 +77,7 @@ impl<'a> Diff<'a> {
         let analyses = [before, after];
         let mut named = BTreeMap::<_, Pair<_>>::new();
         for (side, analysis) in analyses.into_iter().enumerate() {
-            for (key, group) in analysis.groups.ranked() {
+            for (key, group) in analysis.groups.ranked(Ranking::Misses) {
                 named.entry(&*key.name).or_default()[side] = Some(&group.sums);
             }
         }
@@ -93,9 +102,17 @@ impl<'a> Diff<'a> {
         self.analyses[0].by
     }
 
+    /// Whether both sides have any time lost to compare.
+    fn has_times(&self) -> bool {
+        let totals = self.analyses.map(|analysis| &analysis.total);
+        totals.iter().all(|total| total.stall.is_some())
+            || totals.iter().all(|total| total.stall.is_none())
+                && totals.into_iter().any(shows_populating)
+    }
+
     /// Each log's caveats, and what makes the two hard to compare.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.judgement.iter().flat_map(|it| it.ungated.clone()));
         if self.by() == By::Tag && !self.analyses.iter().any(|one| one.groups.has_names()) {
             warnings.push("nothing has a tag; record with --labels FILE".into());
         }

@@ -1,5 +1,6 @@
 //! A diff as a table, as CSV and as JSON.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNTAGGED, title};
 use crate::cli::logs::log_json;
 use crate::cli::table::Grid;
-use crate::cli::text::{count, keep_end, printable};
+use crate::cli::text::{count, keep_distinct, printable};
 use crate::log::Method;
 use crate::log::cells::csv_error;
 use crate::log::format::guard;
@@ -27,7 +28,12 @@ impl Diff<'_> {
             let room = layout.width.map(|width| width.saturating_sub(8));
             writeln!(out, "{:8}{}", format!("{side}:"), title(analysis, room))?;
         }
-        let (top, rest) = self.lines.split_at(match self.lines.len() {
+        let (mut ranked, has_times) = (Vec::from_iter(&self.lines), self.has_times());
+        ranked.retain(|line| !line.sides.iter().flatten().all(|sums| sums.is_idle()));
+        if has_times {
+            ranked.sort_by_key(|line| Reverse(line.cost_change()));
+        }
+        let (top, rest) = ranked.split_at(match ranked.len() {
             all if all <= layout.lines + 1 => all,
             _ => layout.lines,
         });
@@ -40,24 +46,29 @@ impl Diff<'_> {
         });
         let name = format!("({} more)", count(rest.len() as u64));
         let others = DiffLine { name: &name, sides: others.each_ref().map(Some) };
-        let shown = (top.iter())
+        let shown = (top.iter().copied())
             .chain((!rest.is_empty()).then_some(&others))
             .chain((self.unplaced.misses() != [0, 0]).then_some(&self.unplaced))
             .chain([&self.total]);
 
         let mut columns = Columns::new(&self.analyses[0].total);
-        let lines: Vec<_> = shown.map(|line| (cells(line, &mut columns), line.name)).collect();
-        let titles = ["before", "after", "change", "%", "loaded before", "after"];
+        let name =
+            |line: &DiffLine| printable(if line.name.is_empty() { UNTAGGED } else { line.name });
+        let (lines, names): (Vec<_>, Vec<_>) =
+            shown.map(|line| (cells(line, has_times, &mut columns), name(line))).unzip();
+        let mut titles = vec!["before", "after", "change", "%", "loaded before", "after"];
+        if has_times {
+            titles.extend(["lost before", "after"]);
+        }
         let mut grid = Grid::new(&titles);
-        for (cells, _) in &lines {
+        for cells in &lines {
             grid.fit(cells);
         }
         let room = layout.width.unwrap_or(usize::MAX).saturating_sub(grid.width());
         writeln!(out)?;
         grid.write(out, &titles, self.key())?;
-        for (cells, name) in &lines {
-            let name = printable(if name.is_empty() { UNTAGGED } else { name });
-            grid.write(out, cells, &keep_end(&name, room.max(MIN_NAME_WIDTH)))?;
+        for (cells, name) in lines.iter().zip(keep_distinct(&names, room.max(MIN_NAME_WIDTH))) {
+            grid.write(out, cells, &name)?;
         }
         let legend = Some(columns.legend()).filter(|legend| !legend.is_empty());
         let remarks: Vec<_> = legend.into_iter().chain(self.remarks()).collect();
@@ -74,10 +85,10 @@ impl Diff<'_> {
     /// Writes a header and every line. They add up to the totals.
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(fields(self.key(), &self.total).map(|(name, _)| name))
+        csv.write_record(self.fields(&self.total).into_iter().map(|(name, _)| name))
             .map_err(csv_error)?;
         for line in self.lines.iter().chain([&self.unplaced]) {
-            let cells = fields(self.key(), line).map(|(_, value)| match value {
+            let cells = self.fields(line).into_iter().map(|(_, value)| match value {
                 Value::Null => String::new(),
                 Value::String(text) => guard(text.into()).into_owned(),
                 number => number.to_string(),
@@ -93,13 +104,14 @@ impl Diff<'_> {
             json!({
                 "verdict": judgement.verdict.as_str(),
                 "fail_above": judgement.gate.percent,
+                "on": judgement.gate.on.iter().map(|one| one.as_str()).collect::<Vec<_>>(),
                 "min_misses": judgement.gate.min_misses,
                 "reasons": judgement.reasons,
                 "estimated_lines": judgement.estimated,
             })
         });
         let [before, after] = self.analyses.map(|analysis| analysis.logs.first().map(log_json));
-        let total: Value = fields(self.key(), &self.total).into_iter().skip(1).collect();
+        let total: Value = self.fields(&self.total).into_iter().skip(1).collect();
         let mut document = JsonDocument::begin(out)?;
         document.member("key", &self.key())?;
         document.member("before", &before)?;
@@ -109,13 +121,22 @@ impl Diff<'_> {
         document.member("warnings", &self.warnings())?;
         let mut rows = document.rows()?;
         for line in self.lines.iter().chain([&self.unplaced]) {
-            rows.row(fields(self.key(), line), |out, cell| Ok(serde_json::to_writer(out, &cell)?))?;
+            rows.row(self.fields(line), |out, cell| Ok(serde_json::to_writer(out, &cell)?))?;
         }
         rows.end()
     }
+
+    fn fields(&self, line: &DiffLine) -> Vec<(&'static str, Value)> {
+        let mut fields = Vec::from(fields(self.key(), line));
+        if self.has_times() {
+            let times = line.sides.map(|side| json!(side.and_then(Sums::lost_us)));
+            fields.extend(["before_lost_us", "after_lost_us"].into_iter().zip(times));
+        }
+        fields
+    }
 }
 
-fn cells(line: &DiffLine, columns: &mut Columns) -> Vec<String> {
+fn cells(line: &DiffLine, has_times: bool, columns: &mut Columns) -> Vec<String> {
     let mut cells = Vec::from(line.sides.map(|side| {
         side.map_or(NOT_MEASURED.into(), |sums| columns.mark(sums.method, count(sums.misses)))
     }));
@@ -132,6 +153,13 @@ fn cells(line: &DiffLine, columns: &mut Columns) -> Vec<String> {
     });
     let loaded = line.sides.map(|side| side.map(|sums| sums.loaded).unwrap_or_default());
     cells.extend(loaded.map(|amount| columns.amount(amount)));
+    if has_times {
+        cells.extend(line.sides.map(|side| match side {
+            Some(sums) if sums.stall.is_some() => columns.time(sums.method, sums.lost_us()),
+            Some(sums) if sums.misses > 0 => columns.time(Method::LowerBound, sums.lost_us()),
+            _ => columns.time(Method::Exact, side.and_then(Sums::lost_us)),
+        }));
+    }
     cells
 }
 

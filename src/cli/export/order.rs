@@ -1,6 +1,6 @@
 //! Each file's pages, and each library's functions, in order of first fault.
 //!
-//! A page that readahead brought in is missing, unless it took a recorded minor fault.
+//! A page that readahead or fault-around brought in is missing, unless it took a recorded minor fault.
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
@@ -62,6 +62,17 @@ impl<K: Hash + Eq, V> FirstSeen<K, V> {
     }
 }
 
+/// No trace has every function that ran.
+fn missing_functions(has_minor_faults: bool) -> String {
+    let record = if has_minor_faults { "" } else { " with --faults all," };
+    format!(
+        "only functions that took a fault are listed. Others are missing, since a fault maps the pages \
+         around its own (fault-around), and a page holds many functions. For the first that runs on each \
+         page, record{record} while /sys/kernel/debug/fault_around_bytes is the size of a page, which takes \
+         root. For every function, build with -finstrument-functions"
+    )
+}
+
 impl Order {
     /// Reads the pages, and the functions that faulted: on their own code or on anything else.
     pub fn of_pages_and_functions(trace: &mut Trace) -> Result<Self, ExportError> {
@@ -82,6 +93,7 @@ impl Order {
                 file.functions.add(symbol.offset, time, || symbol);
             }
         }
+        trace.lacks.push(missing_functions(trace.header().has_minor_faults));
         let mut files: Vec<_> = files.0.into_iter().collect();
         files.sort_unstable_by_key(|(_, first)| (first.0, first.1));
         let files = files.into_iter().map(|(path, first)| FileOrder { path, ..first.2 }).collect();

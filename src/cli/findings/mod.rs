@@ -2,6 +2,7 @@
 
 mod next;
 mod rules;
+mod unmapped;
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -16,10 +17,13 @@ use crate::cli::text::{count, share};
 /// Fewer misses than this show no pattern.
 const MIN_MISSES: u64 = 100;
 
+/// Less than this is read in a moment.
+const MIN_BYTES: u64 = 4 << 20;
+
 /// One problem. Its texts hold paths as the log spells them, so escape them before showing them.
 #[derive(Clone, Debug)]
 pub struct Finding {
-    /// `working_set`, `page_at_a_time`, `readahead`, `cold_start` or `unplaced`.
+    /// Such as `cold_start`.
     pub kind: &'static str,
     /// Whether the log shows it, rather than only suggests it.
     pub is_certain: bool,
@@ -48,8 +52,13 @@ impl Finding {
 
 /// At most one finding of each kind, the gravest kind first. `trace` was recorded with the logs.
 pub fn find(analysis: &Analysis, trace: Option<&Path>) -> Vec<Finding> {
-    const RULES: [FindingRule; 4] =
-        [rules::working_set, rules::page_at_a_time, rules::readahead, rules::cold_start];
+    const RULES: [FindingRule; 5] = [
+        rules::working_set,
+        rules::page_at_a_time,
+        rules::populate,
+        rules::readahead,
+        rules::cold_start,
+    ];
     let next = NextCommands::new(analysis, trace);
     let file_sets = analysis.files.file_sets();
     let mut cases: Vec<_> =
@@ -65,6 +74,9 @@ pub fn find(analysis: &Analysis, trace: Option<&Path>) -> Vec<Finding> {
         }
         findings.push(worst);
     }
+    // They are most of the bytes, so only data that does not fit is graver.
+    let after_working_set = findings.iter().take_while(|one| one.kind == "working_set").count();
+    findings.splice(after_working_set..after_working_set, unmapped::finding(analysis, &next));
     findings.extend(unplaced_finding(analysis, &next));
     findings
 }
@@ -81,14 +93,18 @@ fn unplaced_finding(analysis: &Analysis, next: &NextCommands) -> Option<Finding>
     } else if analysis.logs.iter().any(|log| log.notes.user_faults_only) {
         ("unprivileged, perf is blind to faults inside system calls", next.doctor())
     } else {
-        ("perf does not see some, such as those of MADV_POPULATE_READ", next.by_time())
+        (
+            "perf does not see some, such as those of MADV_POPULATE_READ without the library",
+            next.by_time(),
+        )
     };
     let part = share(unplaced, all);
     Some(Finding {
         kind: "unplaced",
         is_certain: true,
         paths: Vec::new(),
-        sentence: "Some misses could not be placed, so any file may have had more.".into(),
+        sentence: "Some misses could not be placed in a file, so any file may have had more."
+            .into(),
         evidence: format!("{} of {} ({part}); {cause}.", count(unplaced), count(all)),
         next,
     })

@@ -1,19 +1,19 @@
 //! When a file has a problem, and how to say so without claiming more than the log shows.
 //!
-//! A file that fits `working_set` gets neither `page_at_a_time` nor `cold_start`. One that was
-//! prefetched, locked or advised `random` does not get `readahead`.
+//! A file that fits `working_set` gets neither `page_at_a_time` nor `cold_start`, and one that fits
+//! `populate` does not get `cold_start`. One that was prefetched, locked or advised `random` does not get `readahead`.
 //!
 //! Advice can multiply what a program reads, so none rests on an estimate.
 
 use super::next::NextCommands;
-use super::{Finding, MIN_MISSES};
+use super::{Finding, MIN_BYTES, MIN_MISSES};
 use crate::analysis::{Analysis, FileHistory, FileSet, Sums, combine};
 use crate::cli::logs::columns::qualifier;
-use crate::cli::text::{bytes, count, counted, keep_end, share};
+use crate::cli::text::{bytes, count, counted, keep_end, micros, share};
 use crate::log::Method;
 
-/// Less than this is read in a moment.
-const MIN_BYTES: u64 = 4 << 20;
+/// Calls that load nothing are worth a finding if they take this many microseconds.
+const LONG_POPULATE_US: u64 = 100_000;
 /// No Linux has smaller pages.
 const MIN_PAGE_SIZE: u64 = 4096;
 /// A sentence names a file by this much of its path's end.
@@ -28,6 +28,8 @@ pub(super) struct FileCase<'a> {
     page_size: Option<u64>,
     /// Bytes that the whole recording read from storage, and that no file was seen to load.
     unexplained_reads: Option<u64>,
+    /// Of the whole recording.
+    total_cost: u64,
     next: &'a NextCommands<'a>,
 }
 
@@ -43,14 +45,19 @@ impl<'a> FileCase<'a> {
         let page_size = analysis.common_note(|notes| notes.page_size);
         let Sums { read_bytes, loaded, .. } = analysis.total;
         let unexplained_reads = read_bytes.map(|read| read.saturating_sub(loaded.sum.unwrap_or(0)));
-        Self { files, history, page_size, unexplained_reads, next }
+        Self {
+            files,
+            history,
+            page_size,
+            unexplained_reads,
+            total_cost: analysis.total.cost(),
+            next,
+        }
     }
 
     /// The bytes that it made the program wait for, as nearly as is known.
     pub fn weight(&self) -> u64 {
-        let sums = &self.history.sums;
-        let missed = sums.reading_misses().saturating_mul(self.page_size.unwrap_or(1));
-        missed.max(sums.loaded.sum.unwrap_or(0))
+        self.history.sums.weight(self.page_size.unwrap_or(1))
     }
 
     fn name(&self) -> String {
@@ -72,7 +79,7 @@ impl<'a> FileCase<'a> {
 
     /// Whether pages came and went between two samples.
     fn has_unseen_turnover(&self) -> bool {
-        self.history.sums.loaded.method() == Some(Method::Estimated)
+        self.history.sums.has_turnover
     }
 
     /// Whether pages may have been read more than once, going by what was measured alone.
@@ -100,6 +107,22 @@ impl<'a> FileCase<'a> {
         let (loaded, evicted) = sums.loaded.sum.zip(sums.evicted)?;
         let is_reloaded = *mapped > 0 && loaded / 3 >= mapped / 2 && evicted >= loaded / 4;
         (is_reloaded && evicted >= MIN_BYTES).then_some(loaded)
+    }
+
+    /// The microseconds in calls that load it, if they are a fifth of all the time lost.
+    fn populate_time(&self) -> Option<u64> {
+        let sums = &self.history.sums;
+        let is_long =
+            sums.loaded.sum >= Some(MIN_BYTES) || sums.populate_us() >= Some(LONG_POPULATE_US);
+        // Its own misses may be inside those calls, and are then no further cost.
+        let own_misses = if sums.stall.is_some() { 0 } else { sums.cost() - sums.lost_us()? };
+        let others = self.total_cost.saturating_sub(own_misses);
+        sums.populate_us().filter(|time| is_long && *time >= (others / 5).max(1))
+    }
+
+    /// Whether samples of its cache show what was loaded, and not only the bytes that the program read.
+    fn is_sampled(&self) -> bool {
+        self.history.is_sampled || self.history.sums.loaded.method() == Some(Method::Exact)
     }
 
     fn is_churning(&self) -> bool {
@@ -136,7 +159,7 @@ pub(super) fn page_at_a_time(case: &FileCase) -> Option<Finding> {
     }
     // Repeats are a lower bound, so only residency shows that these were different pages.
     let loaded = history.sums.loaded;
-    let is_shown = loaded.sum > Some(history.mapped / 2);
+    let is_shown = case.is_sampled() && loaded.sum > Some(history.mapped / 2);
     if !is_shown && loaded.method() == Some(Method::Exact) {
         return None;
     }
@@ -161,6 +184,24 @@ pub(super) fn page_at_a_time(case: &FileCase) -> Option<Finding> {
         next,
     ];
     case.finding("page_at_a_time", is_certain, texts)
+}
+
+pub(super) fn populate(case: &FileCase) -> Option<Finding> {
+    let (time, name) = (micros(case.populate_time()?), case.name());
+    let calls = "in mmap with MAP_POPULATE, mlock or madvise";
+    let texts = match case.history.sums.loaded.sum {
+        Some(loaded @ MIN_BYTES..) => [
+            format!("The program waited {time} for {name} to be loaded in advance."),
+            format!("{} {calls}, whether or not it is used.", case.loaded(loaded)),
+            case.next.try_warm(case.files),
+        ],
+        _ => [
+            format!("The program waited {time} for {name} to be mapped in advance."),
+            format!("Little was seen to be read {calls}, so the time may be that of page tables."),
+            case.next.by_time(),
+        ],
+    };
+    case.finding("populate", true, texts)
 }
 
 pub(super) fn readahead(case: &FileCase) -> Option<Finding> {
@@ -213,21 +254,24 @@ pub(super) fn cold_start(case: &FileCase) -> Option<Finding> {
     let least = cold.misses.saturating_mul(case.page_size.unwrap_or(MIN_PAGE_SIZE) / 4);
     let is_many = cold.misses >= MIN_MISSES && cold.loaded.is_none_or(|loaded| loaded >= least);
     // Estimated misses, with no residency to bear them out, may as well be those of thrashing.
-    let is_many = is_many && !(case.is_estimated() && cold.loaded.is_none());
-    if !(is_many || cold.loaded >= Some(MIN_BYTES)) || case.is_churning() {
+    let is_unfounded = case.is_estimated()
+        && (cold.loaded.is_none() || cold.loaded > Some(case.history.mapped) && !case.is_sampled());
+    let is_explained = case.is_churning() || case.populate_time().is_some();
+    if !(is_many || cold.loaded >= Some(MIN_BYTES)) || is_unfounded || is_explained {
         return None;
     }
     let (name, misses) = (case.name(), case.misses(cold.misses));
-    let (sentence, evidence) = match cold.loaded {
-        Some(loaded) => (
-            format!("A cold start: {name} had to be read from storage."),
-            format!("{misses} and {} within a minute of its first row.", case.loaded(loaded)),
-        ),
-        None => (
-            format!("Probably a cold start: {name} missed mostly at first."),
-            format!("{misses} within a minute of its first row; its residency was not seen."),
-        ),
+    let mut evidence = match cold.loaded {
+        Some(loaded) => format!("{misses} and {}", case.loaded(loaded)),
+        None => misses,
     };
-    let texts = [sentence, evidence, case.next.warm(case.files)];
-    case.finding("cold_start", cold.loaded.is_some(), texts)
+    evidence += " in the first minute that it was used";
+    let is_certain = cold.loaded.is_some() && case.is_sampled();
+    let sentence = if is_certain {
+        format!("A cold start: {name} had to be read from storage.")
+    } else {
+        evidence += "; what was in memory before could not be seen";
+        format!("Probably a cold start: {name} missed mostly at first.")
+    };
+    case.finding("cold_start", is_certain, [sentence, evidence + ".", case.next.warm(case.files)])
 }

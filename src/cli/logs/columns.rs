@@ -1,7 +1,7 @@
 //! The sums that a table shows, and the marks that say how far each can be trusted.
 
-use crate::analysis::{PartialSum, StallHistogram, Sums};
-use crate::cli::text::{bytes, count, nanos};
+use crate::analysis::{Level, PartialSum, StallHistogram, Sums};
+use crate::cli::text::{bytes, count, micros, nanos, share};
 use crate::log::Method;
 
 pub const NOT_MEASURED: &str = "-";
@@ -22,6 +22,19 @@ pub fn qualifier(method: Method) -> &'static str {
 
 fn time(number: Option<u64>) -> String {
     number.map_or(NOT_MEASURED.into(), nanos)
+}
+
+/// Without its mark. A lower bound is rounded down.
+pub fn resident_share(Level { resident, mapped, method, .. }: Level) -> String {
+    match method {
+        Method::Exact => share(resident, mapped),
+        _ => format!("{}%", u128::from(resident.min(mapped)) * 100 / u128::from(mapped.max(1))),
+    }
+}
+
+/// Whether calls that load files took long enough to be shown.
+pub fn shows_populating(all: &Sums) -> bool {
+    all.populate_us() >= Some(1000)
 }
 
 /// Spells sums with their marks, and remembers which marks need explaining.
@@ -56,6 +69,15 @@ impl<'a> Columns<'a> {
             .map_or(NOT_MEASURED.into(), |(method, sum)| self.mark(method, bytes(sum)))
     }
 
+    pub fn time(&mut self, method: Method, time: Option<u64>) -> String {
+        time.map_or(NOT_MEASURED.into(), |time| self.mark(method, micros(time)))
+    }
+
+    /// The share that is in memory.
+    pub fn resident(&mut self, level: Option<Level>) -> String {
+        level.map_or(NOT_MEASURED.into(), |level| self.mark(level.method, resident_share(level)))
+    }
+
     /// Each column's title and cell. An interval has no `stalls`, and lacks what only a whole recording can tell.
     fn titled(
         &mut self,
@@ -67,13 +89,18 @@ impl<'a> Columns<'a> {
         if self.all.repeat_misses > Some(0) {
             cells.push(("repeats", number(sums.repeat_misses)));
         }
+        if shows_populating(self.all) {
+            // It is timed exactly, however misses are counted.
+            let method = if sums.method == Method::Estimated { Method::Exact } else { sums.method };
+            if self.all.stall_us().is_some() {
+                cells.push(("time lost", self.time(method, sums.lost_us())));
+            }
+            cells.push(("populating", self.time(method, sums.populate_us())));
+        }
         if self.all.stall_us().is_some() {
-            let stalled = sums
-                .stall_us()
-                .map(|micros| self.mark(sums.method, nanos(micros.saturating_mul(1000))));
-            cells.push(("stalled", stalled.unwrap_or(NOT_MEASURED.into())));
+            cells.push(("stalled", self.time(sums.method, sums.stall_us())));
             cells.extend(stalls.into_iter().flat_map(|stalls| {
-                ["p50", "p99", "max"].into_iter().zip(stalls.percentiles().map(time))
+                ["p50", "p99", "max"].into_iter().zip(stalls.percentiles(sums).map(time))
             }));
         } else if self.all.minor_faults.is_some() {
             cells.push(("minor", number(sums.minor_faults)));

@@ -20,19 +20,28 @@ pub struct TableRoom {
     pub width: Option<usize>,
     /// How many files, regions, tags or processes get a line of their own.
     pub lines: usize,
+    /// The user has asked for just so many.
+    pub is_asked: bool,
 }
 
 impl TableRoom {
     pub fn on_stdout() -> Self {
-        Self { width: console::width(), lines: TABLE_LINES }
+        Self { width: console::width(), lines: TABLE_LINES, is_asked: false }
     }
 }
 
 /// What was recorded, and how it ended.
 pub fn title(analysis: &Analysis, width: Option<usize>) -> String {
+    let is_rotated =
+        |logs: &[LogStatus]| logs.iter().filter(|log| !log.notes.is_rotated()).count() == 1;
     let (title, outcome) = match &analysis.logs[..] {
         [log] => (printable(&command_or_name(log)), log.notes.outcome.as_deref()),
-        logs => (format!("{} logs", logs.len()), None),
+        logs => match analysis.common_note(|notes| notes.command.as_deref()) {
+            Some(command) if is_rotated(logs) => {
+                (printable(command), logs.iter().find_map(|log| log.notes.outcome.as_deref()))
+            }
+            _ => (format!("{} logs", logs.len()), None),
+        },
     };
     let outcome = outcome.map(|text| format!(" ({})", printable(text))).unwrap_or_default();
     let room = width.unwrap_or(200).saturating_sub(outcome.width());

@@ -5,6 +5,7 @@ pub mod json;
 pub mod layout;
 mod progress;
 pub mod remarks;
+pub mod rotated;
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -16,7 +17,7 @@ use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use super::text::printable;
-use crate::analysis::{Analysis, By, Fold, FoldedRow, Glob, LogStatus};
+use crate::analysis::{Analysis, By, Fold, FoldedRow, Glob, LogStatus, Ranking};
 use crate::log::Reader;
 use crate::log::terminal::Syntax;
 
@@ -73,6 +74,23 @@ impl clap::ValueEnum for By {
             Self::Region => ("region", "One mapping in one process"),
             Self::Tag => ("tag", "A tag or label, over all files and processes"),
             Self::Pid => ("pid", "A process"),
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
+}
+
+impl clap::ValueEnum for Ranking {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Time, Self::Misses, Self::Loaded, Self::Resident]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Time => ("time", "Time lost: in stalls, and in calls that load files"),
+            Self::Misses => ("misses", "Major faults"),
+            Self::Loaded => ("loaded", "Bytes that came into memory, mapped or read"),
+            Self::Resident => ("resident", "Bytes in memory at the latest sample"),
+            Self::Cost => return None,
         };
         Some(PossibleValue::new(name).help(help))
     }

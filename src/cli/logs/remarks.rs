@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::analysis::{Analysis, Audit, AuditCounts, AuditVerdict, By, LogEnd, LogStatus};
-use crate::cli::text::{count, counted, duration, printable};
+use crate::cli::text::{bytes, count, counted, duration, printable, share};
+use crate::log::Method;
 use crate::trace::Header;
 use crate::types::NoteKey;
 
@@ -32,7 +33,10 @@ pub fn warnings(analysis: &Analysis) -> Vec<String> {
 
 /// Lines to show after the numbers, safe for a terminal. The last is the counters' verdict.
 pub fn remarks(analysis: &Analysis, max_warnings: usize) -> Vec<String> {
-    let warnings = warnings(analysis);
+    let mut warnings = warnings(analysis);
+    if max_warnings < usize::MAX {
+        warnings = without_repeated_reasons(warnings);
+    }
     // A line that counts the rest is no shorter than one more warning.
     let shown =
         if warnings.len().saturating_sub(1) > max_warnings { max_warnings } else { warnings.len() };
@@ -45,6 +49,25 @@ pub fn remarks(analysis: &Analysis, max_warnings: usize) -> Vec<String> {
     let audit = analysis.audit();
     remarks.push(audit_sentence(&audit));
     remarks
+}
+
+/// Warnings about several files that give the same reason become one.
+fn without_repeated_reasons(warnings: Vec<String>) -> Vec<String> {
+    let mut kept: Vec<(String, u64)> = Vec::new();
+    let reason =
+        |text: &str| Some(text.split_once("no residency for ")?.1.rsplit_once(": ")?.1.to_owned());
+    for warning in warnings {
+        let own = reason(&warning);
+        match kept.iter_mut().find(|(other, _)| own.is_some() && reason(other) == own) {
+            Some((_, others)) => *others += 1,
+            None => kept.push((warning, 0)),
+        }
+    }
+    let word = |(warning, others): (String, u64)| match warning.rsplit_once(": ") {
+        Some((what, why)) if others > 0 => format!("{what} and {} more: {why}", count(others)),
+        _ => warning,
+    };
+    kept.into_iter().map(word).collect()
 }
 
 /// What is worth knowing, and is no reason for doubt.
@@ -61,8 +84,20 @@ pub fn notes(analysis: &Analysis) -> Vec<String> {
         notes.push("not counted: what the program did after the recording's --duration".into());
     }
     notes.extend(cached_misses(analysis));
+    notes.extend(named_bytes(analysis));
     notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
     notes.iter().map(|text| format!("note: {text}")).collect()
+}
+
+fn named_bytes(analysis: &Analysis) -> Option<String> {
+    let (named, read) = analysis.named_bytes().filter(|(_, read)| *read > 0)?;
+    let how = match analysis.total.loaded.method() {
+        Some(Method::Estimated) => "about ",
+        Some(Method::LowerBound) if named < read => "at least ",
+        _ => "",
+    };
+    let (part, named, read) = (share(named, read), bytes(named), bytes(read));
+    Some(format!("named files account for {how}{named} ({part}) of the {read} read from storage"))
 }
 
 /// Why a kernel has counted misses that started no read, if they are a tenth of all or more.
@@ -111,11 +146,15 @@ fn caveats(log: &LogStatus) -> Vec<String> {
         caveats.push("the log was rotated, and not all of its files are here".into());
     }
     if log.notes.is_partial {
-        caveats.push("the total is a lower bound: a process's last count is missing".into());
+        caveats.push(
+            "the total is a lower bound: a process ended before its last misses were read".into(),
+        );
     }
     if log.lost > 0 {
         let lost = counted(log.lost, "record", "records");
-        caveats.push(format!("a full ring lost {lost}; lost misses are under [unplaced]"));
+        caveats.push(format!(
+            "the recorder fell behind and lost {lost}; misses among them are under [unplaced]"
+        ));
     }
     if let Some(gap) = log.notes.gap {
         caveats.push(format!(
@@ -150,7 +189,7 @@ fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
     if let more @ 1.. = audit.counts.logged.saturating_sub(counter.max(task)) {
         let more = count(more);
         return Some(format!(
-            "perf did not see {more} that task accounting did, and that lacks a process's last count"
+            "perf did not see {more} that task accounting did, and a process ended before it was read"
         ));
     }
     if counter == task {

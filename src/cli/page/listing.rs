@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::timeline::Timeline;
 use super::track::{Track, Tracks};
-use crate::analysis::{Analysis, Group, Groups};
-use crate::cli::logs::columns::{Columns, NOT_MEASURED};
+use crate::analysis::{Analysis, Group, Groups, Ranking};
+use crate::cli::logs::columns::{Columns, size};
 use crate::cli::logs::layout::UNPLACED;
-use crate::cli::text::{bytes, count, printable, share};
+use crate::cli::text::{count, printable};
 
 /// The rest share one line.
 const MAX_LINES: usize = 2000;
@@ -33,7 +33,7 @@ struct ListingWriter<'a, 'b> {
 
 impl ListingWriter<'_, '_> {
     fn listing(&mut self, noun: &str, groups: &Groups, tracks: &Tracks) -> Value {
-        let ranked = groups.ranked();
+        let ranked = groups.ranked(Ranking::Cost);
         let (listed, rest) = ranked.split_at(ranked.len().min(MAX_LINES));
         let mut points = 0;
         let lines = listed.iter().map(|(key, group)| {
@@ -50,8 +50,11 @@ impl ListingWriter<'_, '_> {
         }
         footer.push(self.line(UNPLACED, &self.analysis.unplaced, None));
         let titles = [&self.columns.titles(true)[..], &["mapped", "resident"]].concat();
+        let is_time = |title: &&str| ["time lost", "populating", "stalled"].contains(title);
+        let by_time = titles.iter().position(is_time).filter(|_| self.analysis.total.is_timed());
         json!({
             "noun": noun,
+            "sortedBy": by_time.unwrap_or(0),
             "titles": titles,
             "lines": lines,
             "footer": footer,
@@ -62,9 +65,7 @@ impl ListingWriter<'_, '_> {
     fn line(&mut self, name: &str, group: &Group, track: Option<&Track>) -> Value {
         let level = group.level();
         let mut cells = self.columns.cells(&group.sums, Some(&group.stalls));
-        cells.extend(level.map_or([NOT_MEASURED; 2].map(String::from), |level| {
-            [bytes(level.mapped), share(level.resident, level.mapped)]
-        }));
+        cells.extend([size(level.map(|level| level.mapped)), self.columns.resident(level)]);
         let titles = self.columns.titles(true).into_iter();
         let mut keys: Vec<_> = titles.map(|title| json!(sort_key(title, group))).collect();
         keys.push(json!(level.map(|level| level.mapped)));
@@ -99,10 +100,12 @@ fn sort_key(title: &str, Group { sums, stalls, .. }: &Group) -> Option<u64> {
     match title {
         "misses" => Some(sums.misses),
         "repeats" => sums.repeat_misses,
+        "time lost" => sums.lost_us(),
+        "populating" => sums.populate_us(),
         "stalled" => sums.stall_us(),
-        "p50" => stalls.percentiles()[0],
-        "p99" => stalls.percentiles()[1],
-        "max" => stalls.percentiles()[2],
+        "p50" => stalls.percentiles(sums)[0],
+        "p99" => stalls.percentiles(sums)[1],
+        "max" => stalls.percentiles(sums)[2],
         "minor" => sums.minor_faults,
         "loaded" => sums.loaded.sum,
         "evicted" => sums.evicted,

@@ -17,10 +17,10 @@ use self::timeline::Timeline;
 use crate::analysis::{Analysis, By};
 use crate::cli::export::{Profile, Trace, Weight};
 use crate::cli::findings;
-use crate::cli::logs::columns::Columns;
+use crate::cli::logs::columns::{Columns, shows_populating};
 use crate::cli::logs::layout::command_or_name;
 use crate::cli::logs::{self, ReadOptions, remarks};
-use crate::cli::text::{bytes, count, counted, duration, nanos, printable};
+use crate::cli::text::{bytes, count, counted, duration, micros, printable};
 use crate::log::Method;
 
 /// Of many logs' warnings, so many are shown.
@@ -91,12 +91,17 @@ fn heading(analysis: &Analysis) -> (String, Vec<String>) {
 
 fn totals(analysis: &Analysis, columns: &mut Columns) -> Vec<(&'static str, String)> {
     let total = &analysis.total;
-    let stalled = total.stall_us().map(|micros| nanos(micros.saturating_mul(1000)));
+    let populating = total.populate_us().filter(|_| shows_populating(total));
+    let lost = total.lost_us().filter(|_| total.stall.is_some() && populating.is_some());
+    let [lost, stalled, populating] = [lost, total.stall_us(), populating]
+        .map(|time| Some(columns.mark(total.method, micros(time?))));
     let repeats = total.repeat_misses.filter(|&repeats| repeats > 0);
     let all = [
         ("Misses", Some(columns.mark(total.method, count(total.misses)))),
         ("Repeat misses", repeats.map(|sum| columns.mark(Method::LowerBound, count(sum)))),
-        ("Time stalled", stalled.map(|text| columns.mark(total.method, text))),
+        ("Time lost", lost),
+        ("Time stalled", stalled),
+        ("Time populating", populating),
         ("Loaded", total.loaded.sum.map(|_| columns.amount(total.loaded))),
         ("Evicted", (total.evicted > Some(0)).then(|| columns.amount(total.evicted()))),
         ("Read from storage", total.read_bytes.map(bytes)),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::track::{Track, TrackCell, Tracks, add_to};
 use crate::analysis::{FoldedRow, MappedParts, MappedRegions, RegionPart};
-use crate::log::Kind;
+use crate::log::{Kind, Method};
 
 const MAX_BUCKETS: u64 = 4096;
 /// Buckets also widen when all tracks together have so many cells, but not to fewer than
@@ -103,7 +103,9 @@ impl Timeline {
 
     fn sample_tags(&mut self) {
         for tag in self.changed_tags.drain() {
-            let Some(level) = self.parts[&tag].level(&self.mapped) else { continue };
+            // A curve has no way to say that it is a lower bound.
+            let level = self.parts[&tag].level(&self.mapped);
+            let Some(level) = level.filter(|level| level.method == Method::Exact) else { continue };
             let (resident, mapped) = (level.resident, level.mapped);
             let cell = TrackCell { bucket: self.bucket, resident, mapped, ..TrackCell::default() };
             self.cells += add_to(&mut self.tags, &tag, cell);

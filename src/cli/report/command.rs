@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
+use super::labelled::TraceLabeller;
+use super::order::LineOrder;
 use super::traced::TraceSums;
 use super::{data, screen};
 use crate::analysis::{By, Glob};
 use crate::cli::console::{buffered, print, say};
-use crate::cli::logs::layout::TableRoom;
 use crate::cli::logs::remarks::remarks;
 use crate::cli::logs::{self, ReadOptions, ReportFormat};
 use crate::cli::output_file;
@@ -26,6 +27,8 @@ pub struct ReportArgs {
     /// What each line stands for
     #[arg(long, value_enum, default_value_t)]
     by: By,
+    #[command(flatten)]
+    order: LineOrder,
     /// How to write the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
@@ -35,14 +38,21 @@ pub struct ReportArgs {
     /// Add the functions, threads and libraries that faulted, from this trace
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Name the faults of the trace by this labels file, in place of the tags in the log
+    #[arg(long, value_name = "FILE", requires = "trace")]
+    labels: Option<PathBuf>,
     /// Write a web page with charts instead; with --trace it has a heat map and a flame graph
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format", "sort", "top", "labels"])]
     html: Option<PathBuf>,
 }
 
 pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
-    if args.trace.is_some() && args.format == ReportFormat::Csv {
+    if args.trace.is_some() && args.labels.is_none() && args.format == ReportFormat::Csv {
         say("--trace needs --format table or json; for a trace as CSV, use faultmap export");
+        return Ok(ExitCode::from(2));
+    }
+    if args.labels.is_some() && !matches!(args.by, By::File | By::Tag) {
+        say("--labels makes tags, so it needs --by tag or --by file");
         return Ok(ExitCode::from(2));
     }
     let options = ReadOptions { by: args.by, groups: args.groups, progress: true };
@@ -56,15 +66,28 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
         say(format_args!("wrote {path:?}; open it in a browser"));
         return Ok(ExitCode::SUCCESS);
     }
-    let analysis = logs::read(&args.logs, &options)?;
-    let traced = args.trace.map(|trace| TraceSums::read(&trace, &analysis)).transpose()?;
-    print(args.format.syntax(), |out| match args.format {
-        ReportFormat::Table => {
-            screen::write(out, &analysis, traced.as_ref(), TableRoom::on_stdout())
+    let mut analysis = logs::read(&args.logs, &options)?;
+    let mut labeller = args.labels.map(|path| TraceLabeller::new(&path, &analysis)).transpose()?;
+    let label = |fault: &_| {
+        if let Some(labeller) = &mut labeller {
+            labeller.add(fault);
         }
-        ReportFormat::Csv => data::write_csv(out, &analysis),
-        ReportFormat::Json => data::write_json(out, &analysis, traced.as_ref()),
+    };
+    let traced = args.trace.map(|trace| TraceSums::read(&trace, &analysis, label)).transpose()?;
+    if labeller.is_some_and(|labeller| !labeller.replace_tags(&mut analysis)) {
+        say(
+            "warning: no fault of the trace is in a range that the labels name; compare their paths with the table's",
+        );
+    }
+    print(args.format.syntax(), |out| match args.format {
+        ReportFormat::Table => screen::write(out, &analysis, traced.as_ref(), args.order),
+        ReportFormat::Csv => data::write_csv(out, &analysis, args.order),
+        ReportFormat::Json => data::write_json(out, &analysis, traced.as_ref(), args.order),
     })?;
+    if let Some(doubt) = args.order.doubt(&analysis).filter(|_| args.format != ReportFormat::Table)
+    {
+        say(format_args!("warning: {doubt}"));
+    }
     if args.format == ReportFormat::Csv {
         for remark in remarks(&analysis, usize::MAX) {
             let _ = writeln!(io::stderr(), "faultmap: {remark}");

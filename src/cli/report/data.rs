@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::order::LineOrder;
 use super::traced::TraceSums;
-use crate::analysis::{Analysis, By, Group, GroupKey, StallHistogram, Sums};
+use crate::analysis::{Analysis, By, Group, GroupKey, Level, Ranking, StallHistogram, Sums};
 use crate::cli::findings::{self, Finding};
 use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::UNPLACED;
@@ -35,6 +36,7 @@ fn optional(
     analysis: &Analysis,
     sums: &Sums,
     stalls: &StallHistogram,
+    level: Option<Level>,
 ) -> Vec<(&'static str, DataCell<'static>)> {
     let (all, mut cells) = (&analysis.total, Vec::new());
     if all.repeat_misses.is_some() {
@@ -49,7 +51,7 @@ fn optional(
             cells.extend(
                 ["stall_p50_ns", "stall_p99_ns", "stall_max_ns"]
                     .into_iter()
-                    .zip(stalls.percentiles().map(number)),
+                    .zip(stalls.percentiles(sums).map(number)),
             );
         }
     }
@@ -71,13 +73,19 @@ fn optional(
             ]);
         }
     }
+    if all.populate.is_some() {
+        cells.push(("populate_us", number(sums.populate_us())));
+    }
+    if analysis.has_least_levels {
+        cells.push(("resident_method", text(level.map(|level| level.method.as_str()))));
+    }
     cells
 }
 
 fn header(analysis: &Analysis) -> Vec<&'static str> {
     let mut names = fixed_header(analysis.by);
     names.extend(
-        optional(analysis, &analysis.total, &StallHistogram::default())
+        optional(analysis, &analysis.total, &StallHistogram::default(), None)
             .into_iter()
             .map(|(name, _)| name),
     );
@@ -110,7 +118,7 @@ fn common_cells<'a>(key: DataCell<'a>, sums: &Sums) -> Vec<DataCell<'a>> {
 fn group_line<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> Vec<DataCell<'a>> {
     let (name, pid) = (text(Some(&key.name)), number(key.pid));
     let process = text(group.process.as_deref());
-    let mapped = number(group.level().map(|level| level.mapped));
+    let mapped = number(group.level().filter(|_| group.is_mapped).map(|level| level.mapped));
     let resident = number(group.level().map(|level| level.resident));
     let (key, details) = match by {
         By::Region => (number(key.region), vec![pid, process, name, mapped, resident]),
@@ -125,33 +133,35 @@ fn group_line<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> Vec<DataCell<'
 
 fn write_lines(
     analysis: &Analysis,
+    order: LineOrder,
     mut write: impl FnMut(&[DataCell]) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut write = |mut line: Vec<DataCell>, sums: &Sums, stalls: &StallHistogram| {
+    let mut write = |mut line: Vec<DataCell>, sums: &Sums, stalls: &StallHistogram, level| {
         line.resize_with(fixed_header(analysis.by).len(), || DataCell::Empty);
-        line.extend(optional(analysis, sums, stalls).into_iter().map(|(_, cell)| cell));
+        line.extend(optional(analysis, sums, stalls, level).into_iter().map(|(_, cell)| cell));
         write(&line)
     };
     if analysis.by == By::Time {
-        for (&time, sums) in &analysis.intervals {
+        for (time, sums) in order.intervals(analysis, Ranking::Misses) {
             let mut line = common_cells(DataCell::Number(seconds(time, analysis.decimals)), sums);
             line.push(number(sums.read_bytes));
-            write(line, sums, &StallHistogram::default())?;
+            write(line, sums, &StallHistogram::default(), None)?;
         }
         return Ok(());
     }
-    for (key, group) in analysis.groups.ranked() {
-        write(group_line(analysis.by, key, group), &group.sums, &group.stalls)?;
+    let ranked = analysis.groups.ranked(order.sort.unwrap_or(Ranking::Misses));
+    for (key, group) in ranked.into_iter().take(order.top.unwrap_or(usize::MAX)) {
+        write(group_line(analysis.by, key, group), &group.sums, &group.stalls, group.level())?;
     }
     let Group { sums, stalls, .. } = &analysis.unplaced;
-    write(common_cells(DataCell::Text(UNPLACED), sums), sums, stalls)
+    write(common_cells(DataCell::Text(UNPLACED), sums), sums, stalls, None)
 }
 
-/// Writes a header and one line per key. The lines add up to the logs' total.
-pub fn write_csv(out: &mut impl Write, analysis: &Analysis) -> io::Result<()> {
+/// Writes a header and one line per key. Without `--top`, the lines add up to the logs' total.
+pub fn write_csv(out: &mut impl Write, analysis: &Analysis, order: LineOrder) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(header(analysis)).map_err(csv_error)?;
-    write_lines(analysis, |line| {
+    write_lines(analysis, order, |line| {
         for cell in line {
             let written = match cell {
                 DataCell::Empty => csv.write_field(""),
@@ -170,6 +180,7 @@ pub fn write_json(
     out: &mut impl Write,
     analysis: &Analysis,
     traced: Option<&TraceSums>,
+    order: LineOrder,
 ) -> io::Result<()> {
     let header = header(analysis);
     let (audit, total) = (analysis.audit(), &analysis.total);
@@ -193,6 +204,8 @@ pub fn write_json(
         "repeat_misses": total.repeat_misses,
         "fault_us": total.fault_us,
         "stall_us": total.stall_us(),
+        "populate_us": total.populate_us(),
+        "named_bytes": analysis.named_bytes().map(|(named, _)| named),
     });
     let mut document = JsonDocument::begin(out)?;
     document.member("key", &header[0])?;
@@ -207,7 +220,7 @@ pub fn write_json(
     document.member("findings", &findings)?;
     document.member("warnings", &remarks::warnings(analysis))?;
     let mut rows = document.rows()?;
-    write_lines(analysis, |line| {
+    write_lines(analysis, order, |line| {
         rows.row(header.iter().copied().zip(line), |out, cell| match cell {
             DataCell::Empty => write!(out, "null"),
             DataCell::Number(digits) => write!(out, "{digits}"),

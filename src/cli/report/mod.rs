@@ -2,6 +2,10 @@
 
 pub mod command;
 pub mod data;
+mod groups;
+mod intervals;
+mod labelled;
+pub mod order;
 pub mod screen;
 mod table;
 mod traced;

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::table;
+use super::order::LineOrder;
+use super::table::{ReportRoom, TableReport};
 use super::traced::TraceSums;
 use crate::analysis::{Analysis, By};
 use crate::cli::findings::{self, Finding};
@@ -13,48 +14,51 @@ use crate::cli::text::{counted, printable};
 
 /// Leaves one of a terminal's 24 lines for the prompt.
 const SCREEN_LINES: usize = 23;
-/// Findings never push out the first lines of a table.
+/// Neither findings nor warnings push out the first lines of a table.
 const MIN_TABLE_LINES: usize = 3;
+const MAX_WARNINGS: usize = 3;
 
-/// Writes the whole report. The table gives way to the findings, and then the last findings do.
+/// Writes the whole report. Warnings give way to the table, that to the findings, and then the last
+/// findings do.
 pub(super) fn write(
     out: &mut impl Write,
     analysis: &Analysis,
     traced: Option<&TraceSums>,
-    layout: TableRoom,
+    order: LineOrder,
 ) -> io::Result<()> {
-    let findings = findings::find(analysis, traced.map(TraceSums::path));
-    let (mut fitted, mut text) = (layout, spell(&findings, findings.len(), layout));
-    // These two are long whatever is left out.
-    if !findings.is_empty() && analysis.by != By::Time && traced.is_none() {
-        let height = |lines| {
-            let mut report = Vec::new();
-            table::write(&mut report, analysis, TableRoom { lines, ..layout }, "")?;
-            io::Result::Ok(rows(&String::from_utf8_lossy(&report), layout))
-        };
-        let room = SCREEN_LINES.saturating_sub(height(MIN_TABLE_LINES)?);
-        for shown in (1..findings.len()).rev() {
-            if rows(&text, layout) > room {
-                text = spell(&findings, shown, layout);
-            }
-        }
-        let spare = room.saturating_sub(rows(&text, layout));
-        fitted.lines = layout.lines.min(MIN_TABLE_LINES + spare);
-        while fitted.lines > MIN_TABLE_LINES
-            && height(fitted.lines)? + rows(&text, layout) > SCREEN_LINES
-        {
-            fitted.lines -= 1;
+    let mut layout = TableRoom::on_stdout();
+    if let Some(lines) = order.top {
+        (layout.lines, layout.is_asked) = (lines, true);
+    }
+    let (report, findings) =
+        (TableReport::new(analysis, order), findings::find(analysis, traced.map(TraceSums::path)));
+    let mut room = ReportRoom { table: layout, warnings: MAX_WARNINGS };
+    let mut shown = findings.len();
+    // The others are long whatever is left out.
+    let is_fitted = analysis.by != By::Time && traced.is_none() && !layout.is_asked;
+    loop {
+        let mut text = Vec::new();
+        report.write(&mut text, room, &spell(&findings, shown, layout))?;
+        let overflows = is_fitted && rows(&String::from_utf8_lossy(&text), layout) > SCREEN_LINES;
+        if overflows && room.warnings > 1 {
+            room.warnings -= 1;
+        } else if overflows && !findings.is_empty() && room.table.lines > MIN_TABLE_LINES {
+            room.table.lines -= 1;
+        } else if overflows && shown > 1 {
+            (shown, room.table) = (shown - 1, layout);
+        } else {
+            out.write_all(&text)?;
+            return traced.map_or(Ok(()), |traced| traced.write_table(out, layout));
         }
     }
-    table::write(out, analysis, fitted, &text)?;
-    traced.map_or(Ok(()), |traced| traced.write_table(out, layout))
 }
 
 /// Writes the table with no more than the first finding's sentence.
-pub fn write_brief(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -> io::Result<()> {
+pub fn write_brief(out: &mut impl Write, analysis: &Analysis, table: TableRoom) -> io::Result<()> {
     let first =
         findings::find(analysis, None).first().map(|first| printable(&first.sentence) + "\n");
-    table::write(out, analysis, layout, &first.unwrap_or_default())
+    let room = ReportRoom { table, warnings: MAX_WARNINGS };
+    TableReport::new(analysis, LineOrder::default()).write(out, room, &first.unwrap_or_default())
 }
 
 /// The lines that `text` takes once the terminal has wrapped it.

@@ -2,54 +2,92 @@
 
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthStr;
-
-use crate::analysis::{Analysis, By, Group, GroupKey, Groups, Sums};
-use crate::cli::logs::columns::{Columns, NOT_MEASURED, qualifier, size};
-use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNPLACED, UNTAGGED, title};
+use super::order::LineOrder;
+use super::{groups, intervals};
+use crate::analysis::{Analysis, By, Groups, Ranking};
+use crate::cli::logs::columns::{Columns, qualifier, shows_populating};
+use crate::cli::logs::layout::{TableRoom, title};
 use crate::cli::logs::remarks::remarks;
-use crate::cli::table::Grid;
-use crate::cli::text::{self, bytes, count, counted, keep_end, printable};
+use crate::cli::text::{self, bytes, counted, keep_start, micros};
 
-const MAX_WARNINGS: usize = 3;
-const CHART_TITLE: &str = "over time";
 /// Where files and tags share the screen, each get so many lines.
 const SHARED_LINES: usize = 5;
 
-fn chart_width(layout: TableRoom) -> usize {
-    layout.width.map_or(20, |width| (width / 5).clamp(4, 40))
+/// A warning is cut after so many of a terminal's lines.
+const WARNING_LINES: usize = 2;
+
+/// The room that each part of a report gets.
+#[derive(Clone, Copy)]
+pub(super) struct ReportRoom {
+    pub table: TableRoom,
+    pub warnings: usize,
 }
 
-/// Writes the heading, the table, the lines of `findings`, and the remarks.
-pub(super) fn write(
-    out: &mut impl Write,
-    analysis: &Analysis,
-    layout: TableRoom,
-    findings: &str,
-) -> io::Result<()> {
-    write_heading(out, analysis, layout)?;
-    writeln!(out)?;
-    let mut columns = Columns::new(&analysis.total);
-    if analysis.by == By::Time {
-        write_intervals(out, analysis, layout, &mut columns)?;
-    } else if analysis.tags.has_names() {
-        let layout = TableRoom { lines: layout.lines.min(SHARED_LINES), ..layout };
-        write_groups(out, analysis, &analysis.groups, layout, &mut columns)?;
+pub(super) struct TableReport<'a> {
+    analysis: &'a Analysis,
+    order: LineOrder,
+    /// In place of the files, where no single one leads.
+    clusters: Option<Groups>,
+}
+
+impl<'a> TableReport<'a> {
+    pub fn new(analysis: &'a Analysis, order: LineOrder) -> Self {
+        let found = &analysis.files.clusters;
+        let clusters = (analysis.by == By::File && order.top.is_none() && !found.is_empty())
+            .then(|| analysis.groups.renamed(|path| found.of(path).unwrap_or(path)));
+        Self { analysis, order, clusters }
+    }
+
+    /// Writes the heading, the table, the lines of `findings`, and the remarks.
+    pub fn write(&self, out: &mut impl Write, room: ReportRoom, findings: &str) -> io::Result<()> {
+        let mut columns = Columns::new(&self.analysis.total);
+        write_heading(out, self.analysis, room.table)?;
         writeln!(out)?;
-        write_groups(out, analysis, &analysis.tags, layout, &mut columns)?;
-    } else {
-        write_groups(out, analysis, &analysis.groups, layout, &mut columns)?;
+        self.write_tables(out, room.table, &mut columns)?;
+        writeln!(out)?;
+        if self.clusters.is_some() {
+            writeln!(
+                out,
+                "No single file leads, so they are grouped by folder and extension (see --top)."
+            )?;
+        }
+        let legend = columns.legend();
+        if !legend.is_empty() {
+            writeln!(out, "{legend}")?;
+        }
+        write!(out, "{findings}")?;
+        if let Some(doubt) = self.order.doubt(self.analysis) {
+            writeln!(out, "warning: {doubt}")?;
+        }
+        let longest = room.table.width.map_or(usize::MAX, |width| width.max(80) * WARNING_LINES);
+        for remark in remarks(self.analysis, room.warnings) {
+            writeln!(out, "{}", keep_start(&remark, longest))?;
+        }
+        Ok(())
     }
-    writeln!(out)?;
-    let legend = columns.legend();
-    if !legend.is_empty() {
-        writeln!(out, "{legend}")?;
+
+    fn write_tables(
+        &self,
+        out: &mut impl Write,
+        mut room: TableRoom,
+        columns: &mut Columns,
+    ) -> io::Result<()> {
+        let Self { analysis, order, clusters } = self;
+        if analysis.by == By::Time {
+            return intervals::write(out, analysis, *order, room.width, columns);
+        }
+        let (has_tags, ranking) = (analysis.tags.has_names(), order.sort.unwrap_or(Ranking::Cost));
+        if has_tags && !room.is_asked {
+            room.lines = room.lines.min(SHARED_LINES);
+        }
+        let lines = clusters.as_ref().unwrap_or(&analysis.groups);
+        groups::write(out, analysis, lines, ranking, room, columns)?;
+        if has_tags {
+            writeln!(out)?;
+            groups::write(out, analysis, &analysis.tags, ranking, room, columns)?;
+        }
+        Ok(())
     }
-    write!(out, "{findings}")?;
-    for remark in remarks(analysis, MAX_WARNINGS) {
-        writeln!(out, "{remark}")?;
-    }
-    Ok(())
 }
 
 fn write_heading(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -> io::Result<()> {
@@ -61,8 +99,15 @@ fn write_heading(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -
     let misses = counted(total.misses, "miss", "misses");
     let length = text::duration(end - start);
     write!(out, "{}{misses} in {length}", qualifier(total.method))?;
-    if let Some(micros) = total.stall_us() {
-        write!(out, ", {} stalled", text::nanos(micros.saturating_mul(1000)))?;
+    let [lost, stalled, populating] =
+        [total.lost_us(), total.stall_us(), total.populate_us()].map(|time| time.map(micros));
+    match (lost, stalled, populating.filter(|_| shows_populating(total))) {
+        (Some(lost), Some(stalled), Some(populating)) => {
+            write!(out, ", {lost} lost ({stalled} stalled, {populating} populating)")?;
+        }
+        (_, None, Some(populating)) => write!(out, ", {populating} lost populating")?,
+        (_, Some(stalled), _) => write!(out, ", {stalled} stalled")?,
+        (_, None, None) => {}
     }
     if let Some((loaded, method)) = total.loaded.sum.zip(total.loaded.method()) {
         write!(out, ", {}{} loaded", qualifier(method), bytes(loaded))?;
@@ -71,114 +116,4 @@ fn write_heading(out: &mut impl Write, analysis: &Analysis, layout: TableRoom) -
         write!(out, ", {} read from storage", bytes(read))?;
     }
     writeln!(out)
-}
-
-fn write_intervals(
-    out: &mut impl Write,
-    analysis: &Analysis,
-    layout: TableRoom,
-    columns: &mut Columns,
-) -> io::Result<()> {
-    let titles = [&["time", "elapsed"], &columns.titles(false)[..], &["read"]].concat();
-    let start = analysis.span.unwrap_or_default().0;
-    let mut cells = |time, sums: &Sums| {
-        let mut cells: Vec<_> =
-            [time, time - start].map(|time| text::seconds(time, analysis.decimals)).into();
-        cells.extend(columns.cells(sums, None));
-        cells.push(size(sums.read_bytes));
-        cells
-    };
-    // Spelling each line twice spares keeping them all.
-    let mut grid = Grid::new(&titles);
-    for (&time, sums) in &analysis.intervals {
-        grid.fit(&cells(time, sums));
-    }
-    let room = layout.width.unwrap_or(80).saturating_sub(grid.width()).min(40);
-    let peak = analysis.intervals.values().map(|sums| sums.misses).fold(1, u64::max);
-    grid.write(out, &titles, "")?;
-    for (&time, sums) in &analysis.intervals {
-        let bar = (sums.misses as f64 / peak as f64 * room as f64).ceil() as usize;
-        grid.write(out, &cells(time, sums), &"█".repeat(bar))?;
-    }
-    Ok(())
-}
-
-fn write_groups(
-    out: &mut impl Write,
-    analysis: &Analysis,
-    groups: &Groups,
-    layout: TableRoom,
-    columns: &mut Columns,
-) -> io::Result<()> {
-    let (details, name_title, plural): (&[_], _, _) = match groups.by {
-        By::Region => (&["resident", "region", "pid"], "path", "regions"),
-        By::Tag => (&["resident", "size"], "tag", "tags"),
-        By::Pid => (&["pid"], "process", "processes"),
-        By::File | By::Time => (&["resident"], "path", "files"),
-    };
-    let chart = |group: &Group| {
-        let rates = analysis.axis.map(|axis| group.series.rates(&axis, chart_width(layout)));
-        format!("{:1$}", text::sparkline(&rates.unwrap_or_default()), CHART_TITLE.len())
-    };
-    // All charts are equally wide, so this starts the title where they start.
-    let chart_title = format!("{CHART_TITLE:0$}", chart(&analysis.unplaced).width());
-    let titles = [&columns.titles(true)[..], details, &[&chart_title]].concat();
-    let mut line = |group: &Group, details: Vec<String>, chart: String, name: String| {
-        let mut cells = columns.cells(&group.sums, Some(&group.stalls));
-        cells.extend(details);
-        cells.resize(titles.len() - 1, String::new());
-        cells.push(chart);
-        (cells, name)
-    };
-
-    let ranked = groups.ranked();
-    let shown = if ranked.len() == layout.lines + 1 { ranked.len() } else { layout.lines };
-    let (top, rest) = ranked.split_at(shown.min(ranked.len()));
-    let mut lines = Vec::new();
-    for (key, group) in top {
-        let (details, name) = describe(groups.by, key, group);
-        lines.push(line(group, details, chart(group), printable(name)));
-    }
-    if !rest.is_empty() {
-        let others = Group::merged(rest.iter().map(|&(_, group)| group));
-        let name = format!("({} more {plural})", count(rest.len() as u64));
-        lines.push(line(&others, Vec::new(), String::new(), name));
-    }
-    let unplaced = &analysis.unplaced;
-    if unplaced.sums.misses > 0 && groups.by == analysis.by {
-        lines.push(line(unplaced, Vec::new(), chart(unplaced), UNPLACED.into()));
-    }
-
-    let mut grid = Grid::new(&titles);
-    for (cells, _) in &lines {
-        grid.fit(cells);
-    }
-    // On a narrow terminal the name matters more than the chart.
-    if layout.width.is_some_and(|width| width < grid.width() + MIN_NAME_WIDTH) {
-        grid.remove_column();
-    }
-    let room = layout.width.unwrap_or(usize::MAX).saturating_sub(grid.width()).max(MIN_NAME_WIDTH);
-    grid.write(out, &titles, name_title)?;
-    for (cells, name) in &lines {
-        grid.write(out, cells, &keep_end(name, room))?;
-    }
-    Ok(())
-}
-
-/// A group's cells after its sums, and its name.
-fn describe<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> (Vec<String>, &'a str) {
-    let resident = group
-        .level()
-        .map_or(NOT_MEASURED.into(), |level| text::share(level.resident, level.mapped));
-    let pid = key.pid.map_or(NOT_MEASURED.into(), |pid| pid.to_string());
-    let region = key.region.map_or("folded".into(), |region| region.to_string());
-    match by {
-        By::Region => (vec![resident, region, pid], &key.name),
-        By::Tag => {
-            let name = if key.name.is_empty() { UNTAGGED } else { &key.name };
-            (vec![resident, size(group.level().map(|level| level.mapped))], name)
-        }
-        By::Pid => (vec![pid], group.process.as_deref().unwrap_or_default()),
-        By::File | By::Time => (vec![resident], &key.name),
-    }
 }

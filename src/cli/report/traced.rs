@@ -64,8 +64,12 @@ pub struct TraceSums {
 }
 
 impl TraceSums {
-    /// Reads the trace that was recorded with the logs of `analysis`.
-    pub fn read(path: &Path, analysis: &Analysis) -> Result<Self, ExportError> {
+    /// Reads the trace that was recorded with the logs of `analysis`, and shows `watch` every fault.
+    pub fn read(
+        path: &Path,
+        analysis: &Analysis,
+        mut watch: impl FnMut(&Fault),
+    ) -> Result<Self, ExportError> {
         let mut trace = Trace::open(path)?;
         let header = trace.header().clone();
         let mut functions = FxHashMap::<_, TracedCounts>::default();
@@ -73,6 +77,7 @@ impl TraceSums {
         let mut files = FxHashMap::<_, FaultedFile>::default();
         let (mut code, mut modules) = (FxHashSet::default(), Arc::default());
         while let Some(fault) = trace.next_fault()? {
+            watch(&fault);
             functions.entry(Function::of(&fault, &mut trace.symbols)).or_default().add(&fault);
             let thread = threads.entry((fault.thread.pid, fault.thread.tid)).or_default();
             thread.0.add(&fault);
@@ -125,6 +130,9 @@ impl TraceSums {
         for (lines, details, title, shorten) in lists.into_iter().filter(|list| !list.0.is_empty())
         {
             let titles = [&self.measured(["misses", "minor", "stalled"]), details].concat();
+            // Without stalls, this leaves them by misses.
+            let mut lines = Vec::from_iter(lines);
+            lines.sort_by_key(|line| Reverse(line.counts.stall_ns));
             let (top, rest) = lines.split_at(layout.lines.min(lines.len()));
             let rows: Vec<_> = top.iter().map(|line| self.cells(line)).collect();
             let mut grid = Grid::new(&titles);

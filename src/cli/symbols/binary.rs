@@ -16,6 +16,7 @@ use elf::endian::AnyEndian;
 use elf::segment::ProgramHeader;
 
 use crate::cli::symbols::access::{Instruction, LONGEST_INSTRUCTION};
+use crate::cli::symbols::go::GoFunctions;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -24,6 +25,7 @@ type Elf<'a> = ElfStream<AnyEndian, &'a File>;
 pub(super) struct ElfFile {
     /// The file itself, and then its debug file if it has one.
     pub tables: Vec<PathBuf>,
+    pub go_functions: Option<GoFunctions>,
     segments: Vec<ProgramHeader>,
     is_x86_64: bool,
 }
@@ -60,6 +62,7 @@ impl ElfFile {
         let debug = by_build_id(&build_id).or_else(|| by_debug_link(path, &mut elf));
         Ok(Some(Self {
             tables: [path.into()].into_iter().chain(debug).collect(),
+            go_functions: go_functions(&mut elf),
             segments: elf.segments().iter().filter(|s| s.p_type == PT_LOAD).copied().collect(),
             is_x86_64: elf.ehdr.e_machine == EM_X86_64,
         }))
@@ -90,6 +93,15 @@ impl ElfFile {
 /// Read as the recorder reads it, so that the two cannot disagree about one file.
 fn build_id(file: &File) -> Vec<u8> {
     crate::trace::binary::Binary::read(file).unwrap_or_default().build_id
+}
+
+fn go_functions(elf: &mut Elf) -> Option<GoFunctions> {
+    let mut section = |name| elf.section_header_by_name(name).ok()?.copied();
+    // The second is its name in a position-independent program.
+    let table = section(".gopclntab").or_else(|| section(".data.rel.ro.gopclntab"))?;
+    let text = section(".text")?;
+    let bytes = elf.section_data(&table).ok()?.0.to_vec();
+    GoFunctions::new(bytes, text.sh_addr..text.sh_addr.checked_add(text.sh_size)?)
 }
 
 fn by_build_id(id: &[u8]) -> Option<PathBuf> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod binary;
+mod go;
 mod jit;
 
 use std::io::{self, BufReader};
@@ -159,7 +160,17 @@ impl FileSymbols {
                 size: raw.size.map(|size| size as u64),
             })
         };
-        let find = || self.binary.tables.iter().find_map(look_up).map(Arc::new);
+        let look_up_in_go = || {
+            let (name, addresses) = self.binary.go_functions.as_ref()?.at(address)?;
+            Some(Symbol {
+                name: name.into(),
+                linker_name: name.into(),
+                offset: self.binary.offset_of(addresses.start),
+                size: addresses.end.checked_sub(addresses.start),
+            })
+        };
+        let find =
+            || self.binary.tables.iter().find_map(look_up).or_else(look_up_in_go).map(Arc::new);
         self.symbols.entry(address).or_insert_with(find).clone()
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct Controls {
     pub page: ShownPage,
     pub by_tag: bool,
     pub sort: Sort,
+    has_chosen_sort: bool,
     pub is_reversed: bool,
     pub filter: String,
     pub is_typing: bool,
@@ -42,7 +43,7 @@ pub(super) struct Controls {
 
 impl Controls {
     /// Returns whether the user wants to quit.
-    pub fn press(&mut self, key: KeyPress, has_stalls: bool) -> bool {
+    pub fn press(&mut self, key: KeyPress, has_times: bool) -> bool {
         let scroll = std::mem::take(&mut self.scroll);
         let is_upwards = self.page == ShownPage::Output;
         let moved = |down: bool, lines| {
@@ -71,10 +72,10 @@ impl Controls {
             }
             KeyPress::Char('r') => self.is_reversed ^= true,
             KeyPress::Char('s') => {
-                self.is_reversed = false;
+                (self.is_reversed, self.has_chosen_sort) = (false, true);
                 self.sort = match self.sort {
                     Sort::Rate => Sort::Misses,
-                    Sort::Misses if has_stalls => Sort::Stall,
+                    Sort::Misses if has_times => Sort::Stall,
                     Sort::Misses | Sort::Stall => Sort::Resident,
                     Sort::Resident => Sort::Name,
                     Sort::Name => Sort::Rate,
@@ -93,6 +94,13 @@ impl Controls {
             _ => self.scroll = scroll,
         }
         false
+    }
+
+    /// Until the user chooses, lines are ranked by time lost if that `is_timed`.
+    pub fn follow(&mut self, is_timed: bool) {
+        if !self.has_chosen_sort {
+            self.sort = if is_timed { Sort::Stall } else { Sort::Rate };
+        }
     }
 
     fn toggle(&mut self, page: ShownPage) {

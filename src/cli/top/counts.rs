@@ -22,13 +22,13 @@ const FORGOTTEN_BITS: usize = 1 << 20;
 #[derive(Clone, Copy, Default)]
 pub(super) struct RecentCounts {
     pub misses: u64,
-    pub stall_us: u64,
+    pub lost_us: u64,
 }
 
 impl AddAssign for RecentCounts {
     fn add_assign(&mut self, other: Self) {
         self.misses = self.misses.saturating_add(other.misses);
-        self.stall_us = self.stall_us.saturating_add(other.stall_us);
+        self.lost_us = self.lost_us.saturating_add(other.lost_us);
     }
 }
 
@@ -59,11 +59,11 @@ pub(super) struct LineCounts {
 
 impl LineCounts {
     pub fn count(&mut self, row: &Row, now: Window) {
-        let counts =
-            RecentCounts { misses: row.misses.unwrap_or(0), stall_us: row.stall_us.unwrap_or(0) };
+        let lost_us = row.stall_us.unwrap_or(0).saturating_add(row.populate_us.unwrap_or(0));
+        let counts = RecentCounts { misses: row.misses.unwrap_or(0), lost_us };
         self.total.add(row);
         self.last_seen = now.tick;
-        if counts.misses > 0 || counts.stall_us > 0 {
+        if counts.misses > 0 || counts.lost_us > 0 {
             self.remember(now.tick, counts);
             self.peak = self.peak.max(self.within(now).misses);
         }
@@ -99,7 +99,7 @@ impl LineCounts {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.total.misses == 0 && self.total.stall_us() <= Some(0)
+        self.total.misses == 0 && self.total.lost_us() <= Some(0)
     }
 
     /// `None` once nothing maps it.

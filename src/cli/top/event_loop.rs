@@ -126,7 +126,7 @@ impl EventLoop {
             KeyPress::Control('L') => self.screen.forget(),
             _ => {
                 let live = lock(&self.follower.live);
-                if self.controls.press(key, live.has_stalls()) {
+                if self.controls.press(key, live.has_times()) {
                     return Ok(Some(Stop::Quit));
                 }
                 let frozen = self.frozen.take();

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::counts::{CountsByName, LineCounts, Window};
 use crate::analysis::{Level, LogEnd, LogNote, LogNotes, MappedRegions};
+use crate::cli::logs::columns::shows_populating;
 use crate::cli::logs::remarks;
 use crate::cli::text;
 use crate::log::{Kind, Method, Row};
@@ -152,8 +153,9 @@ impl LiveLog {
         self.written
     }
 
-    pub fn has_stalls(&self) -> bool {
-        self.sums.all.total.stall.is_some()
+    /// Whether there is any time lost to show.
+    pub fn has_times(&self) -> bool {
+        self.sums.all.total.stall.is_some() || shows_populating(&self.sums.all.total)
     }
 
     /// A line's residency, and whether it is only the last sample of something that was unmapped.

@@ -10,9 +10,9 @@ use super::controls::{Controls, Sort};
 use super::counts::{HISTORY, LineCounts, RecentCounts, Window};
 use super::live_log::LiveLog;
 use crate::analysis::Level;
-use crate::cli::logs::columns::NOT_MEASURED;
+use crate::cli::logs::columns::{NOT_MEASURED, resident_share};
 use crate::cli::logs::layout::{UNPLACED, UNTAGGED};
-use crate::cli::text::{self, printable};
+use crate::cli::text::{self, micros, printable};
 use crate::log::Method;
 
 const GUTTER: usize = 2;
@@ -34,10 +34,6 @@ pub(super) fn rate(live: &LiveLog, misses: u64) -> String {
         rate @ ..9.95 if rate.fract() != 0.0 => format!("{rate:.1}"),
         rate => text::count(rate.round() as u64),
     }
-}
-
-pub(super) fn micros(time: u64) -> String {
-    text::nanos(time.saturating_mul(1000))
 }
 
 struct TableLine<'a> {
@@ -87,16 +83,16 @@ impl TopColumn {
                 marked(since_start(methods.total), text::count(entry.total.misses))
             }
             (Self::StallRate, _) => {
-                marked(methods.rate, micros(live.per_second(now.stall_us) as u64))
+                marked(methods.rate, micros(live.per_second(now.lost_us) as u64))
             }
             (Self::Stall, _) => {
-                marked(since_start(methods.total), micros(entry.total.stall_us().unwrap_or(0)))
+                marked(since_start(methods.total), micros(entry.total.lost_us().unwrap_or(0)))
             }
             (_, None) => NOT_MEASURED.into(),
             (Self::Resident, Some((level, true))) => {
-                format!("({})", text::share(level.resident, level.mapped))
+                format!("({})", marked(level.method, resident_share(level)))
             }
-            (Self::Resident, Some((level, false))) => text::share(level.resident, level.mapped),
+            (Self::Resident, Some((level, false))) => marked(level.method, resident_share(level)),
             (Self::Mapped, Some((level, _))) => text::bytes(level.mapped),
         }
     }
@@ -134,7 +130,7 @@ fn items<'a>(live: &'a LiveLog, controls: &Controls) -> Vec<TableLine<'a>> {
             Sort::Rate => (now.misses, entry.total.misses),
             Sort::Misses => (entry.total.misses, now.misses),
             Sort::Stall => {
-                (if has_ended { 0 } else { now.stall_us }, entry.total.stall_us().unwrap_or(0))
+                (if has_ended { 0 } else { now.lost_us }, entry.total.lost_us().unwrap_or(0))
             }
             Sort::Resident => {
                 (share.map_or(0, |share| share.saturating_add(1)), entry.total.misses)
@@ -157,6 +153,7 @@ pub(super) fn lines(
     room: usize,
 ) -> Vec<Line<'static>> {
     use TopColumn::*;
+    controls.follow(live.sums().all.total.is_timed());
     let all = items(live, controls);
     let range = controls.visible(all.len(), room);
     let items = &all[range.clone()];
@@ -164,7 +161,7 @@ pub(super) fn lines(
     let (speed, stall) = if live.has_ended() { (Peak, Stall) } else { (Rate, StallRate) };
     let mut columns: Vec<_> = [speed, Misses, stall, Resident, Mapped]
         .into_iter()
-        .filter(|&column| column != stall || live.has_stalls())
+        .filter(|&column| column != stall || live.has_times())
         .map(|column| {
             let cells: Vec<_> = items.iter().map(|item| column.cell(live, item)).collect();
             (
@@ -223,14 +220,16 @@ pub(super) fn lines(
     let window = Window { length: chart as u64, ..live.window() };
     // Time before the first interval is blank, not idle.
     let known = chart.min(window.tick.saturating_add(1) as usize);
-    for (place, item) in items.iter().enumerate() {
+    let names = Vec::from_iter(items.iter().map(|item| printable(item.name)));
+    for (place, (item, name)) in
+        items.iter().zip(text::keep_distinct(&names, name_room)).enumerate()
+    {
         let numbers: String = columns
             .iter()
             .map(|(_, width, cells)| format!("{:>width$}{:GUTTER$}", cells[place], ""))
             .collect();
         let bars =
             format!("{:>chart$}", text::sparkline(&item.entry.series(window)[chart - known..]));
-        let name = text::keep_end(&printable(item.name), name_room);
         let is_missing = item.now.misses > 0 && !live.has_ended();
         let style = if is_missing { Style::new().bold() } else { Style::new() };
         lines.push(Line::from(vec![

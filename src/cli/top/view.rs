@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::controls::{Controls, ShownPage};
 use super::live_log::LiveLog;
 use super::output::CommandOutput;
-use super::table::{self, marked, micros, rate};
+use super::table::{self, marked, rate};
 use crate::analysis::LogEnd;
 use crate::cli::text::{self, keep_end, keep_start, printable};
 use crate::log::Method;
@@ -25,7 +25,7 @@ w, o        all warnings; what the command has printed
 q, Ctrl-C   quit; a command that top started gets SIGTERM, or SIGINT
 
 miss/s      major faults in the last second; peak/s, in the worst second
-stall/s     time that threads waited, in the last second (with --stalls)
+stall/s     time lost in the last second: populating, and with --stalls in faults
 resident    the share of what is mapped that is in memory
 (50%)       no longer mapped: this was its last sample
 ~ ≥ -       estimated; at least; not measured
@@ -108,8 +108,8 @@ impl FrameView<'_> {
         parts.push(format!("{misses} in {last}{}", text::duration(length)));
         let unplaced = live.sums().unplaced.total.misses;
         parts.extend((unplaced > 0).then(|| format!("{} unplaced", text::count(unplaced))));
-        if let Some(stall) = all.total.stall_us() {
-            parts.push(marked(methods.total, format!("{} stalled", micros(stall))));
+        if let Some(lost) = all.total.lost_us().filter(|_| live.has_times()) {
+            parts.push(marked(methods.total, format!("{} stalled", text::micros(lost))));
         }
         parts.join(", ").into()
     }

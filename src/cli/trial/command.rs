@@ -4,18 +4,22 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use super::Trial;
+use super::{Change, Trial};
 use crate::cli::console::{print, say};
 use crate::engine::Rules;
 use crate::log::terminal::Syntax;
 
-/// Run a command cold, several times with and without advice, and say which is faster
+/// Run a command several times from cold, and with advice or from warm, and say which is faster
 #[derive(clap::Args)]
 pub struct TryArgs {
     /// A candidate: random, normal, sequential, willneed, populate or hugepage for the matching
     /// files. Repeat it for more candidates; join rules with commas to try them together
-    #[arg(long, value_name = "GLOB=ADVICE", required = true)]
+    #[arg(long, value_name = "GLOB=ADVICE", required_unless_present = "warm")]
     advise: Vec<Rules>,
+    /// A candidate that starts with the files in memory. Without --advise, those are the program
+    /// and all that it maps or reads but for libraries
+    #[arg(long)]
+    warm: bool,
     /// How often each candidate runs, up to 50
     #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..=50))]
     runs: u8,
@@ -38,14 +42,18 @@ enum TrialFormat {
     Json,
 }
 
-pub fn main(TryArgs { advise, runs, format, command }: TryArgs) -> anyhow::Result<ExitCode> {
+pub fn main(TryArgs { advise, warm, runs, format, command }: TryArgs) -> anyhow::Result<ExitCode> {
     let runs = usize::from(runs);
+    let mut changes =
+        Vec::from_iter([Change::None].into_iter().chain(advise.iter().map(Change::Advice)));
+    changes.extend(warm.then_some(Change::Warm));
+    let files = if advise.is_empty() { "its files" } else { "the matching files" };
     say(format_args!(
-        "this will run the command {} times, and evict the matching files before all but the first",
-        1 + runs * (advise.len() + 1)
+        "this will run the command {} times, and evict {files} before all but the first",
+        1 + runs * changes.len()
     ));
     let shows_progress = std::io::stderr().is_terminal();
-    let trial = Trial::run(&advise, runs, &command, |step| {
+    let trial = Trial::run(&changes, runs, &command, |step| {
         if shows_progress {
             say(step)
         }

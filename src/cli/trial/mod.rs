@@ -1,12 +1,14 @@
-//! `faultmap try`: cold runs with and without advice, in turn. `docs/commands.md` describes it.
+//! `faultmap try`: cold runs, and runs with advice or from warm, in turn. `docs/commands.md` describes it.
 
 pub mod command;
+mod files;
 mod output;
 mod runner;
 mod verdict;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
@@ -29,6 +31,32 @@ pub struct Trial {
     pub warnings: Vec<String>,
 }
 
+/// What sets a candidate apart.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    None,
+    Advice(&'a Rules),
+    /// The files are loaded before the clock starts.
+    Warm,
+}
+
+impl<'a> Change<'a> {
+    fn advice(self) -> Option<&'a Rules> {
+        if let Self::Advice(rules) = self { Some(rules) } else { None }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::None => "none".into(),
+            Self::Advice(rules) => rules.to_string(),
+            Self::Warm => WARM.into(),
+        }
+    }
+}
+
+/// No advice has this name, since each has an `=`.
+const WARM: &str = "warm";
+
 struct Candidate {
     name: String,
     runs: Vec<RunFigures>,
@@ -41,24 +69,22 @@ impl Candidate {
 }
 
 impl Trial {
-    /// Runs `command` once to find its files, and then `runs` times for each candidate and for none.
+    /// Runs `command` once to find its files, and then `runs` times for each change. The first is none.
     pub fn run(
-        advice: &[Rules],
+        changes: &[Change],
         runs: usize,
         command: &[OsString],
         mut progress: impl FnMut(String),
     ) -> anyhow::Result<Self> {
-        let choices: Vec<_> = [None].into_iter().chain(advice.iter().map(Some)).collect();
-        let candidate = |rules: &Option<&Rules>| Candidate {
-            name: rules.map_or("none".into(), Rules::to_string),
-            runs: Vec::new(),
-        };
-        let candidates = choices.iter().map(candidate).collect();
+        let advice = Vec::from_iter(changes.iter().filter_map(|change| change.advice()));
+        let candidates =
+            changes.iter().map(|it| Candidate { name: it.name(), runs: Vec::new() }).collect();
         let mut trial =
             Self { candidates, files: BTreeSet::new(), has_early_end: false, warnings: Vec::new() };
 
-        let first = runner::run(None, command).context("the first run, without advice")?;
-        for rules in advice {
+        let reads = advice.is_empty().then(|| "--reads".into());
+        let first = runner::run(reads, command).context("the first run, without advice")?;
+        for rules in &advice {
             if let Some(rule) = rules.unmatched_by(&first.files) {
                 anyhow::bail!(
                     "{rule:?} matches no file that the command mapped; `faultmap run` lists them"
@@ -66,18 +92,25 @@ impl Trial {
             }
         }
         let mut mapped = first.files;
+        if advice.is_empty() {
+            mapped.extend(files::named_by(command));
+        }
         for round in 0..runs {
             progress(format!("round {} of {runs}", round + 1));
             // Each round starts one further on, so that no candidate always has the same place.
-            for at in (0..choices.len()).map(|place| (place + round) % choices.len()) {
-                let is_named = |path: &String| advice.iter().any(|rules| rules.name(path));
+            for at in (0..changes.len()).map(|place| (place + round) % changes.len()) {
+                let is_named = |path: &String| match advice.is_empty() {
+                    true => !files::is_the_systems(path),
+                    false => advice.iter().any(|rules| rules.name(path)),
+                };
                 trial.files.extend(mapped.into_iter().filter(is_named));
-                trial.evict()?;
+                trial.prepare(changes[at])?;
                 let name = &trial.candidates[at].name;
-                let run = runner::run(choices[at], command)
+                let flag = changes[at].advice().map(|rules| format!("--advise={rules}"));
+                let run = runner::run(flag, command)
                     .with_context(|| format!("round {}, with advice {name:?}", round + 1))?;
                 ensure!(
-                    choices[at].is_none() || run.is_advised,
+                    changes[at].advice().is_none() || run.is_advised,
                     "advice {name:?} never reached the program: {}",
                     printable(&run.warnings.join("; "))
                 );
@@ -89,7 +122,7 @@ impl Trial {
                 mapped = run.files;
             }
         }
-        if !verdict::can_tell(runs, advice.len()) {
+        if !verdict::can_tell(runs, changes.len() - 1) {
             trial.warn(format!("--runs {runs} is too few to tell any difference from chance"));
         }
         Ok(trial)
@@ -117,15 +150,21 @@ impl Trial {
         if all_lose { self.candidates.first() } else { quickest }
     }
 
-    fn evict(&mut self) -> anyhow::Result<()> {
+    /// A warm run too begins with an eviction, so that its pages are as `faultmap warm` leaves them.
+    fn prepare(&mut self, change: Change) -> anyhow::Result<()> {
         let paths = self.files.iter().map(|path| unescape_path(path));
-        let paths: Vec<_> = paths.filter(|path| path.is_file()).collect();
+        let paths: Vec<PathBuf> = paths.filter(|path| path.is_file()).collect();
         ensure!(
             !paths.is_empty(),
             "the matching files are gone once the command ends, so no run can start cold"
         );
         for remark in cache::evict(&paths).remarks() {
             self.warn(format!("runs may not have been cold: {remark}"));
+        }
+        if let Change::Warm = change {
+            for remark in cache::warm(&paths).remarks() {
+                self.warn(format!("runs may not have been warm: {remark}"));
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::runner::RunFigures;
 use super::verdict::{Comparison, Spread, ratio};
-use super::{Candidate, Trial};
+use super::{Candidate, Trial, WARM};
 use crate::cli::table::Grid;
 use crate::cli::text::printable;
 use crate::cli::text::{bytes, count, counted, nanos};
@@ -39,13 +39,20 @@ impl Trial {
             return "Result: none, since the command ended before its work did. Have it wait for all that it starts.".into();
         }
         let Some(winner) = self.winner() else {
-            return "Result: no clear difference in favour of any advice. More --runs, or a quieter machine, may show one.".into();
+            return "Result: no clear difference in favour of any candidate. More --runs, or a quieter machine, may show one.".into();
         };
         if std::ptr::eq(winner, &self.candidates[0]) {
             return "Winner: none. The program is faster as it is.".into();
         }
         let gain = ratio(&self.candidates[0].times(), &winner.times());
         let mut text = format!("Winner: {}, {gain:.2} times as fast as no advice.", winner.name);
+        if winner.name == WARM {
+            let median = |one: &Candidate| Spread::of(&one.times()).map_or(0, |time| time.median);
+            let saved = nanos(median(&self.candidates[0]) - median(winner));
+            text = format!(
+                "Winner: warm, {gain:.2} times as fast as a cold start, which takes {saved} more."
+            );
+        }
         for other in self
             .candidates_that_are(Comparison::Faster)
             .filter(|other| !std::ptr::eq(*other, winner))

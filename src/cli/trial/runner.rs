@@ -13,7 +13,6 @@ use anyhow::{Context, ensure};
 
 use crate::analysis::{LogNote, Sums};
 use crate::cli::text::printable;
-use crate::engine::Rules;
 use crate::log::{Kind, Reader};
 use crate::types::WarningCause;
 
@@ -28,7 +27,7 @@ pub(super) struct RunFigures {
 #[derive(Default)]
 pub(super) struct TrialRun {
     pub figures: RunFigures,
-    /// The files that it mapped.
+    /// The files that it mapped, and with `--reads` those that it held open.
     pub files: BTreeSet<String>,
     /// Whether the library was in the program, and found work for every rule.
     pub is_advised: bool,
@@ -49,14 +48,15 @@ impl TrialRun {
     }
 }
 
-pub(super) fn run(advice: Option<&Rules>, command: &[OsString]) -> anyhow::Result<TrialRun> {
+/// `flag` is one more for `faultmap run`.
+pub(super) fn run(flag: Option<String>, command: &[OsString]) -> anyhow::Result<TrialRun> {
     // They have no names, so Ctrl-C leaves nothing behind.
     let temporary = || tempfile::tempfile().context("cannot make a temporary file; set TMPDIR");
     let (log, errors) = (temporary()?, temporary()?);
     let log_path = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", log.as_raw_fd()));
     let mut child = Command::new(std::env::current_exe()?);
     child.args(["run", "--quiet", "-o"]).arg(&log_path);
-    child.args(advice.map(|rules| format!("--advise={rules}"))).arg("--").args(command);
+    child.args(flag).arg("--").args(command);
     child.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
     // Other settings would change what is measured.
     for (name, _) in std::env::vars_os() {
@@ -93,7 +93,7 @@ fn read_log(log: Reader) -> anyhow::Result<TrialRun> {
             run.has_ended_early = true;
             run.add_warning(None, "the command left processes running");
         }
-        if matches!(row.kind, Kind::File | Kind::Shm) {
+        if matches!(row.kind, Kind::File | Kind::Shm | Kind::Read) {
             run.files.extend(row.path);
         }
     }

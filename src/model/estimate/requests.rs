@@ -1,10 +1,10 @@
 //! What an estimate needs to have looked at, beyond each interval's sample.
 
 use super::{Estimator, stripes};
+use crate::model::hidden::page_tables;
 use crate::model::mappings::Mappings;
 use crate::model::sampling::SampleRequests;
-use crate::model::shapes::segments;
-use crate::types::{FileKey, FileTarget, Look, MILLISECOND, MappedPart, Nanos, Spans};
+use crate::types::{FileTarget, Look, MILLISECOND, Nanos, Spans};
 
 /// Files that are being loaded are sampled between the intervals' ends too, since scattered windows
 /// soon merge into what looks like a scan. A page takes up to 50 ns, so this pause keeps that to
@@ -16,9 +16,6 @@ const MAX_RESAMPLED_FILES: usize = 64;
 
 /// A larger file is surveyed instead.
 const MAX_RESAMPLED_PAGES: u64 = 1 << 18;
-
-/// How many of a file's mappings have their page tables read.
-const MAX_PAGE_TABLES: usize = 8;
 
 impl Estimator {
     /// Asks for samples of the files that are being loaded, if it is time. Returns when it next is.
@@ -62,13 +59,12 @@ impl Estimator {
         (earliest != Nanos::MAX).then_some(earliest)
     }
 
-    /// The surveys that stand in for these samples, where those may be slow or fail.
+    /// The surveys that stand in for these samples, where those may be slow.
     pub fn surveys(&self, mappings: &Mappings, samples: &[FileTarget]) -> Vec<FileTarget> {
         let mut surveys = Vec::new();
         for target in samples.iter().filter(|target| target.look == Look::Whole) {
             let loading = self.files.get(&target.key);
             if loading.is_some_and(|loading| loading.page_tables.is_some()) {
-                surveys.push(page_tables(mappings, target.key));
                 continue;
             }
             let size = mappings.regions.files[target.key].size;
@@ -82,21 +78,4 @@ impl Estimator {
         }
         surveys
     }
-}
-
-fn page_tables(mappings: &Mappings, key: FileKey) -> FileTarget {
-    let (regions, mut parts, mut offsets) = (&mappings.regions, Vec::new(), Spans::default());
-    let own = regions.of_file(key).flat_map(|region| segments(mappings, region));
-    let own = own.map(|segment| (regions[segment.region].pid, segment));
-    let inherited = mappings
-        .processes
-        .values()
-        .flat_map(|process| process.inherited_segments(key).map(|segment| (process.pid, segment)));
-    for (pid, segment) in own.chain(inherited).take(MAX_PAGE_TABLES) {
-        let addresses = segment.addresses();
-        parts.push(MappedPart { pid, addresses, offset: segment.offset });
-        offsets.insert(segment.offsets());
-    }
-    let whole = regions.files[key].target(key, 0, 0..0, offsets.pages(regions.page_size()));
-    FileTarget { look: Look::PageTables(parts), ..whole }
 }

@@ -51,6 +51,7 @@ pub(crate) struct RecordingFigures {
     pub lost: u64,
     pub is_estimated: bool,
     pub has_stalls: bool,
+    pub has_populate_calls: bool,
 }
 
 type MetricFamily = (&'static str, &'static str, fn(&PairFigures) -> Option<u64>);
@@ -63,6 +64,16 @@ const COUNTERS: [MetricFamily; 4] = [
     ("evicted_bytes", "Bytes that left memory", |line| line.sums.evicted.or(Some(0))),
     ("repeat_misses", "A lower bound of the misses on pages that had been in memory", |line| {
         line.sums.repeat_misses.or(Some(0))
+    }),
+];
+
+/// In nanoseconds. Together they are the time lost.
+const TIMES: [MetricFamily; 2] = [
+    ("stall_seconds", "Time in misses, and in minor faults that slept", |line| {
+        line.sums.stall?.as_nanos().try_into().ok()
+    }),
+    ("populate_seconds", "Time in calls that load files, such as mlock", |line| {
+        line.sums.populate?.as_nanos().try_into().ok()
     }),
 ];
 
@@ -98,12 +109,11 @@ impl Collector for MetricsPage {
                 }
             }
         }
-        if recording.has_stalls {
-            let help = "Time in misses, and in minor faults that slept";
-            let mut family =
-                page.encode_descriptor("stall_seconds", help, None, MetricType::Counter)?;
+        let measured = [recording.has_stalls, recording.has_populate_calls];
+        for ((name, help, pick), _) in TIMES.iter().zip(measured).filter(|(_, is_so)| *is_so) {
+            let mut family = page.encode_descriptor(name, help, None, MetricType::Counter)?;
             for (labels, line) in &lines {
-                let nanos = line.sums.stall.unwrap_or_default().as_nanos();
+                let nanos = pick(line).unwrap_or(0);
                 family
                     .encode_family(labels)?
                     .encode_counter::<NoLabelSet, _, u64>(&(nanos as f64 / 1e9), None)?;

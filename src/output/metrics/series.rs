@@ -47,6 +47,7 @@ impl SeriesTable {
             lost: self.recording.lost + interval.check.lost,
             is_estimated: interval.method == CountMethod::Estimated,
             has_stalls: interval.detail.stalls,
+            has_populate_calls: interval.detail.populate_calls,
         };
     }
 
@@ -82,7 +83,7 @@ impl SeriesTable {
         for row in &interval.rows {
             let part = RegionPart::of_region(row, interval);
             self.tagged_regions.notice_end(&part);
-            if row.kind != RegionKind::Anon
+            if matches!(row.kind, RegionKind::File | RegionKind::Shm)
                 && let Some(file) = self.pairs.get_mut(&(row.path.clone(), None))
             {
                 Level::keep_latest(&mut file.file_level, Level::of_region_file(row, interval));

@@ -7,6 +7,7 @@ use rustix::fs::fstatfs;
 
 use super::{Adviser, madvise};
 use crate::preload::mapping::{NewMapping, OpenFile};
+use crate::preload::populate::PopulateTimer;
 use crate::protocol::advice::PostedRule;
 use crate::protocol::shared::HookFlags;
 use crate::sys::memory::{READAHEAD_STEP, page_size};
@@ -44,7 +45,11 @@ pub(super) fn load(
     let (before, end) = (bytes_read(), range.start + length);
     let step = if rule.advice == libc::MADV_WILLNEED { READAHEAD_STEP } else { length };
     let mut starts = (range.start..end).step_by(step as usize);
+    let timer = PopulateTimer::of_madvise(range.start, length, rule.advice);
     let is_taken = starts.all(|start| madvise(&(start..end.min(start + step)), rule));
+    if let Some(timer) = timer {
+        timer.stop(range.start, length);
+    }
     // What was cached already costs nothing, so one file can be mapped any number of times.
     let unused = length.saturating_sub(bytes_read().saturating_sub(before));
     shared.allowance.fetch_add(unused, Relaxed);

@@ -3,6 +3,7 @@
 use libc::{c_int, c_uint, c_void};
 
 use super::next;
+use crate::preload::populate::{self, PopulateTimer};
 use crate::preload::session::Session;
 use crate::preload::{advise, touches};
 use crate::protocol::message::HookMessage;
@@ -29,7 +30,11 @@ fn advising(
     call: impl FnOnce() -> c_int,
 ) -> c_int {
     touches::before_call(libc::SYS_madvise, start, length, advice);
+    let timer = PopulateTimer::of_madvise(start.addr() as u64, length as u64, advice);
     let result = call();
+    if let Some(timer) = timer {
+        timer.stop(start.addr() as u64, length as u64);
+    }
     if result == 0 {
         report_madvise(start, length, advice);
     }
@@ -54,7 +59,11 @@ fn locking(
     call: impl FnOnce() -> c_int,
 ) -> c_int {
     touches::before_call(libc::SYS_mlock2, start, length, flags as c_int);
+    let timer = if flags & libc::MLOCK_ONFAULT == 0 { PopulateTimer::start() } else { None };
     let result = call();
+    if let Some(timer) = timer {
+        timer.stop(start.addr() as u64, length as u64);
+    }
     if result == 0 {
         report_advice(start, length, Advice::LOCKED, Advice::empty());
     }
@@ -71,13 +80,20 @@ pub(crate) unsafe fn munlock(start: *mut c_void, length: usize) -> c_int {
 }
 
 pub(crate) unsafe fn mlockall(flags: c_int) -> c_int {
-    if flags & libc::MCL_CURRENT != 0 && flags & libc::MCL_ONFAULT == 0 {
+    let loads = |which| flags & (which | libc::MCL_ONFAULT) == which;
+    let mut timer = None;
+    if loads(libc::MCL_CURRENT) {
         touches::request(RequestKind::Filling, 0, u64::MAX, 0);
+        timer = PopulateTimer::start();
     }
     // SAFETY: this is the program's own call.
     let result = unsafe { next::mlockall(flags) };
     if let (0, Some(session)) = (result, Session::current()) {
         session.stay_small();
+        populate::set_locks_future(loads(libc::MCL_FUTURE));
+    }
+    if let (0, Some(timer)) = (result, timer) {
+        timer.stop(0, u64::MAX);
     }
     result
 }

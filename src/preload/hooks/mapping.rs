@@ -9,6 +9,7 @@ use rustix::fs::Stat;
 use super::advice::report_advice;
 use super::next;
 use crate::preload::mapping::{NewMapping, OpenFile, PATH_BYTES};
+use crate::preload::populate::{self, PopulateTimer};
 use crate::preload::sandboxed::is_sandboxed;
 use crate::preload::session::Session;
 use crate::preload::{advise, baseline, touches};
@@ -55,7 +56,8 @@ fn has_work(length: usize, flags: c_int) -> bool {
     Session::current().is_some_and(|session| {
         session.has(acts_on_all)
             || flags & (libc::MAP_POPULATE | libc::MAP_LOCKED) != 0
-            || (length as u64 >= LARGE_MAPPING && flags & libc::MAP_ANONYMOUS == 0)
+            || (flags & libc::MAP_ANONYMOUS == 0
+                && (length as u64 >= LARGE_MAPPING || populate::locks_future()))
     })
 }
 
@@ -89,6 +91,8 @@ unsafe fn map(
 
     let is_populating = flags & libc::MAP_POPULATE != 0;
     let _populating = (file.is_some() && is_populating).then(touches::Populating::begin);
+    let is_locking = flags & libc::MAP_LOCKED != 0 || populate::locks_future();
+    let timer = (is_file && (is_populating || is_locking)).then(PopulateTimer::start).flatten();
     let start = call();
     if start == libc::MAP_FAILED {
         return start;
@@ -96,6 +100,9 @@ unsafe fn map(
     let mapping = NewMapping { start, length, protection, flags, offset, is_file, file };
     if !session.has_perf() {
         report_mapping(session, &mapping);
+    }
+    if let Some(timer) = timer {
+        timer.stop(start.addr() as u64, length);
     }
     let mut advice = Advice::empty();
     advice.set(Advice::POPULATE, is_populating);

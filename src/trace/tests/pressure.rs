@@ -41,7 +41,16 @@ fn a_stuck_disk_costs_stacks_and_then_faults_and_both_are_counted() {
         let TraceEventKind::Fault { fault, .. } = item.kind else { unreachable!() };
         let (tid, address, ip) = (fault.tid, fault.address, fault.ip);
         let (sp, frame_pointer, link_register, bytes) = <_>::default();
-        let copy = StackCopy { tid, address, ip, sp, frame_pointer, link_register, bytes };
+        let copy = StackCopy {
+            tid,
+            address,
+            ip,
+            sp,
+            frame_pointer,
+            link_register,
+            is_for_stall: false,
+            bytes,
+        };
         let stack = TraceEvent { kind: TraceEventKind::Stack(copy.into()), ..item.clone() };
         if n % 3 == 1 { [stack, item] } else { [item, stack] }
     };

@@ -1,10 +1,11 @@
 //! Where names come from, and when there must be none.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use super::{OPTIMISED, TRACE, build, export, one_way, record, rows, weight, with};
-use crate::support::{every_user, page};
+use crate::support::{every_user, has_tool, page};
 
 #[test]
 fn a_rebuilt_binary_is_noticed_and_not_misnamed() {
@@ -59,4 +60,26 @@ fn a_jit_names_its_code_in_a_perf_map() {
         assert_eq!(with(&rows(&table), &[("symbol", "'=hot;loop (a.js)")]).len(), 25);
         assert!(folded.contains("jit;=hot:loop (a.js) 25\n"), "{folded}");
     });
+}
+
+#[test]
+fn a_stripped_go_program_is_named_by_its_own_table() {
+    if !has_tool("go", "version") {
+        return;
+    }
+    for mode in ["-buildmode=exe", "-buildmode=pie"] {
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let mut build = Command::new("go");
+        build.args(["build", mode, "-ldflags=-s -w", "-o"]).arg(cache.join(mode));
+        build.arg("tests/programs/pages.go").envs([("GO111MODULE", "off"), ("CGO_ENABLED", "0")]);
+        assert!(build.env("GOCACHE", cache.join("go")).status().unwrap().success());
+        one_way(|lab| {
+            let program = lab.share(&cache.join(mode), "pages");
+            let launch = lab.record_command(program).arg(lab.cold_file("data", 8 * page()));
+            launch.option("trace", TRACE).flag("stacks").run();
+            let folded = export(lab, "--format folded --weight misses");
+            let named = weight(&folded, ";main.main;main.load;main.touchPages");
+            assert_eq!(named, 8, "{mode}: {folded}");
+        });
+    }
 }

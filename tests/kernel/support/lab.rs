@@ -7,6 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
@@ -73,7 +74,27 @@ pub fn each_of(launchers: &[Launcher], test: impl Fn(&Lab)) {
 pub fn evict(path: &Path) {
     let file = File::open(path).unwrap();
     file.sync_data().unwrap();
-    posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+    // The kernel passes over a page that it is just moving to compact memory. One that is mapped stays.
+    for pause in [0, 1, 10, 50].map(Duration::from_millis) {
+        std::thread::sleep(pause);
+        posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+        if !has_resident_pages(&file) {
+            return;
+        }
+    }
+}
+
+/// By `mincore`, of the file's first gibibyte.
+#[allow(unsafe_code)]
+fn has_resident_pages(file: &File) -> bool {
+    let length = file.metadata().unwrap().len().min(1 << 30);
+    let mut states = vec![0u8; length.div_ceil(page()) as usize];
+    let Ok(map) = memmap2::MmapOptions::new().len(length as usize).map_raw_read_only(file) else {
+        return false;
+    };
+    // SAFETY: the range is mapped, and `states` has a byte for each of its pages.
+    unsafe { libc::mincore(map.as_mut_ptr().cast(), length as usize, states.as_mut_ptr()) };
+    states.iter().any(|state| state & 1 == 1)
 }
 
 /// A case's folder, which is also its programs' working directory. It outlives only a failure.
@@ -203,6 +224,13 @@ impl Lab {
     /// Runs `faultmap ARGS…` to its end.
     pub fn faultmap<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Outcome {
         self.spawn(self.command(self.faultmap_path()).args(args)).wait()
+    }
+
+    /// `faultmap report LOG --format json ARGS…`
+    pub fn report(&self, log: impl AsRef<OsStr>, args: &[&str]) -> serde_json::Value {
+        let mut command = self.command(self.faultmap_path());
+        command.arg("report").arg(log).args(["--format", "json"]).args(args);
+        serde_json::from_str(&self.spawn(&mut command).wait().success().stdout).unwrap()
     }
 
     /// Prepares to record `tests/programs/NAME.c`.

@@ -50,6 +50,9 @@ fn cells_fit_their_rows(log: &Log) -> Verdict {
         if row.raw("kind") == "note" {
             require!(row.raw("note").contains('='), "not key=value: {row:?}");
             require!(SUMMABLE.iter().all(|c| row.raw(c).is_empty()), "a note counts: {row:?}");
+        } else if row.raw("kind") == "read" {
+            require!(SUMMABLE.iter().all(|c| row.raw(c).is_empty()), "a read row counts: {row:?}");
+            require!(row.number("read_resident") <= row.number("read_size"), "size: {row:?}");
         } else if row.is_region() {
             let method = row.raw("method");
             require!(["exact", "lower_bound", "estimated"].contains(&method), "method: {row:?}");
@@ -124,7 +127,8 @@ fn regions_have_rows_when_due(log: &Log) -> Verdict {
         if first.raw("kind") == "anon" || is_library(first) {
             let mut opening = rows.iter().take_while(|row| row.time() == first.time());
             let has_cause = |row: &&Row| {
-                let mut counts = ["misses", "minor_faults", "touched", "written"].into_iter();
+                let mut counts =
+                    ["misses", "minor_faults", "touched", "written", "populate_us"].into_iter();
                 !row.raw("tag").is_empty() || counts.any(|c| row.number(c) > Some(0))
             };
             require!(opening.any(has_cause), "a row before the first miss: {first:?}");
@@ -155,7 +159,9 @@ fn competes(row: &&Row) -> bool {
 /// Whether `row` says nothing that the region's previous row did not.
 fn repeats(previous: &Row, row: &Row) -> bool {
     let levels = ["tag", "resident", "address", "size", "advice", "file_mapped", "file_resident"];
-    SUMMABLE.iter().all(|column| row.number(column).unwrap_or(0) == 0)
+    let sums = SUMMABLE.iter().chain(&["populate_us", "read_loaded"]);
+    sums.into_iter().all(|column| row.number(column).unwrap_or(0) == 0)
+        && row.raw("least_resident") == previous.raw("least_resident")
         && levels.iter().all(|column| row.raw(column) == previous.raw(column))
 }
 

@@ -170,3 +170,17 @@ fn populate_loads_the_file_or_is_refused_aloud() {
     assert_eq!(out.value("misses") > 0, is_refused);
     assert_eq!(log.notes("warning").concat().contains("populate"), is_refused, "{log:#?}");
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn with_fault_around_off_an_order_has_the_first_function_of_every_page() {
+    let guest = Guest::new();
+    let (lab, setting) = (guest.root(), "/sys/kernel/debug/fault_around_bytes");
+    let mount = format!("test -e {setting} || mount -t debugfs none /sys/kernel/debug");
+    let script = format!("{mount}; echo 4096 >{setting}");
+    let _off = guest.change(lab.folder(), &script, &format!("echo 65536 >{setting}"));
+    let program = lab.build("spread", "spread", &[]);
+    lab.record_command(program).option("trace", "t").option("faults", "all").run();
+    let order = lab.faultmap(["export", "t", "--format", "order"]).success().stdout;
+    assert_eq!(order.lines().filter(|line| line.contains(",step_")).count(), 300);
+}

@@ -18,7 +18,8 @@
  * @typedef {object} Listing
  * @property {string} noun `file` or `tag`.
  * @property {string[]} titles
- * @property {Line[]} lines Most misses first.
+ * @property {number} sortedBy The column that the table starts in order of.
+ * @property {Line[]} lines Most time lost first where that was measured, and else most misses.
  * @property {Line[]} footer The lines that were folded, and the misses that no region got.
  * @property {number} count How many lines there were before folding.
  */

@@ -13,7 +13,7 @@ const MORE_ROWS = 200;
 const NAME = -1;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
-const order = { column: 0, isDescending: true, rows: FIRST_ROWS };
+const order = { column: report.listings[0].sortedBy, isDescending: true, rows: FIRST_ROWS };
 
 /** @type {(a: Line, b: Line) => number} */
 function compare(a, b) {
@@ -75,7 +75,7 @@ function drawTable() {
   byId("table-note").textContent = [
     `Showing ${count(rows.length)} of ${count(view.query ? found.length : all)}.`,
     all > lines.length &&
-      `Only the ${count(lines.length)} with most misses are listed and searched; ` +
+      `Only the ${count(lines.length)} that cost most are listed and searched; ` +
         "faultmap report --format csv has every line.",
     uncharted > 0 && `${count(uncharted)} have no curve of their own in the charts.`,
     report.legend && `Marks: ${report.legend}.`,

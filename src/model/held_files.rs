@@ -1,0 +1,305 @@
+//! With `--reads`: the files that the program holds open, and what it has read of each.
+//!
+//! Nothing reports a `read`. A file gets the pages that came into its cache, as far as the program's
+//! bytes read cover them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::file::{MappedFile, restricted, unmarked};
+use super::read_balance::{PageClaim, UnnamedPages};
+use super::regions::Regions;
+use crate::types::{
+    CountMethod, FileKey, FileTarget, HeldFile, Look, Pages, Pid, ProcessReads, RegionKind,
+    RegionRow, Residency, Spans, Text, Unseen, page_range,
+};
+
+/// More files than the sampler's budget can reach in one interval.
+const MAX_FILES: usize = 8192;
+
+/// Keys from here on are not those of mapped files.
+const FIRST_KEY: u64 = 1 << 63;
+
+/// What samples have shown of a file in this interval.
+#[derive(Debug, Default)]
+struct Arrivals {
+    seen: Pages,
+    /// Found by the first sample, which comes a moment after the file is opened.
+    doubtful: Pages,
+    has_lost_pages: bool,
+    is_hidden: bool,
+    /// Its part of the bytes read.
+    pages_read: u64,
+    method: CountMethod,
+}
+
+#[derive(Debug)]
+struct FollowedFile {
+    listed: HeldFile,
+    holders: u32,
+    /// The latest holder to have read anything, and its bytes since the file's last row.
+    reader: ProcessReads,
+    /// Its size and pages at the latest sample.
+    sample: Option<(u64, Pages)>,
+    /// `None` until a sample has been tried in this interval.
+    arrivals: Option<Arrivals>,
+    /// A round has asked for it since it was closed.
+    is_due_to_go: bool,
+    has_row: bool,
+}
+
+impl FollowedFile {
+    fn target(&self, key: FileKey) -> FileTarget {
+        let HeldFile { id, path, .. } = self.listed.clone();
+        // To the end, wherever that is by then.
+        let pages = Spans::from(0..u32::MAX.into());
+        FileTarget {
+            key,
+            id,
+            path,
+            pid: self.reader.pid,
+            addresses: 0..0,
+            pages,
+            look: Look::Whole,
+        }
+    }
+
+    /// Leaves to the file's regions the pages that they speak for.
+    fn leave_to(&mut self, mapped: &MappedFile) {
+        let mut theirs = Pages::new();
+        if let Some(changes) = &mapped.changes {
+            theirs = &changes.loaded | &changes.unexplained;
+        }
+        if let Some((_, resident)) = &mut self.sample {
+            *resident |= &theirs;
+        }
+        let Some(Arrivals { seen, doubtful, .. }) = &mut self.arrivals else { return };
+        for pages in [seen, doubtful] {
+            // Their own next sample will find these.
+            *pages -= restricted(pages, &mapped.known) - &mapped.resident;
+            *pages -= &theirs;
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct HeldFiles {
+    page_size: u64,
+    files: FxHashMap<FileKey, FollowedFile>,
+    by_inode: FxHashMap<(u64, u64), FileKey>,
+    by_process: FxHashMap<Pid, FxHashSet<FileKey>>,
+    keys_used: u64,
+}
+
+impl HeldFiles {
+    pub fn new(page_size: u64) -> Self {
+        Self { page_size, ..Self::default() }
+    }
+
+    pub fn is_held(key: FileKey) -> bool {
+        key.0 >= FIRST_KEY
+    }
+
+    /// Takes all that a process has open. Returns the files that are new, to be sampled at once.
+    pub fn take_listing(&mut self, pid: Pid, name: &Text, held: Vec<HeldFile>) -> Vec<FileTarget> {
+        let (mut keys, mut new) = (FxHashSet::default(), Vec::new());
+        for listed in held {
+            let inode = (listed.id.device, listed.id.inode);
+            if let Some(key) = self.by_inode.get(&inode) {
+                keys.insert(*key);
+            } else if self.files.len() < MAX_FILES {
+                let key = FileKey(FIRST_KEY + self.keys_used);
+                let file = FollowedFile {
+                    listed,
+                    holders: 0,
+                    reader: ProcessReads { pid, name: name.clone(), bytes: 0 },
+                    sample: None,
+                    arrivals: None,
+                    is_due_to_go: false,
+                    has_row: false,
+                };
+                new.push(file.target(key));
+                keys.insert(key);
+                self.keys_used += 1;
+                self.by_inode.insert(inode, key);
+                self.files.insert(key, file);
+            }
+        }
+        self.end_process(pid);
+        for key in &keys {
+            if let Some(file) = self.files.get_mut(key) {
+                if file.holders == 0 {
+                    (file.reader.pid, file.reader.name) = (pid, name.clone());
+                }
+                (file.holders, file.is_due_to_go) = (file.holders + 1, false);
+            }
+        }
+        self.by_process.insert(pid, keys);
+        new
+    }
+
+    pub fn end_process(&mut self, pid: Pid) {
+        for key in self.by_process.remove(&pid).unwrap_or_default() {
+            if let Some(file) = self.files.get_mut(&key) {
+                file.holders -= 1;
+            }
+        }
+    }
+
+    /// Takes what each process has read in this interval.
+    pub fn note_reads(&mut self, reads: &[ProcessReads]) {
+        let by_pid: FxHashMap<_, _> = reads.iter().map(|read| (read.pid, read)).collect();
+        for read in reads {
+            for key in self.by_process.get(&read.pid).into_iter().flatten() {
+                if let Some(file) = self.files.get_mut(key)
+                    && by_pid.get(&file.reader.pid).is_none_or(|other| other.bytes < read.bytes)
+                {
+                    file.reader.pid = read.pid;
+                }
+            }
+        }
+        for FollowedFile { reader, .. } in self.files.values_mut() {
+            if let Some(&read) = by_pid.get(&reader.pid) {
+                *reader = ProcessReads { bytes: reader.bytes + read.bytes, ..read.clone() };
+            }
+        }
+    }
+
+    /// Those that have been closed come first, since no later round has them.
+    pub fn begin_round(&mut self) -> Vec<FileTarget> {
+        let mut files = Vec::from_iter(&mut self.files);
+        files.sort_unstable_by_key(|(key, file)| (file.holders > 0, file.reader.bytes == 0, **key));
+        let mut targets = Vec::with_capacity(files.len());
+        for (key, file) in files {
+            file.is_due_to_go = file.holders == 0;
+            targets.push(file.target(*key));
+        }
+        targets
+    }
+
+    /// Returns the file's path if the log should say why it has no residency.
+    pub fn take_sample(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
+        let file = self.files.get_mut(&key)?;
+        let is_first = !file.has_row && file.arrivals.is_none();
+        let arrivals = file.arrivals.get_or_insert_default();
+        let Ok(Residency { resident, file_size, .. }) = sample else {
+            arrivals.is_hidden = true;
+            // A small file that is held for a moment is not worth a warning.
+            return (is_first && file.listed.size >= 1 << 20).then(|| file.listed.path.clone());
+        };
+        match &file.sample {
+            Some((old_size, before)) => {
+                let mut arrived = &resident - before;
+                // What a file grows by was written.
+                arrived.remove_range(page_range(&(old_size.div_ceil(self.page_size)..u64::MAX)));
+                arrivals.seen |= arrived;
+                arrivals.has_lost_pages |= !before.is_subset(&resident);
+            }
+            None => arrivals.doubtful = resident.clone(),
+        }
+        file.sample = Some((file_size, resident));
+        None
+    }
+
+    pub fn has_samples(&self) -> bool {
+        self.files.values().any(|file| file.arrivals.is_some())
+    }
+
+    /// `claim` gives a file's weight and the most that it can take.
+    fn take(
+        &mut self,
+        left: &mut UnnamedPages,
+        method: CountMethod,
+        claim: impl Fn(&FollowedFile, &Arrivals) -> (u64, u64),
+    ) {
+        let claim_of = |(key, file): (&FileKey, &FollowedFile)| -> Option<PageClaim> {
+            let (weight, most) = claim(file, file.arrivals.as_ref()?);
+            Some((*key, weight, most))
+        };
+        for (key, pages) in left.share(self.files.iter().filter_map(claim_of).collect()) {
+            if let Some(arrivals) = self.files.get_mut(&key).and_then(|it| it.arrivals.as_mut()) {
+                arrivals.pages_read += pages;
+                let is_all = method == CountMethod::Exact && pages == arrivals.seen.len();
+                arrivals.method = if is_all { method } else { CountMethod::Estimated };
+            }
+        }
+    }
+
+    /// Takes the pages that came between two samples.
+    pub fn take_seen(&mut self, left: &mut UnnamedPages, regions: &Regions) {
+        for file in self.files.values_mut() {
+            if let Some(key) = regions.files.find(&file.listed.id, &file.listed.path) {
+                file.leave_to(&regions.files[key]);
+            }
+        }
+        self.take(left, CountMethod::Exact, |_, it| (it.seen.len(), it.seen.len()));
+    }
+
+    /// Takes those that may have come before the first.
+    pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
+        let page_size = self.page_size;
+        self.take(left, CountMethod::Estimated, |file, arrivals| {
+            (arrivals.doubtful.len(), arrivals.doubtful.len().min(file.reader.bytes / page_size))
+        });
+    }
+
+    /// Takes those that came and went, and those of a file whose cache is hidden, if there is only one
+    /// that could hold them.
+    pub fn take_unseen(&mut self, left: &mut UnnamedPages) {
+        let page_size = self.page_size;
+        let is_suspect = |file: &FollowedFile| {
+            file.arrivals.as_ref().is_some_and(|arrivals| arrivals.is_hidden)
+                && (1..=2 * file.listed.size).contains(&file.reader.bytes)
+        };
+        let suspects = self.files.values().filter(|file| is_suspect(file)).count();
+        self.take(left, CountMethod::Estimated, |file, arrivals| {
+            let most = file.reader.bytes / page_size;
+            match suspects == 1 && is_suspect(file) {
+                true => (most, most.min(file.listed.size.div_ceil(page_size))),
+                false if arrivals.has_lost_pages => (arrivals.seen.len(), most),
+                false => (0, 0),
+            }
+        });
+    }
+
+    /// Ends the interval. A file that is also mapped has its bytes put on a row of its mapping.
+    /// Returns the files that the sampler is to let go of.
+    pub fn add_rows(&mut self, rows: &mut Vec<RegionRow>, regions: &Regions) -> Vec<FileKey> {
+        let mut files = Vec::from_iter(&mut self.files);
+        files.sort_unstable_by_key(|(key, _)| **key);
+        for (_, file) in files {
+            let Some(arrivals) = file.arrivals.take() else { continue };
+            let (path, bytes) = (unmarked(&file.listed.path), arrivals.pages_read * self.page_size);
+            let is_first = !std::mem::replace(&mut file.has_row, true);
+            let is_mapped = regions.files.find(&file.listed.id, &file.listed.path).is_some();
+            file.reader.bytes = 0;
+            if bytes == 0 && (is_mapped || !is_first) {
+                continue;
+            }
+            let is_own = |row: &&mut RegionRow| *row.path == *path && row.tag.is_none();
+            if is_mapped && let Some(row) = rows.iter_mut().find(is_own) {
+                row.add_read_loaded(bytes, arrivals.method);
+                continue;
+            }
+            let mut row = RegionRow {
+                kind: RegionKind::Read,
+                pid: file.reader.pid,
+                process: file.reader.name.clone(),
+                path: path.into(),
+                size: file.listed.size.into(),
+                ..RegionRow::default()
+            };
+            if let Some((size, resident)) = file.sample.as_ref().filter(|_| !arrivals.is_hidden) {
+                row.size = size.next_multiple_of(self.page_size).into();
+                row.resident = (resident.len() * self.page_size).into();
+            }
+            if bytes > 0 || !arrivals.is_hidden {
+                row.add_read_loaded(bytes, arrivals.method);
+            }
+            rows.push(row);
+        }
+        let gone = self.files.extract_if(|_, file| file.is_due_to_go);
+        let gone = Vec::from_iter(gone.map(|(key, _)| key));
+        self.by_inode.retain(|_, key| self.files.contains_key(key));
+        gone
+    }
+}
