@@ -1,5 +1,7 @@
 //! Reading `/proc` between the intervals' ends, where no event tells of a new mapping or an open file.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::observers::Observers;
@@ -12,6 +14,9 @@ use crate::types::{MILLISECOND, Nanos, Pid, SECOND};
 /// misses or reads, and while it does not.
 const BUSY_PAUSE: (Nanos, Nanos) = (50, 2 * MILLISECOND);
 const IDLE_PAUSE: (Nanos, Nanos) = (200, 10 * MILLISECOND);
+
+/// Listings are paced by what they cost, so a long one would leave the next reader unseen for long.
+const LISTED_AT_ONCE: usize = 4;
 
 pub(super) struct ProcessPoller {
     next_at: Nanos,
@@ -45,7 +50,7 @@ impl ProcessPoller {
         }
         let before = clock::thread_cpu_time();
         let counters = observers.read_counters(model);
-        if let Some(listings) = self.listings.as_mut().filter(|_| !sampling.is_listing()) {
+        if let Some(listings) = self.listings.as_mut().filter(|_| sampling.may_list()) {
             let pids = listings.take_due(observers.tree().tasks(), clock::now());
             if !pids.is_empty() {
                 sampling.list(pids);
@@ -70,7 +75,7 @@ struct Listed {
 }
 
 impl ListingOrder {
-    /// Those that have read most come first.
+    /// Those that have read most come first, and then those that have waited longest.
     fn take_due(&mut self, tasks: &Tasks, now: Nanos) -> Vec<Pid> {
         self.0.retain(|pid, _| tasks.contains(*pid));
         let mut due = Vec::new();
@@ -83,11 +88,15 @@ impl ListingOrder {
             let growth = read_bytes.saturating_sub(listed.read_bytes);
             let pause = ((now - listed.first_at) / 4).min(SECOND);
             if growth > 0 || now >= listed.latest_at + pause {
-                (listed.read_bytes, listed.latest_at) = (read_bytes, now);
-                due.push((growth, pid));
+                due.push((Reverse(growth), listed.latest_at, pid, read_bytes));
             }
         }
         due.sort_unstable();
-        due.into_iter().rev().map(|(_, pid)| pid).collect()
+        let mut pids = Vec::new();
+        for (_, _, pid, read_bytes) in due.into_iter().take(LISTED_AT_ONCE) {
+            self.0.entry(pid).and_modify(|it| (it.read_bytes, it.latest_at) = (read_bytes, now));
+            pids.push(pid);
+        }
+        pids
     }
 }

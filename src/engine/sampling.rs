@@ -12,7 +12,7 @@ use crate::types::{
     Text, Unseen,
 };
 
-/// Scans take at most 1/50 of the time.
+/// Scans take at most 1/50 of the time, and so do listings.
 const SCAN_PAUSE: Nanos = 50;
 
 /// The pause that building rows earns for each region or part, which keeps that to a tenth of the time.
@@ -32,7 +32,8 @@ pub(super) struct Sampling {
     /// Short intervals skip rounds, since one that the budget cuts short shows only some files.
     next_round_at: Nanos,
     unreleased: Vec<FileKey>,
-    is_listing: bool,
+    /// `None` while a listing is under way.
+    next_listing_at: Option<Nanos>,
     /// The files that processes hold open, until the model can take them.
     listings: Vec<(Pid, Vec<HeldFile>)>,
 }
@@ -49,7 +50,7 @@ impl Sampling {
             covered_until,
             next_round_at,
             unreleased,
-            is_listing: false,
+            next_listing_at: Some(0),
             listings: Vec::new(),
         }
     }
@@ -79,11 +80,13 @@ impl Sampling {
 
     /// Asks which files these processes hold open, the most pressing first.
     pub fn list(&mut self, pids: Vec<Pid>) {
-        self.is_listing = self.sampler.ask(SamplerJob::List(pids)).is_ok();
+        if self.sampler.ask(SamplerJob::List(pids)).is_ok() {
+            self.next_listing_at = None;
+        }
     }
 
-    pub fn is_listing(&self) -> bool {
-        self.is_listing
+    pub fn may_list(&self) -> bool {
+        self.next_listing_at.is_some_and(|at| at <= clock::now())
     }
 
     pub fn take_listings(&mut self) -> Vec<(Pid, Vec<HeldFile>)> {
@@ -158,8 +161,8 @@ impl Sampling {
                 SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
                 }
-                SamplerReply::Listed(listings) => {
-                    self.is_listing = false;
+                SamplerReply::Listed { listings, cost } => {
+                    self.next_listing_at = Some(clock::now() + SCAN_PAUSE * cost);
                     self.listings.extend(listings);
                 }
                 SamplerReply::RoundDone { is_complete, pause } => {

@@ -235,7 +235,8 @@ impl<'a> EndedInterval<'a> {
             }
         }
         let mut regions = sources.selector.take_rows(&mut mappings.regions);
-        let mut unused_files = held.add_rows(&mut regions, &mappings.regions);
+        held.add_rows(&mut regions, &mappings.regions);
+        let mut unused_files = held.roll_over(now);
         mappings.regions.roll_over();
         sources.watch_list.roll_over(&mut mappings.regions);
         unused_files.extend(mappings.regions.files.roll_over(now));

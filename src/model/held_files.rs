@@ -3,18 +3,23 @@
 //! Nothing reports a `read`. A file gets the pages that came into its cache, as far as the program's
 //! bytes read cover them.
 
+use std::cmp::Reverse;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{MappedFile, restricted, unmarked};
 use super::read_balance::{PageClaim, UnnamedPages};
 use super::regions::Regions;
 use crate::types::{
-    CountMethod, FileKey, FileTarget, HeldFile, Look, Pages, Pid, ProcessReads, RegionKind,
-    RegionRow, Residency, Spans, Text, Unseen, page_range,
+    CountMethod, FileKey, FileTarget, HeldFile, Look, Nanos, Pages, Pid, ProcessReads, RegionKind,
+    RegionRow, Residency, SECOND, Spans, Text, Unseen, page_range,
 };
 
 /// More files than the sampler's budget can reach in one interval.
 const MAX_FILES: usize = 8192;
+
+/// A server's workers come and go, and the next may open a file and be done with it unseen.
+const KEPT_AFTER_CLOSE: Nanos = 3 * SECOND;
 
 /// Keys from here on are not those of mapped files.
 const FIRST_KEY: u64 = 1 << 63;
@@ -35,15 +40,18 @@ struct Arrivals {
 #[derive(Debug)]
 struct FollowedFile {
     listed: HeldFile,
-    holders: u32,
-    /// The latest holder to have read anything, and its bytes since the file's last row.
+    /// The processes that have held it in this interval, and whether each still does.
+    holders: FxHashMap<Pid, bool>,
+    /// The holder that has lately read most, and the bytes of all since the file's last row.
     reader: ProcessReads,
     /// Its size and pages at the latest sample.
     sample: Option<(u64, Pages)>,
+    /// Pages that the last sample saw come, before task accounting had counted them.
+    owed: u64,
     /// `None` until a sample has been tried in this interval.
     arrivals: Option<Arrivals>,
-    /// A round has asked for it since it was closed.
-    is_due_to_go: bool,
+    /// When it was found to have no holder any more.
+    closed_at: Nanos,
     has_row: bool,
 }
 
@@ -88,6 +96,9 @@ pub(super) struct HeldFiles {
     by_inode: FxHashMap<(u64, u64), FileKey>,
     by_process: FxHashMap<Pid, FxHashSet<FileKey>>,
     keys_used: u64,
+    /// What was read and got no file, in case a sample comes late: in this stretch of time and the last.
+    spare: [UnnamedPages; 2],
+    spare_since: Nanos,
 }
 
 impl HeldFiles {
@@ -110,11 +121,12 @@ impl HeldFiles {
                 let key = FileKey(FIRST_KEY + self.keys_used);
                 let file = FollowedFile {
                     listed,
-                    holders: 0,
+                    holders: <_>::default(),
                     reader: ProcessReads { pid, name: name.clone(), bytes: 0 },
                     sample: None,
+                    owed: 0,
                     arrivals: None,
-                    is_due_to_go: false,
+                    closed_at: Nanos::MAX,
                     has_row: false,
                 };
                 new.push(file.target(key));
@@ -127,10 +139,8 @@ impl HeldFiles {
         self.end_process(pid);
         for key in &keys {
             if let Some(file) = self.files.get_mut(key) {
-                if file.holders == 0 {
-                    (file.reader.pid, file.reader.name) = (pid, name.clone());
-                }
-                (file.holders, file.is_due_to_go) = (file.holders + 1, false);
+                file.holders.insert(pid, true);
+                file.closed_at = Nanos::MAX;
             }
         }
         self.by_process.insert(pid, keys);
@@ -140,7 +150,7 @@ impl HeldFiles {
     pub fn end_process(&mut self, pid: Pid) {
         for key in self.by_process.remove(&pid).unwrap_or_default() {
             if let Some(file) = self.files.get_mut(&key) {
-                file.holders -= 1;
+                file.holders.insert(pid, false);
             }
         }
     }
@@ -148,32 +158,22 @@ impl HeldFiles {
     /// Takes what each process has read in this interval.
     pub fn note_reads(&mut self, reads: &[ProcessReads]) {
         let by_pid: FxHashMap<_, _> = reads.iter().map(|read| (read.pid, read)).collect();
-        for read in reads {
-            for key in self.by_process.get(&read.pid).into_iter().flatten() {
-                if let Some(file) = self.files.get_mut(key)
-                    && by_pid.get(&file.reader.pid).is_none_or(|other| other.bytes < read.bytes)
-                {
-                    file.reader.pid = read.pid;
-                }
-            }
-        }
-        for FollowedFile { reader, .. } in self.files.values_mut() {
-            if let Some(&read) = by_pid.get(&reader.pid) {
-                *reader = ProcessReads { bytes: reader.bytes + read.bytes, ..read.clone() };
+        for FollowedFile { holders, reader, .. } in self.files.values_mut() {
+            let own = holders.keys().filter_map(|pid| by_pid.get(pid).copied());
+            let bytes = own.clone().map(|read| read.bytes).fold(reader.bytes, u64::saturating_add);
+            if let Some(most) = own.max_by_key(|read| (read.bytes, read.pid)) {
+                *reader = ProcessReads { bytes, ..most.clone() };
             }
         }
     }
 
-    /// Those that have been closed come first, since no later round has them.
-    pub fn begin_round(&mut self) -> Vec<FileTarget> {
-        let mut files = Vec::from_iter(&mut self.files);
-        files.sort_unstable_by_key(|(key, file)| (file.holders > 0, file.reader.bytes == 0, **key));
-        let mut targets = Vec::with_capacity(files.len());
-        for (key, file) in files {
-            file.is_due_to_go = file.holders == 0;
-            targets.push(file.target(*key));
-        }
-        targets
+    /// Those whose holders have read most come first.
+    pub fn begin_round(&self) -> Vec<FileTarget> {
+        let mut files = Vec::from_iter(&self.files);
+        files.sort_unstable_by_key(|(key, file)| {
+            (Reverse((file.reader.bytes, file.listed.size)), **key)
+        });
+        files.into_iter().map(|(key, file)| file.target(*key)).collect()
     }
 
     /// Returns the file's path if the log should say why it has no residency.
@@ -218,9 +218,25 @@ impl HeldFiles {
         for (key, pages) in left.share(self.files.iter().filter_map(claim_of).collect()) {
             if let Some(arrivals) = self.files.get_mut(&key).and_then(|it| it.arrivals.as_mut()) {
                 arrivals.pages_read += pages;
-                let is_all = method == CountMethod::Exact && pages == arrivals.seen.len();
-                arrivals.method = if is_all { method } else { CountMethod::Estimated };
+                arrivals.method = arrivals.method.max(method);
             }
+        }
+    }
+
+    /// Gives each file as many pages as it `wants`, from the spare ones first.
+    fn take_with_spare(
+        &mut self,
+        left: &mut UnnamedPages,
+        method: CountMethod,
+        wants: impl Fn(&FollowedFile, &Arrivals) -> u64,
+    ) {
+        let before = left.0.saturating_add(self.spare[0].0).saturating_add(self.spare[1].0);
+        let mut all = UnnamedPages(before);
+        self.take(&mut all, method, |file, it| (wants(file, it), wants(file, it)));
+        let mut taken = before - all.0;
+        for pages in self.spare.iter_mut().rev().chain([left]) {
+            let part = taken.min(pages.0);
+            (pages.0, taken) = (pages.0 - part, taken - part);
         }
     }
 
@@ -231,27 +247,35 @@ impl HeldFiles {
                 file.leave_to(&regions.files[key]);
             }
         }
-        self.take(left, CountMethod::Exact, |_, it| (it.seen.len(), it.seen.len()));
+        self.take_with_spare(left, CountMethod::Exact, |file, it| it.seen.len() + file.owed);
+        for file in self.files.values_mut() {
+            let Some(arrivals) = &mut file.arrivals else { continue };
+            let lacking = arrivals.seen.len() + file.owed - arrivals.pages_read;
+            if lacking > 0 && arrivals.pages_read > 0 {
+                arrivals.method = CountMethod::Estimated;
+            }
+            file.owed = lacking.min(arrivals.seen.len());
+        }
     }
 
     /// Takes those that may have come before the first.
     pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
         let page_size = self.page_size;
-        self.take(left, CountMethod::Estimated, |file, arrivals| {
-            (arrivals.doubtful.len(), arrivals.doubtful.len().min(file.reader.bytes / page_size))
+        self.take_with_spare(left, CountMethod::Estimated, |file, arrivals| {
+            arrivals.doubtful.len().min(file.reader.bytes / page_size)
         });
     }
 
     /// Takes those that came and went, and those of a file whose cache is hidden, if there is only one
     /// that could hold them.
-    pub fn take_unseen(&mut self, left: &mut UnnamedPages) {
+    pub fn take_unseen(&mut self, mut left: UnnamedPages) {
         let page_size = self.page_size;
         let is_suspect = |file: &FollowedFile| {
             file.arrivals.as_ref().is_some_and(|arrivals| arrivals.is_hidden)
                 && (1..=2 * file.listed.size).contains(&file.reader.bytes)
         };
         let suspects = self.files.values().filter(|file| is_suspect(file)).count();
-        self.take(left, CountMethod::Estimated, |file, arrivals| {
+        self.take(&mut left, CountMethod::Estimated, |file, arrivals| {
             let most = file.reader.bytes / page_size;
             match suspects == 1 && is_suspect(file) {
                 true => (most, most.min(file.listed.size.div_ceil(page_size))),
@@ -259,11 +283,11 @@ impl HeldFiles {
                 false => (0, 0),
             }
         });
+        self.spare[0].0 = self.spare[0].0.saturating_add(left.0);
     }
 
-    /// Ends the interval. A file that is also mapped has its bytes put on a row of its mapping.
-    /// Returns the files that the sampler is to let go of.
-    pub fn add_rows(&mut self, rows: &mut Vec<RegionRow>, regions: &Regions) -> Vec<FileKey> {
+    /// A file that is also mapped has its bytes put on a row of its mapping.
+    pub fn add_rows(&mut self, rows: &mut Vec<RegionRow>, regions: &Regions) {
         let mut files = Vec::from_iter(&mut self.files);
         files.sort_unstable_by_key(|(key, _)| **key);
         for (_, file) in files {
@@ -297,7 +321,20 @@ impl HeldFiles {
             }
             rows.push(row);
         }
-        let gone = self.files.extract_if(|_, file| file.is_due_to_go);
+    }
+
+    /// Ends the interval. Returns the files that the sampler is to let go of.
+    pub fn roll_over(&mut self, now: Nanos) -> Vec<FileKey> {
+        if now >= self.spare_since + KEPT_AFTER_CLOSE {
+            (self.spare[1], self.spare_since) = (std::mem::take(&mut self.spare[0]), now);
+        }
+        let gone = self.files.extract_if(|_, file| {
+            file.holders.retain(|_, still_holds| *still_holds);
+            if file.holders.is_empty() {
+                file.closed_at = file.closed_at.min(now);
+            }
+            now.saturating_sub(file.closed_at) >= KEPT_AFTER_CLOSE
+        });
         let gone = Vec::from_iter(gone.map(|(key, _)| key));
         self.by_inode.retain(|_, key| self.files.contains_key(key));
         gone

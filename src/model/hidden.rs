@@ -34,8 +34,10 @@ impl HiddenFile {
         self.look.as_ref().is_some_and(|look| look.len() != self.found_before)
     }
 
-    pub fn new_pages(&self) -> u64 {
-        self.look.as_ref().map_or(0, |look| look.len().saturating_sub(self.found_before))
+    /// Whether a scan may be under way, which after its first miss takes no other.
+    pub fn may_be_scanned(&self) -> bool {
+        let has_grown = self.look.as_ref().map(|look| look.len() > self.found_before);
+        self.pages_read > 0 && has_grown.unwrap_or(self.was_loading)
     }
 
     pub fn roll_over(&mut self) {

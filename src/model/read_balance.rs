@@ -24,7 +24,8 @@ pub(super) struct ReadShare {
 pub(super) type PageClaim = (FileKey, u64, u64);
 
 /// The pages that have been read and are not yet any file's.
-pub(super) struct UnnamedPages(u64);
+#[derive(Debug, Default)]
+pub(super) struct UnnamedPages(pub u64);
 
 impl UnnamedPages {
     pub fn share(&mut self, mut claims: Vec<PageClaim>) -> Vec<(FileKey, u64)> {
@@ -97,7 +98,7 @@ impl ReadBalance {
             shares.entry(key).or_default().turnover += pages;
         }
         let possible = left.share(each(|it| (it.likely.max(1), it.most - it.likely)));
-        held.take_unseen(&mut left);
+        held.take_unseen(left);
 
         for (key, pages) in likely.into_iter().chain(possible) {
             shares.entry(key).or_default().unsampled += pages;

@@ -33,7 +33,7 @@ pub(super) struct Regions {
     /// Of the regions with rows that have ended, and that children may have copies of.
     ended_lineages: FxHashSet<u64>,
     /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
-    folds: FxHashMap<(Pid, RegionSource), RegionKey>,
+    folds: FxHashMap<(Pid, RegionSource, Advice), RegionKey>,
     pub files: MappedFiles,
     page_size: u64,
     touch_tracking: TouchTracking,
@@ -251,8 +251,11 @@ impl Regions {
             self.ended_lineages.insert(region.lineage);
         }
         self[key].ended_in = Some(process.clone());
-        let Region { pid, source, is_new: true, .. } = self[key] else { return };
-        let into = *self.folds.entry((pid, source)).or_insert(key);
+        let Region { pid, source, advice, is_new: true, .. } = self[key] else { return };
+        // A program can map its own executable as data too, with advice that its code never had.
+        let is_code = source.file().is_some_and(|file| self.files[file].is_background);
+        let advice = if is_code { advice } else { Advice::empty() };
+        let into = *self.folds.entry((pid, source, advice)).or_insert(key);
         if into != key && self[into].path == self[key].path {
             let ended = self.remove(key);
             let fold = &mut self[into];

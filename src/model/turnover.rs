@@ -4,7 +4,7 @@
 //! program has read, less those that samples explain, tell how many.
 
 use super::file::{MappedFile, restricted};
-use crate::types::{Nanos, Pages, Residency};
+use crate::types::{Nanos, Pages, RegionKind, Residency};
 
 /// Fewer misses than these may each have read far more than a window.
 const FEW_MISSES: u64 = 64;
@@ -130,6 +130,9 @@ impl FileTurnover {
         let most_hidden = if is_seen { self.most_hidden(file) } else { 0 };
         let turnover = (self.hidden_misses.min(most_hidden), most_hidden);
 
+        if file.kind == RegionKind::Shm {
+            return ReadClaims { seen, turnover, ..ReadClaims::default() };
+        }
         let mapped = file.extent.pages.total();
         let room = match &file.hidden {
             _ if is_seen => self.doubtful_pages,
@@ -139,7 +142,7 @@ impl FileTurnover {
         let by_misses = self.likely_pages(file);
         // Each miss read a page, however often the file has been read before.
         let likely = by_misses.min(if is_seen { room } else { room.max(self.misses) });
-        let goes_on = file.hidden.as_ref().is_some_and(|it| it.was_loading || it.new_pages() > 0);
+        let goes_on = file.hidden.as_ref().is_some_and(|hidden| hidden.may_be_scanned());
         let most = if self.misses == 0 && goes_on {
             room
         } else if self.misses == 0 || !self.has_readahead {

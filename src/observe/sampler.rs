@@ -8,9 +8,10 @@ use nix::sys::eventfd::EventFd;
 use rustc_hash::FxHashSet;
 
 use super::file_cache::FileCache;
+use super::held_files::FileLister;
 use super::page_tables::PageTableSampler;
 use super::procfs::Procfs;
-use super::{held_files, maps, residency};
+use super::{maps, residency};
 use crate::protocol::shared::SharedMemory;
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
@@ -33,7 +34,7 @@ pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 pub(crate) enum SamplerJob {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
-    /// The files that these processes hold open, as far as the budget goes.
+    /// The files that these processes hold open.
     List(Vec<Pid>),
     Round {
         files: Vec<FileTarget>,
@@ -52,7 +53,10 @@ pub(crate) enum SamplerReply {
     ScansDone {
         cost: Nanos,
     },
-    Listed(Vec<(Pid, Vec<HeldFile>)>),
+    Listed {
+        listings: Vec<(Pid, Vec<HeldFile>)>,
+        cost: Nanos,
+    },
     RoundDone {
         /// Every file was sampled, or at least surveyed.
         is_complete: bool,
@@ -82,6 +86,7 @@ impl Sampler {
                 procfs,
                 residency: residency::FileSampler::new(FileCache::new(procfs, shared), survivable),
                 page_tables: PageTableSampler { procfs, may_scan: survivable.ioctl },
+                lister: FileLister::new(procfs),
                 budget: CpuBudget::new(),
                 outbox,
             };
@@ -142,6 +147,7 @@ struct SamplerThread {
     procfs: Procfs,
     residency: residency::FileSampler,
     page_tables: PageTableSampler,
+    lister: FileLister,
     budget: CpuBudget,
     outbox: Sender<SamplerReply>,
 }
@@ -173,10 +179,12 @@ impl SamplerThread {
                 self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
             }
             SamplerJob::List(pids) => {
-                // It leaves enough to sample what it finds.
-                let due = pids.into_iter().take_while(|_| self.budget.has(MAX_CREDIT / 4 * 3));
-                let listings = due.map(|pid| (pid, held_files::list(self.procfs, pid)));
-                self.reply(SamplerReply::Listed(listings.collect()));
+                let before = clock::thread_cpu_time();
+                let listings = pids.into_iter().map(|pid| (pid, self.lister.list(pid))).collect();
+                let cost = clock::thread_cpu_time() - before;
+                // Listings are paced by their own cost, and take nothing from the rounds.
+                self.budget.until_cpu_time += cost;
+                self.reply(SamplerReply::Listed { listings, cost });
             }
             SamplerJob::Round { files, memory, is_last } => {
                 let before = clock::thread_cpu_time();

@@ -4,7 +4,7 @@ use core::fmt::{self, Write};
 
 bitflags::bitflags! {
     /// A set of advice. The log's `advice` column shows these names in lower case, joined by `+`.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub(crate) struct Advice: u8 {
         const RANDOM = 1;
         const SEQUENTIAL = 1 << 1;

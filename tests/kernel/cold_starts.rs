@@ -47,6 +47,18 @@ fn after_warming_from_its_trace_a_program_has_at_most_a_tenth_of_its_misses() {
 }
 
 #[test]
+fn an_executable_does_not_get_the_advice_of_another_mapping_of_its_file() {
+    every_user(|lab| {
+        let program = lab.build("populate", "own", &[]);
+        let launch =
+            lab.record_command(&program).args(["random", "bin/own"]).option("faults", "all");
+        let rows = launch.option("interval", "24h").run().1.file(&program);
+        let [code, data] = ["", "random+populate"].map(|advice| rows.with("advice", advice));
+        assert!(code.sum("minor_faults") > 0 && data.len() == 1, "{rows:#?}");
+    });
+}
+
+#[test]
 fn warm_reads_only_the_pages_that_are_absent() {
     every_user(|lab| {
         let file = lab.warm_file("data", 32 * MIB);

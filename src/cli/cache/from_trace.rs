@@ -18,7 +18,7 @@ const CHANGED: &str =
     "it has changed since the recording began, so these may be the wrong pages; record again";
 const NEIGHBOURS: &str = "the pages that the kernel brought in beside each fault are loaded too, \
     since the run may have used them. To load less, evict the files and record with \
-    --advise 'GLOB=random'";
+    --advise 'GLOB=random', or for a program's own code with --faults all";
 
 /// Loads each page that the recorded run may have used.
 ///

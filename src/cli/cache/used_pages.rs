@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 
 use crate::cli::export::{ExportError, Trace};
-use crate::types::Spans;
+use crate::types::{Mapping, Spans};
 
 /// The kernel's default. The window is aligned by address.
 const FAULT_AROUND: u64 = 64 << 10;
@@ -22,6 +22,8 @@ const FAULT_AROUND: u64 = 64 << 10;
 pub(super) struct UsedPages {
     /// The file's length when it last faulted, as far as the recorder knew.
     pub size: Option<u64>,
+    /// It is an executable or a library, which never has advice.
+    is_code: bool,
     faulted: RoaringTreemap,
     mapped_around: RoaringTreemap,
     /// Misses that may have read a window around them.
@@ -43,6 +45,7 @@ pub(super) fn read(trace: &mut Trace) -> Result<Vec<(FilePath, UsedPages)>, Expo
         });
         let used = &mut files[place].1;
         used.size = area.file.as_ref().and_then(|file| file.size).or(used.size);
+        used.is_code |= area.protection & Mapping::EXECUTABLE != 0;
         used.faulted.insert(offset / page_size);
         // A miss maps its neighbours too, if readahead has brought them.
         let is_windowed = fault.is_major && !area.is_random;
@@ -64,13 +67,15 @@ impl UsedPages {
     pub fn bytes(&self, page_size: u64, readahead_bytes: u64, size: u64) -> (Spans, bool) {
         let mut pages = &self.faulted | &self.mapped_around;
         let half = readahead_bytes / page_size / 2;
-        // Misses that lie within each other's windows show that none was read.
+        // Misses that lie within each other's windows show advice that no hook saw. In code they are
+        // usual, since a window ends with its segment and may not be read whole.
         let pairs = self.read_around.iter().zip(self.read_around.iter().skip(1));
-        if pairs.filter(|(page, next)| next - page < half).count() as u64 * 20
-            <= self.read_around.len()
-        {
+        let close = pairs.filter(|(page, next)| next - page < half).count() as u64;
+        if self.is_code || close * 2 <= self.read_around.len() {
+            // Code that runs on into a window's end has the next ones read, with no miss.
+            let ahead = if self.is_code { 5 * half } else { half };
             for page in &self.read_around {
-                pages.insert_range(page.saturating_sub(half)..page + half);
+                pages.insert_range(page.saturating_sub(half)..page + ahead);
             }
         }
         let offsets = pages

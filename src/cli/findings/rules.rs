@@ -208,7 +208,10 @@ pub(super) fn readahead(case: &FileCase) -> Option<Finding> {
     let (history, name) = (&case.history, case.name());
     let (Sums { method, touches, .. }, misses) = (history.sums, history.sums.reading_misses());
     let loaded = history.sums.loaded.sum.filter(|&loaded| loaded >= MIN_BYTES)?;
-    if history.is_prefetched || history.is_advised_random {
+    // An executable has only a share of the bytes read, and takes no advice either.
+    let is_share =
+        history.sums.loaded.method() == Some(Method::Estimated) && !case.has_unseen_turnover();
+    if history.is_prefetched || history.is_advised_random || is_share {
         return None;
     }
     let next = case.next.advise(case.files, "random");

@@ -34,7 +34,7 @@ pub(super) fn finding(analysis: &Analysis, next: &NextCommands) -> Option<Findin
     match files.first() {
         Some((path, history)) if total.unmapped >= (read - mapped) / 2 => {
             let (name, most) = (keep_end(path, 40), bytes(history.sums.unmapped));
-            evidence += &format!(", with {most} from {name}.");
+            evidence += &format!(". Of that, {most} is from {name}.");
         }
         _ if has_reads => {
             evidence += ". Most of it left no trace in a file that was held open, as with O_DIRECT, \
