@@ -211,7 +211,7 @@ impl<'a> EndedInterval<'a> {
     /// Begins the next interval.
     pub fn into_rows(mut self, ended_at: Nanos, now: Nanos) -> IntervalRows {
         self.work += self.sources.watch_list.update_extents(self.mappings, false);
-        let shares = self.sources.reads.settle(&mut self.mappings.regions, self.held);
+        let shares = self.sources.reads.settle(&mut self.mappings.regions, self.held, ended_at);
         let shapes = self.shapes(&shares);
         let Self { mappings, faults, sources, held, estimator, memory, mut work, .. } = self;
         for of_source in shapes.chunk_by(|a, b| a.source == b.source) {

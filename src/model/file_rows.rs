@@ -16,6 +16,7 @@ pub(super) struct FileRows {
     page_size: u64,
     is_sampled: bool,
     mapped_bytes: Measure,
+    resident_bytes: Measure,
     /// A page that came or went is counted on the first row that takes it from here.
     unclaimed: PageChanges,
     turnover: PageShares,
@@ -59,6 +60,8 @@ impl FileRows {
             file.sample_outcome == Some(Ok(())) && pages.is_some_and(|all| file.known.covers(all));
         let end = file.size.map_or(u64::MAX, |size| size.div_ceil(page_size));
         let mapped = pages.map(|all| all.total_within(0..end));
+        // A late sample can have pages that are no longer mapped.
+        let resident = pages.filter(|_| is_sampled).map(|all| count(&file.resident, all));
         let unclaimed = regions.files.unclaimed_changes(key);
         let misses: u64 = shapes.iter().map(|shape| regions[shape.region].misses).sum();
         let weight = if misses > 0 { misses } else { unclaimed.loaded.len() };
@@ -67,6 +70,7 @@ impl FileRows {
             page_size,
             is_sampled,
             mapped_bytes: mapped.map(|pages: u64| pages * page_size).into(),
+            resident_bytes: resident.map(|pages| pages * page_size).into(),
             unclaimed,
             turnover: PageShares { pages: share.turnover, weight },
             unsampled: PageShares { pages: share.unsampled, weight: misses },
@@ -89,7 +93,7 @@ impl FileRows {
             kind: file.kind,
             path: mappings.regions.path_of(shape.region),
             file_mapped: self.mapped_bytes,
-            file_resident: self.is_sampled.then(|| file.resident.len() * self.page_size).into(),
+            file_resident: self.resident_bytes,
             ..RegionRow::default()
         };
         let mut rows = rows_without_residency(mappings, shape, &division, template);

@@ -96,9 +96,6 @@ pub(super) struct HeldFiles {
     by_inode: FxHashMap<(u64, u64), FileKey>,
     by_process: FxHashMap<Pid, FxHashSet<FileKey>>,
     keys_used: u64,
-    /// What was read and got no file, in case a sample comes late: in this stretch of time and the last.
-    spare: [UnnamedPages; 2],
-    spare_since: Nanos,
 }
 
 impl HeldFiles {
@@ -205,38 +202,20 @@ impl HeldFiles {
     }
 
     /// `claim` gives a file's weight and the most that it can take.
-    fn take(
-        &mut self,
-        left: &mut UnnamedPages,
-        method: CountMethod,
-        claim: impl Fn(&FollowedFile, &Arrivals) -> (u64, u64),
-    ) {
-        let claim_of = |(key, file): (&FileKey, &FollowedFile)| -> Option<PageClaim> {
+    fn claims(&self, claim: impl Fn(&FollowedFile, &Arrivals) -> (u64, u64)) -> Vec<PageClaim> {
+        let claim_of = |(key, file): (&FileKey, &FollowedFile)| {
             let (weight, most) = claim(file, file.arrivals.as_ref()?);
             Some((*key, weight, most))
         };
-        for (key, pages) in left.share(self.files.iter().filter_map(claim_of).collect()) {
+        self.files.iter().filter_map(claim_of).collect()
+    }
+
+    fn take(&mut self, shares: Vec<(FileKey, u64)>, method: CountMethod) {
+        for (key, pages) in shares {
             if let Some(arrivals) = self.files.get_mut(&key).and_then(|it| it.arrivals.as_mut()) {
                 arrivals.pages_read += pages;
                 arrivals.method = arrivals.method.max(method);
             }
-        }
-    }
-
-    /// Gives each file as many pages as it `wants`, from the spare ones first.
-    fn take_with_spare(
-        &mut self,
-        left: &mut UnnamedPages,
-        method: CountMethod,
-        wants: impl Fn(&FollowedFile, &Arrivals) -> u64,
-    ) {
-        let before = left.0.saturating_add(self.spare[0].0).saturating_add(self.spare[1].0);
-        let mut all = UnnamedPages(before);
-        self.take(&mut all, method, |file, it| (wants(file, it), wants(file, it)));
-        let mut taken = before - all.0;
-        for pages in self.spare.iter_mut().rev().chain([left]) {
-            let part = taken.min(pages.0);
-            (pages.0, taken) = (pages.0 - part, taken - part);
         }
     }
 
@@ -247,7 +226,8 @@ impl HeldFiles {
                 file.leave_to(&regions.files[key]);
             }
         }
-        self.take_with_spare(left, CountMethod::Exact, |file, it| it.seen.len() + file.owed);
+        let claims = self.claims(|file, it| (it.seen.len() + file.owed, it.seen.len() + file.owed));
+        self.take(left.share_all(claims), CountMethod::Exact);
         for file in self.files.values_mut() {
             let Some(arrivals) = &mut file.arrivals else { continue };
             let lacking = arrivals.seen.len() + file.owed - arrivals.pages_read;
@@ -260,22 +240,23 @@ impl HeldFiles {
 
     /// Takes those that may have come before the first.
     pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
-        let page_size = self.page_size;
-        self.take_with_spare(left, CountMethod::Estimated, |file, arrivals| {
-            arrivals.doubtful.len().min(file.reader.bytes / page_size)
+        let claims = self.claims(|file, arrivals| {
+            let most = arrivals.doubtful.len().min(file.reader.bytes / self.page_size);
+            (most, most)
         });
+        self.take(left.share_all(claims), CountMethod::Estimated);
     }
 
     /// Takes those that came and went, and those of a file whose cache is hidden, if there is only one
     /// that could hold them.
-    pub fn take_unseen(&mut self, mut left: UnnamedPages) {
+    pub fn take_unseen(&mut self, left: &mut UnnamedPages) {
         let page_size = self.page_size;
         let is_suspect = |file: &FollowedFile| {
             file.arrivals.as_ref().is_some_and(|arrivals| arrivals.is_hidden)
                 && (1..=2 * file.listed.size).contains(&file.reader.bytes)
         };
         let suspects = self.files.values().filter(|file| is_suspect(file)).count();
-        self.take(&mut left, CountMethod::Estimated, |file, arrivals| {
+        let claims = self.claims(|file, arrivals| {
             let most = file.reader.bytes / page_size;
             match suspects == 1 && is_suspect(file) {
                 true => (most, most.min(file.listed.size.div_ceil(page_size))),
@@ -283,7 +264,7 @@ impl HeldFiles {
                 false => (0, 0),
             }
         });
-        self.spare[0].0 = self.spare[0].0.saturating_add(left.0);
+        self.take(left.share_new(claims), CountMethod::Estimated);
     }
 
     /// A file that is also mapped has its bytes put on a row of its mapping.
@@ -325,9 +306,6 @@ impl HeldFiles {
 
     /// Ends the interval. Returns the files that the sampler is to let go of.
     pub fn roll_over(&mut self, now: Nanos) -> Vec<FileKey> {
-        if now >= self.spare_since + KEPT_AFTER_CLOSE {
-            (self.spare[1], self.spare_since) = (std::mem::take(&mut self.spare[0]), now);
-        }
         let gone = self.files.extract_if(|_, file| {
             file.holders.retain(|_, still_holds| *still_holds);
             if file.holders.is_empty() {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::held_files::HeldFiles;
 use super::regions::Regions;
 use super::turnover::ReadClaims;
-use crate::types::FileKey;
+use crate::types::{FileKey, Nanos, SECOND};
 
 /// In pages, a file's part of what no sample explains.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,12 +23,45 @@ pub(super) struct ReadShare {
 /// A file, its weight, and the most that it can take.
 pub(super) type PageClaim = (FileKey, u64, u64);
 
+/// What no file got is kept for so long, or up to twice that.
+const KEPT_FOR: Nanos = 3 * SECOND;
+
 /// The pages that have been read and are not yet any file's.
 #[derive(Debug, Default)]
-pub(super) struct UnnamedPages(pub u64);
+pub(super) struct UnnamedPages {
+    /// Of this interval.
+    new: u64,
+    /// Of earlier ones, the older first. Bytes are counted before their sample is taken, which can be late.
+    spare: [u64; 2],
+    spare_since: Nanos,
+}
 
 impl UnnamedPages {
-    pub fn share(&mut self, mut claims: Vec<PageClaim>) -> Vec<(FileKey, u64)> {
+    /// For claims that are so well founded that they may take spare pages too.
+    pub fn share_all(&mut self, claims: Vec<PageClaim>) -> Vec<(FileKey, u64)> {
+        let all = self.spare.into_iter().fold(self.new, u64::saturating_add);
+        let shares = Self { new: all, ..Self::default() }.share_new(claims);
+        let mut taken: u64 = shares.iter().map(|(_, pages)| pages).sum();
+        for pages in self.spare.iter_mut().chain([&mut self.new]) {
+            let part = taken.min(*pages);
+            (*pages, taken) = (*pages - part, taken - part);
+        }
+        shares
+    }
+
+    fn begin_interval(&mut self, new: u64, now: Nanos) {
+        let latest = self.spare[1].saturating_add(std::mem::replace(&mut self.new, new));
+        self.spare = match now.saturating_sub(self.spare_since) / KEPT_FOR {
+            0 => [self.spare[0], latest],
+            1 => [latest, 0],
+            _ => [0, 0],
+        };
+        if now >= self.spare_since + KEPT_FOR {
+            self.spare_since = now;
+        }
+    }
+
+    pub fn share_new(&mut self, mut claims: Vec<PageClaim>) -> Vec<(FileKey, u64)> {
         claims.retain(|(_, weight, most)| *weight > 0 && *most > 0);
         // Those that are soonest full come first, so that the others get what they leave.
         let fill =
@@ -37,8 +70,8 @@ impl UnnamedPages {
         let mut weights: u128 = claims.iter().map(|(_, weight, _)| u128::from(*weight)).sum();
         let mut shares = Vec::new();
         for (key, weight, most) in claims {
-            let pages = most.min((u128::from(self.0) * u128::from(weight) / weights) as u64);
-            (self.0, weights) = (self.0 - pages, weights - u128::from(weight));
+            let pages = most.min((u128::from(self.new) * u128::from(weight) / weights) as u64);
+            (self.new, weights) = (self.new - pages, weights - u128::from(weight));
             if pages > 0 {
                 shares.push((key, pages));
             }
@@ -54,6 +87,7 @@ pub(super) struct ReadBalance {
     /// In pages. Samples are taken after the bytes are counted, so they can be ahead.
     unexplained: u64,
     seen_ahead: u64,
+    unnamed: UnnamedPages,
 }
 
 impl ReadBalance {
@@ -68,6 +102,7 @@ impl ReadBalance {
         &mut self,
         regions: &mut Regions,
         held: &mut HeldFiles,
+        now: Nanos,
     ) -> FxHashMap<FileKey, ReadShare> {
         let (claims, reserved) = take_claims(regions);
         if claims.is_empty() && !held.has_samples() {
@@ -81,7 +116,8 @@ impl ReadBalance {
         let has_turnover = claims.iter().any(|(_, claims)| claims.turnover.1 > 0);
         self.seen_ahead = if has_turnover { explained.saturating_sub(read).min(read) } else { 0 };
 
-        let mut left = UnnamedPages(read.saturating_sub(explained));
+        let left = &mut self.unnamed;
+        left.begin_interval(read.saturating_sub(explained), now);
         let mut shares = FxHashMap::<FileKey, ReadShare>::default();
         for (key, claims) in claims.iter().filter(|(_, claims)| claims.turnover.0 > 0) {
             shares.entry(*key).or_default().turnover = claims.turnover.0;
@@ -89,18 +125,19 @@ impl ReadBalance {
         let each = |claim: fn(&ReadClaims) -> (u64, u64)| {
             Vec::from_iter(claims.iter().map(|(key, it)| (*key, claim(it).0, claim(it).1)))
         };
-        held.take_seen(&mut left, regions);
-        let likely = left.share(each(|it| (it.likely, it.likely)));
-        held.take_doubtful(&mut left);
+        held.take_seen(left, regions);
+        let missed = left.share_all(each(|it| (it.least, it.least)));
+        let likely = left.share_new(each(|it| (it.likely, it.likely - it.least)));
+        held.take_doubtful(left);
         let more_turnover =
             |it: &ReadClaims| (it.seen + it.turnover.0 + 1, it.turnover.1 - it.turnover.0);
-        for (key, pages) in left.share(each(more_turnover)) {
+        for (key, pages) in left.share_new(each(more_turnover)) {
             shares.entry(key).or_default().turnover += pages;
         }
-        let possible = left.share(each(|it| (it.likely.max(1), it.most - it.likely)));
+        let possible = left.share_new(each(|it| (it.likely.max(1), it.most - it.likely)));
         held.take_unseen(left);
 
-        for (key, pages) in likely.into_iter().chain(possible) {
+        for (key, pages) in [missed, likely, possible].concat() {
             shares.entry(key).or_default().unsampled += pages;
         }
         for (key, _) in &claims {

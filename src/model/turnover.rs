@@ -19,7 +19,9 @@ pub(super) struct ReadClaims {
     pub seen: u64,
     /// What came and went unseen: the least and the most.
     pub turnover: (u64, u64),
-    /// What may have come where no two samples tell: by its misses and calls, and at most.
+    /// What may have come where no two samples tell: a page for each miss, what its misses and calls
+    /// usually load, and the most.
+    pub least: u64,
     pub likely: u64,
     pub most: u64,
 }
@@ -154,7 +156,13 @@ impl FileTurnover {
         } else {
             room.max(self.misses.saturating_mul(WIDEST_WINDOW))
         };
-        ReadClaims { seen, turnover, likely, most: most.max(likely) }
+        ReadClaims {
+            seen,
+            turnover,
+            least: likely.min(self.misses),
+            likely,
+            most: most.max(likely),
+        }
     }
 
     /// What the next sample is still to be checked for, if anything.

@@ -14,7 +14,10 @@ HOSTILE_SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\u202e", r"\xe2\x80\xa
 
 
 def database():
-    """100 s. `data` misses 10 a second, and `index` 4 from 50 s on, of which 3 are tagged."""
+    """100 s. `data` misses 10 a second, and `index` 4 from 50 s on, of which 3 are tagged.
+
+    `index` stalls for longer, and so comes first.
+    """
 
     def rows(second):
         level = {"file_mapped": 100 * MIB, "file_resident": (second + 1) * MIB}
@@ -36,7 +39,7 @@ def zoom():
         whole = {"data": "1,000", "index": "200", "a.wal": "~9", "[unplaced]": "5"}
         same(page.pairs("#misses-key"), whole)
         same(page.text("#verdict"), "Counters agree")
-        drawn = page.pixels("#misses", "series-0") / page.pixels("#misses", "series-1")
+        drawn = page.pixels("#misses", "series-1") / page.pixels("#misses", "series-0")
         assert 4.5 < drawn < 5.5, drawn
 
         page.sweep("#misses", 0.605)
@@ -47,7 +50,7 @@ def zoom():
 
         page.sweep("#misses", 0.4, 0.2)
         same(page.text("#range"), "20 s – 40 s · 200 misses")
-        same(page.pixels("#misses", "series-1"), 0)
+        same(page.pixels("#misses", "series-0"), 0)
         same(page.pairs("#residency-key"), {"data": "40% of 100 MiB"})
         page.click("Reset")
         same(page.pairs("#misses-key"), whole)
@@ -67,6 +70,8 @@ def zoom():
 
 def table():
     with opened(database()) as page:
+        same(page.column("stalled"), ["45 ms", "10 ms", "-"])
+        page.click("misses")
         same(page.column("misses"), ["1,000", "200", "~9"])
         assert "~ estimated" in page.text("#table-note")
         page.click("loaded")

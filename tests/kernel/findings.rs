@@ -85,10 +85,13 @@ fn sparse_reads_waste_readahead_for_certain_only_with_touches() {
 }
 
 #[test]
-fn misses_that_perf_never_sees_could_not_be_placed() {
+fn misses_that_perf_never_sees_are_placed_only_by_the_library() {
     every_user(|lab| {
         let file = lab.cold_file("data", 120 * page());
-        assert_eq!(kinds(&findings(lab, &file, "1 1 populate", &[])), ["unplaced"]);
+        assert_eq!(kinds(&findings(lab, &file, "1 1 populate", &["no-preload"])), ["unplaced"]);
+        evict(&file);
+        let placed = findings(lab, &file, "1 1 populate", &[]);
+        assert_eq!(kinds(&placed), ["page_at_a_time", "cold_start"]);
     });
 }
 

@@ -160,7 +160,7 @@ fn the_documented_examples_give_the_documented_counts() {
     crate::support::every_user(|lab| {
         lab.spawn(lab.command("sh").args(["-ec", script])).wait().success();
         for (how, seen_by_user, seen_by_root) in
-            [("random", 1000, 1000), ("write", 0, 1000), ("populate", 0, 0)]
+            [("random", 1000, 1000), ("write", 0, 1000), ("populate", 1000, 1000)]
         {
             let (_, log) = lab.record_command(python).args(["use.py", how]).run();
             let placed = if log.note("perf") == Some("all") { seen_by_root } else { seen_by_user };

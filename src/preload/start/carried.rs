@@ -5,8 +5,7 @@
 
 use core::ffi::CStr;
 
-use elf::ElfBytes;
-use elf::endian::NativeEndian;
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{MemfdFlags, OFlags, memfd_create};
 use rustix::io::{Errno, write};
@@ -50,8 +49,14 @@ impl LibraryFile {
         let bytes =
             unsafe { core::slice::from_raw_parts(self.contents.as_ptr(), self.contents.len()) };
         let find = || {
-            let file = ElfBytes::<NativeEndian>::minimal_parse(bytes).ok()?;
-            let header = file.section_header_by_name(section).ok()??;
+            let file = table::<Elf64_Ehdr>(bytes, 0, 1)?.first()?;
+            let sections = table::<Elf64_Shdr>(bytes, file.e_shoff, file.e_shnum)?;
+            let names =
+                bytes.get(sections.get(usize::from(file.e_shstrndx))?.sh_offset as usize..)?;
+            let header = sections.iter().find(|header| {
+                let name = names.get(header.sh_name as usize..).unwrap_or_default();
+                name.strip_prefix(section.as_bytes()).and_then(<[u8]>::first) == Some(&0)
+            })?;
             let rest = bytes.get(header.sh_offset as usize..)?;
             Some(CarriedFile {
                 offset: header.sh_offset,
@@ -62,7 +67,29 @@ impl LibraryFile {
     }
 }
 
+/// One of ELF's headers, which are plain numbers.
+trait ElfHeader {}
+impl ElfHeader for Elf64_Ehdr {}
+impl ElfHeader for Elf64_Shdr {}
+impl ElfHeader for Elf64_Phdr {}
+
+/// These files are our own, and in this machine's format. A parser for any would cost every process a page.
+fn table<T: ElfHeader>(file: &[u8], offset: u64, count: u16) -> Option<&[T]> {
+    // SAFETY: any bytes are a valid header.
+    let (unaligned, headers, _) = unsafe { file.get(offset as usize..)?.align_to::<T>() };
+    headers.get(..count.into()).filter(|_| unaligned.is_empty())
+}
+
 impl CarriedFile<'_> {
+    pub fn segments(&self) -> Option<&[Elf64_Phdr]> {
+        let file = self.header()?;
+        table(self.bytes, file.e_phoff, file.e_phnum)
+    }
+
+    pub fn header(&self) -> Option<&Elf64_Ehdr> {
+        table(self.bytes, 0, 1)?.first()
+    }
+
     /// A copy in memory, for a loader that takes only whole files.
     pub fn copy(&self) -> Result<OwnedFd, &'static str> {
         // Writing past this limit raises `SIGXFSZ`.

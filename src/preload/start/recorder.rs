@@ -9,10 +9,8 @@
 use core::arch::asm;
 use core::ffi::{CStr, c_char};
 
-use elf::ElfBytes;
 use elf::abi::{PF_R, PF_W, PF_X, PT_INTERP, PT_LOAD};
-use elf::endian::NativeEndian;
-use elf::segment::ProgramHeader;
+use libc::Elf64_Phdr;
 use rustix::fd::{AsRawFd, BorrowedFd};
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
@@ -93,8 +91,7 @@ impl InitialStack {
 fn load(path: &CStr, initial: InitialStack) -> Option<u64> {
     let library = LibraryFile::open(path).ok()?;
     let recorder = library.carried(RECORDER_SECTION).ok()?;
-    let elf = ElfBytes::<NativeEndian>::minimal_parse(recorder.bytes).ok()?;
-    let segments = elf.segments()?;
+    let (header, segments) = (recorder.header()?, recorder.segments()?);
     if segments.iter().any(|segment| segment.p_type == PT_INTERP) {
         execute_copy(&recorder, &initial);
         return None;
@@ -105,18 +102,18 @@ fn load(path: &CStr, initial: InitialStack) -> Option<u64> {
     let base = Map::private(length as usize).ok()?.leak();
     for segment in loaded() {
         // SAFETY: all segments lie in the memory that has just been mapped for them.
-        unsafe { map_segment(base, &segment, library.fd(), recorder.offset, page_size) }?;
+        unsafe { map_segment(base, segment, library.fd(), recorder.offset, page_size) }?;
     }
     let base = base.expose_provenance() as u64;
     for [key, value] in initial.auxiliary {
         match *key {
-            libc::AT_PHDR => *value = base + elf.ehdr.e_phoff,
-            libc::AT_PHNUM => *value = elf.ehdr.e_phnum.into(),
-            libc::AT_ENTRY => *value = base + elf.ehdr.e_entry,
+            libc::AT_PHDR => *value = base + header.e_phoff,
+            libc::AT_PHNUM => *value = header.e_phnum.into(),
+            libc::AT_ENTRY => *value = base + header.e_entry,
             _ => {}
         }
     }
-    Some(base + elf.ehdr.e_entry)
+    Some(base + header.e_entry)
 }
 
 /// # Safety
@@ -124,7 +121,7 @@ fn load(path: &CStr, initial: InitialStack) -> Option<u64> {
 /// The segment's addresses, counted from `base`, are zeroed memory that nothing else uses.
 unsafe fn map_segment(
     base: *mut u8,
-    segment: &ProgramHeader,
+    segment: &Elf64_Phdr,
     library: BorrowedFd,
     recorder_offset: u64,
     page_size: u64,

@@ -40,6 +40,11 @@ impl Row {
         )
     }
 
+    /// For a column that version 0.1.0 does not have.
+    pub fn later_number(&self, column: &str) -> Option<u64> {
+        self.header.iter().any(|name| name == column).then(|| self.number(column))?
+    }
+
     /// The start of the row's interval, since the Unix epoch.
     pub fn time(&self) -> Duration {
         seconds(self.raw("time"))

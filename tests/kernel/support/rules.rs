@@ -129,7 +129,7 @@ fn regions_have_rows_when_due(log: &Log) -> Verdict {
             let has_cause = |row: &&Row| {
                 let mut counts =
                     ["misses", "minor_faults", "touched", "written", "populate_us"].into_iter();
-                !row.raw("tag").is_empty() || counts.any(|c| row.number(c) > Some(0))
+                !row.raw("tag").is_empty() || counts.any(|c| row.later_number(c) > Some(0))
             };
             require!(opening.any(has_cause), "a row before the first miss: {first:?}");
         }
@@ -160,8 +160,8 @@ fn competes(row: &&Row) -> bool {
 fn repeats(previous: &Row, row: &Row) -> bool {
     let levels = ["tag", "resident", "address", "size", "advice", "file_mapped", "file_resident"];
     let sums = SUMMABLE.iter().chain(&["populate_us", "read_loaded"]);
-    sums.into_iter().all(|column| row.number(column).unwrap_or(0) == 0)
-        && row.raw("least_resident") == previous.raw("least_resident")
+    sums.into_iter().all(|column| row.later_number(column).unwrap_or(0) == 0)
+        && row.later_number("least_resident") == previous.later_number("least_resident")
         && levels.iter().all(|column| row.raw(column) == previous.raw(column))
 }
 
