@@ -1,4 +1,4 @@
-//! The two ways to make labels in `docs/guide.md`: SQLite and safetensors.
+//! Recordings with the labels that `faultmap labels` makes for SQLite and safetensors.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{LOG, by_tag, counts, record};
 use crate::real_programs::source;
-use crate::support::{Perf, every_user, every_way, evict, has_tool, page, python_with};
+use crate::support::{Perf, every_user, every_way, evict, has_tool, page};
 
 /// Adds `each` to a label for every offset in one of its ranges, which must not overlap.
 fn bucket(labels: &str, offsets: &[u64], each: u64) -> BTreeMap<String, u64> {
@@ -30,15 +30,12 @@ fn sqlite_tables_and_indexes_equal_perfs_addresses_and_mincore() {
     if !has_tool("sqlite3", "-version") {
         return;
     }
-    let docs = include_str!("../../../docs/guide.md");
-    let documented = &docs[docs.find("sqlite3 -csv").unwrap()..];
-    let documented = documented.split_inclusive("> labels.csv").next().unwrap();
     every_way(|lab| {
         let Some(perf) = Perf::new(lab) else { return };
         let database = lab.path("orders.db");
         let create = format!(".read {}", source(lab, "tests/programs/orders.sql").display());
         lab.spawn(lab.command("sqlite3").arg(&database).arg(create)).wait().success();
-        lab.spawn(lab.command("sh").args(["-c", documented])).wait().success();
+        lab.faultmap(["labels", "orders.db", "-o", "labels.csv"]).success();
         let labels = fs::read_to_string(lab.path("labels.csv")).unwrap();
         let resident = || {
             let out = lab.spawn(lab.command(lab.program("resident_offsets")).arg(&database)).wait();
@@ -69,8 +66,7 @@ fn sqlite_tables_and_indexes_equal_perfs_addresses_and_mincore() {
 }
 
 #[test]
-fn the_safetensors_example_labels_each_tensor() {
-    let Some(python) = python_with("json") else { return };
+fn each_tensor_gets_the_misses_in_it() {
     every_user(|lab| {
         let tensor = |first: u64, count: u64| {
             let offsets = [first * page(), (first + count) * page()];
@@ -90,13 +86,10 @@ fn the_safetensors_example_labels_each_tensor() {
         let bytes = [&length.to_le_bytes(), header.as_bytes(), &data].concat();
         let model = lab.write("m[1].safetensors", bytes);
 
-        let script = source(lab, "examples/safetensors_labels.py");
-        let run = |file| lab.spawn(lab.command(python).arg(&script).arg(file)).wait();
-        lab.write("labels.csv", run("m[1].safetensors").success().stdout);
+        lab.faultmap(["labels", "m[1].safetensors", "-o", "labels.csv"]).success();
         evict(&model);
         record(lab, "touch_pages").args(["m[1].safetensors", "0", "7", "21", "6"]).run();
-        let expected = [("[header]", 2), ("embed", 6), ("layer.0,bias", 3), ("head", 2)];
+        let expected = [("", 2), ("embed", 6), ("layer.0,bias", 3), ("head", 2)];
         assert_eq!(by_tag(lab, "misses"), counts(expected));
-        assert!(run("labels.csv").code(1).stderr.contains("cannot read it as safetensors"));
     });
 }
