@@ -58,7 +58,7 @@ impl Analysis {
     /// How many of the bytes read from storage have a file, and how many there were.
     pub fn named_bytes(&self) -> Option<(u64, u64)> {
         let read = self.total.read_bytes?;
-        Some((self.total.loaded.sum.unwrap_or(0).min(read), read))
+        Some((self.total.loaded_from_storage().min(read), read))
     }
 
     /// For a flaw that may touch any sum over time.

@@ -37,6 +37,10 @@ impl Level {
         Some(Self { method: Method::LowerBound, ..Self::new(time, mapped, resident)? })
     }
 
+    pub fn exactly_resident(self) -> Option<u64> {
+        (self.method == Method::Exact).then_some(self.resident)
+    }
+
     /// Of the row's whole file. For one that is only read, all of it stands for what is mapped.
     pub fn of_file(row: &Row) -> Option<Self> {
         Self::new(row.time, row.file_mapped, row.file_resident)

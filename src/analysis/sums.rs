@@ -129,6 +129,8 @@ pub struct Sums {
     pub loaded: PartialSum,
     /// The part of `loaded` that is on `read` rows.
     pub unmapped: u64,
+    /// The part of `loaded` that is shared memory, and came without a miss, so not from swap.
+    allocated: u64,
     /// Pages came and went between two samples.
     pub has_turnover: bool,
     pub evicted: Option<u64>,
@@ -190,6 +192,11 @@ impl Sums {
     /// The misses that are not taken to have found their page cached or on its way.
     pub fn reading_misses(&self) -> u64 {
         self.misses.saturating_sub(self.cached_misses.unwrap_or(0))
+    }
+
+    /// The bytes loaded that can have been read.
+    pub fn loaded_from_storage(&self) -> u64 {
+        self.loaded.sum.unwrap_or(0).saturating_sub(self.allocated)
     }
 
     /// It lacks, or estimates, the same pages as `loaded`.
@@ -275,6 +282,9 @@ impl Sums {
                 self.unmapped = self.unmapped.saturating_add(bytes);
             }
         }
+        if row.kind == Kind::Shm && misses == 0 {
+            self.allocated = self.allocated.saturating_add(row.loaded.unwrap_or(0));
+        }
         self.has_turnover |= row.loaded_method == Some(Method::Estimated);
         add_cell(&mut self.evicted, row.evicted);
         add_cell(&mut self.read_bytes, row.read_bytes);
@@ -292,6 +302,7 @@ impl Sums {
         self.method = combine(self.method, other.method);
         self.loaded.merge(other.loaded);
         self.unmapped = self.unmapped.saturating_add(other.unmapped);
+        self.allocated = self.allocated.saturating_add(other.allocated);
         self.has_turnover |= other.has_turnover;
         add_cell(&mut self.evicted, other.evicted);
         add_cell(&mut self.read_bytes, other.read_bytes);

@@ -139,7 +139,9 @@ impl Engine {
         let take_file = |key, sample| self.model.take_file_sample(key, sample);
         self.sampling.collect(&mut self.observers, &mut self.notes, take_file);
         for (pid, files) in self.sampling.take_listings() {
-            self.model.take_listing(pid, files);
+            if self.model.take_listing(pid, files) {
+                self.notes.too_many_held_files();
+            }
         }
         self.observers.drain();
         let until = self.observers.complete_until();

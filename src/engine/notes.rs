@@ -6,7 +6,7 @@ use super::schedule::Schedule;
 use crate::log::format::VERSION;
 use crate::log::render::seconds;
 use crate::log::shell::command_line;
-use crate::model::MAX_TAGS;
+use crate::model::{MAX_HELD_FILES, MAX_TAGS};
 use crate::observe::kernel;
 use crate::observe::procfs::Procfs;
 use crate::sys::memory::page_size;
@@ -98,6 +98,12 @@ impl PendingNotes {
                 "process {pid} ran a setuid or unreadable program, which perf may not follow, so its misses are unplaced"
             )));
         }
+    }
+
+    pub fn too_many_held_files(&mut self) {
+        self.waiting.push(Note::warning(format!(
+            "--reads follows {MAX_HELD_FILES} open files at once, so what is read of the others has no name"
+        )));
     }
 
     pub fn take(&mut self) -> Vec<Note> {

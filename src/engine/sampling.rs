@@ -161,7 +161,10 @@ impl Sampling {
                 SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
                 }
-                SamplerReply::Listed { listings, cost } => {
+                SamplerReply::Listed { listings, on_fuse, cost } => {
+                    for path in on_fuse {
+                        notes.unseen(&path, Unseen::OnFuse);
+                    }
                     self.next_listing_at = Some(clock::now() + SCAN_PAUSE * cost);
                     self.listings.extend(listings);
                 }

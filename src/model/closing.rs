@@ -155,7 +155,7 @@ impl<'a> EndedInterval<'a> {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
-        if HeldFiles::is_held(key) {
+        if key.is_held() {
             return self.held.take_sample(key, sample);
         }
         let estimator = self.estimator.as_deref_mut();

@@ -16,13 +16,13 @@ use crate::types::{
 };
 
 /// More files than the sampler's budget can reach in one interval.
-const MAX_FILES: usize = 8192;
+pub(crate) const MAX_HELD_FILES: usize = 8192;
 
 /// A server's workers come and go, and the next may open a file and be done with it unseen.
 const KEPT_AFTER_CLOSE: Nanos = 3 * SECOND;
 
-/// Keys from here on are not those of mapped files.
-const FIRST_KEY: u64 = 1 << 63;
+/// More bytes than a file system reads of its own in an interval.
+const MANY_UNNAMED: u64 = 1 << 20;
 
 /// What samples have shown of a file in this interval.
 #[derive(Debug, Default)]
@@ -31,6 +31,8 @@ struct Arrivals {
     /// Found by the first sample, which comes a moment after the file is opened.
     doubtful: Pages,
     has_lost_pages: bool,
+    /// So some of the pages that came may not have been read.
+    was_written: bool,
     is_hidden: bool,
     /// Its part of the bytes read.
     pages_read: u64,
@@ -44,15 +46,16 @@ struct FollowedFile {
     holders: FxHashMap<Pid, bool>,
     /// The holder that has lately read most, and the bytes of all since the file's last row.
     reader: ProcessReads,
-    /// Its size and pages at the latest sample.
-    sample: Option<(u64, Pages)>,
+    /// The latest.
+    sample: Option<Residency>,
     /// Pages that the last sample saw come, before task accounting had counted them.
     owed: u64,
     /// `None` until a sample has been tried in this interval.
     arrivals: Option<Arrivals>,
     /// When it was found to have no holder any more.
     closed_at: Nanos,
-    has_row: bool,
+    /// The least certain method of its rows so far, if it has any.
+    logged: Option<CountMethod>,
 }
 
 impl FollowedFile {
@@ -71,14 +74,18 @@ impl FollowedFile {
         }
     }
 
+    fn is_deleted(&self) -> bool {
+        self.sample.as_ref().is_some_and(|sample| sample.is_deleted)
+    }
+
     /// Leaves to the file's regions the pages that they speak for.
     fn leave_to(&mut self, mapped: &MappedFile) {
         let mut theirs = Pages::new();
         if let Some(changes) = &mapped.changes {
             theirs = &changes.loaded | &changes.unexplained;
         }
-        if let Some((_, resident)) = &mut self.sample {
-            *resident |= &theirs;
+        if let Some(sample) = &mut self.sample {
+            sample.resident |= &theirs;
         }
         let Some(Arrivals { seen, doubtful, .. }) = &mut self.arrivals else { return };
         for pages in [seen, doubtful] {
@@ -96,15 +103,13 @@ pub(super) struct HeldFiles {
     by_inode: FxHashMap<(u64, u64), FileKey>,
     by_process: FxHashMap<Pid, FxHashSet<FileKey>>,
     keys_used: u64,
+    /// Some files were left out, since there were too many.
+    pub is_overfull: bool,
 }
 
 impl HeldFiles {
     pub fn new(page_size: u64) -> Self {
         Self { page_size, ..Self::default() }
-    }
-
-    pub fn is_held(key: FileKey) -> bool {
-        key.0 >= FIRST_KEY
     }
 
     /// Takes all that a process has open. Returns the files that are new, to be sampled at once.
@@ -114,8 +119,17 @@ impl HeldFiles {
             let inode = (listed.id.device, listed.id.inode);
             if let Some(key) = self.by_inode.get(&inode) {
                 keys.insert(*key);
-            } else if self.files.len() < MAX_FILES {
-                let key = FileKey(FIRST_KEY + self.keys_used);
+                // A file that the sampler does not keep open can pass its inode on to another.
+                if let Some(file) = self.files.get_mut(key)
+                    && (file.sample.is_none() || file.is_deleted())
+                    && unmarked(&file.listed.path) != unmarked(&listed.path)
+                {
+                    (file.listed, file.sample) = (listed, None);
+                }
+            } else if self.files.len() >= MAX_HELD_FILES {
+                self.is_overfull = true;
+            } else {
+                let key = FileKey(FileKey::FIRST_HELD + self.keys_used);
                 let file = FollowedFile {
                     listed,
                     holders: <_>::default(),
@@ -124,7 +138,7 @@ impl HeldFiles {
                     owed: 0,
                     arrivals: None,
                     closed_at: Nanos::MAX,
-                    has_row: false,
+                    logged: None,
                 };
                 new.push(file.target(key));
                 keys.insert(key);
@@ -176,24 +190,26 @@ impl HeldFiles {
     /// Returns the file's path if the log should say why it has no residency.
     pub fn take_sample(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
         let file = self.files.get_mut(&key)?;
-        let is_first = !file.has_row && file.arrivals.is_none();
+        let is_first = file.logged.is_none() && file.arrivals.is_none();
         let arrivals = file.arrivals.get_or_insert_default();
-        let Ok(Residency { resident, file_size, .. }) = sample else {
+        let Ok(sample) = sample else {
             arrivals.is_hidden = true;
             // A small file that is held for a moment is not worth a warning.
             return (is_first && file.listed.size >= 1 << 20).then(|| file.listed.path.clone());
         };
         match &file.sample {
-            Some((old_size, before)) => {
-                let mut arrived = &resident - before;
+            Some(before) => {
+                let mut arrived = &sample.resident - &before.resident;
                 // What a file grows by was written.
-                arrived.remove_range(page_range(&(old_size.div_ceil(self.page_size)..u64::MAX)));
+                let old_end = before.file_size.div_ceil(self.page_size);
+                arrived.remove_range(page_range(&(old_end..u64::MAX)));
                 arrivals.seen |= arrived;
-                arrivals.has_lost_pages |= !before.is_subset(&resident);
+                arrivals.has_lost_pages |= !before.resident.is_subset(&sample.resident);
+                arrivals.was_written |= before.modified != sample.modified;
             }
-            None => arrivals.doubtful = resident.clone(),
+            None => arrivals.doubtful = sample.resident.clone(),
         }
-        file.sample = Some((file_size, resident));
+        file.sample = Some(sample);
         None
     }
 
@@ -231,7 +247,8 @@ impl HeldFiles {
         for file in self.files.values_mut() {
             let Some(arrivals) = &mut file.arrivals else { continue };
             let lacking = arrivals.seen.len() + file.owed - arrivals.pages_read;
-            if lacking > 0 && arrivals.pages_read > 0 {
+            let may_be_anothers = arrivals.was_written || file.reader.bytes == 0;
+            if lacking > 0 || (arrivals.pages_read > 0 && may_be_anothers) {
                 arrivals.method = CountMethod::Estimated;
             }
             file.owed = lacking.min(arrivals.seen.len());
@@ -265,6 +282,12 @@ impl HeldFiles {
             }
         });
         self.take(left.share_new(claims), CountMethod::Estimated);
+        if left.new_pages() * page_size >= MANY_UNNAMED {
+            let read = self.files.values_mut().filter(|file| file.reader.bytes >= MANY_UNNAMED);
+            for arrivals in read.filter_map(|file| file.arrivals.as_mut()) {
+                arrivals.method = arrivals.method.max(CountMethod::LowerBound);
+            }
+        }
     }
 
     /// A file that is also mapped has its bytes put on a row of its mapping.
@@ -274,10 +297,11 @@ impl HeldFiles {
         for (_, file) in files {
             let Some(arrivals) = file.arrivals.take() else { continue };
             let (path, bytes) = (unmarked(&file.listed.path), arrivals.pages_read * self.page_size);
-            let is_first = !std::mem::replace(&mut file.has_row, true);
+            let has_news = file.logged < Some(arrivals.method);
+            file.logged = file.logged.max(Some(arrivals.method));
             let is_mapped = regions.files.find(&file.listed.id, &file.listed.path).is_some();
             file.reader.bytes = 0;
-            if bytes == 0 && (is_mapped || !is_first) {
+            if bytes == 0 && (is_mapped || !has_news) {
                 continue;
             }
             let is_own = |row: &&mut RegionRow| *row.path == *path && row.tag.is_none();
@@ -293,9 +317,9 @@ impl HeldFiles {
                 size: file.listed.size.into(),
                 ..RegionRow::default()
             };
-            if let Some((size, resident)) = file.sample.as_ref().filter(|_| !arrivals.is_hidden) {
-                row.size = size.next_multiple_of(self.page_size).into();
-                row.resident = (resident.len() * self.page_size).into();
+            if let Some(sample) = file.sample.as_ref().filter(|_| !arrivals.is_hidden) {
+                row.size = sample.file_size.next_multiple_of(self.page_size).into();
+                row.resident = (sample.resident.len() * self.page_size).into();
             }
             if bytes > 0 || !arrivals.is_hidden {
                 row.add_read_loaded(bytes, arrivals.method);
@@ -312,6 +336,7 @@ impl HeldFiles {
                 file.closed_at = file.closed_at.min(now);
             }
             now.saturating_sub(file.closed_at) >= KEPT_AFTER_CLOSE
+                || (file.holders.is_empty() && file.is_deleted())
         });
         let gone = Vec::from_iter(gone.map(|(key, _)| key));
         self.by_inode.retain(|_, key| self.files.contains_key(key));

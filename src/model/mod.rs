@@ -45,6 +45,7 @@ mod watch_list;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use closing::{EndedInterval, IntervalRows};
+pub(crate) use held_files::MAX_HELD_FILES;
 pub(crate) use labels::{LabelMap, LabelTable};
 pub(crate) use ledger::{Counters, Ledger};
 pub(crate) use model::{Model, ModelOptions};

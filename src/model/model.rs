@@ -353,9 +353,9 @@ impl Model {
         resample_at.into_iter().chain(requests.want_early_looks(mappings, now)).min()
     }
 
-    /// Takes all the files that a process holds open.
-    pub fn take_listing(&mut self, pid: Pid, files: Vec<HeldFile>) {
-        let name = self.name_of(pid).cloned();
+    /// Takes all the files that a process holds open. Returns true the first time that they are too many.
+    pub fn take_listing(&mut self, pid: Pid, files: Vec<HeldFile>) -> bool {
+        let (name, was_overfull) = (self.name_of(pid).cloned(), self.held.is_overfull);
         self.newly_held.extend(self.held.take_listing(
             pid,
             &name.clone().unwrap_or_default(),
@@ -364,6 +364,7 @@ impl Model {
         if name.is_none() {
             self.held.end_process(pid);
         }
+        self.held.is_overfull && !was_overfull
     }
 
     /// Files that should be sampled without waiting for the interval's end.
@@ -386,7 +387,7 @@ impl Model {
         key: FileKey,
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
-        if HeldFiles::is_held(key) {
+        if key.is_held() {
             return self.held.take_sample(key, sample);
         }
         self.requests.take_answer(&mut self.mappings.regions, self.estimator.as_mut(), key, sample)

@@ -4,10 +4,13 @@ use super::mappings::Mappings;
 use super::regions::Regions;
 use super::space::Segment;
 use super::tags::Tags;
-use crate::types::{Advice, Extras, Nanos, Pid, PopulateCall, Spans};
+use crate::types::{Advice, Extras, Mapping, Nanos, Pid, PopulateCall, Spans};
 
 /// A call's time is shared among tags and labels by so many of its pages, evenly spaced.
 const POINTS: u64 = 1024;
+
+/// Reading a page takes at least so many times as long as making a new one.
+const READ_COST: u64 = 4;
 
 /// The call ended at `time`. What no file can be given goes to `unplaced`. Memory that is no file's
 /// is not loaded from anywhere, so a call on that alone does not count.
@@ -19,15 +22,16 @@ pub(super) fn place(
 ) {
     let Mappings { processes, regions } = mappings;
     let Some(process) = processes.get(&pid) else { return };
-    let mut segments = process.space.within(&call.addresses);
-    let covered = segments.len();
-    segments.retain(|segment| regions[segment.region].source.file().is_some());
+    let is_file = |segment: &Segment| regions[segment.region].source.file().is_some();
+    let (segments, anonymous): (Vec<_>, Vec<_>) =
+        process.space.within(&call.addresses).into_iter().partition(is_file);
     let Some(first) = segments.first().map(|segment| regions[segment.region].source) else {
         return;
     };
-    let is_one_file = segments.iter().all(|segment| regions[segment.region].source == first);
+    let is_one_file = anonymous.is_empty()
+        && segments.iter().all(|segment| regions[segment.region].source == first);
     // Of several files, or beside swapped memory, nothing tells which had how many misses.
-    let mut misses = if is_one_file && segments.len() == covered { call.misses } else { 0 };
+    let mut misses = if is_one_file { call.misses } else { 0 };
 
     let weight = |segment| match is_one_file {
         true => Segment::len(segment),
@@ -35,6 +39,12 @@ pub(super) fn place(
     };
     let weights = Vec::from_iter(segments.iter().map(weight));
     let (mut all, mut left) = (weights.iter().sum::<u64>(), call.took);
+    let writable = anonymous.iter().filter(|segment| segment.protection & Mapping::WRITABLE != 0);
+    let new_pages = writable.map(Segment::len).sum::<u64>() / regions.page_size();
+    // If making those may have taken over a tenth of the time, the files' part is unknown.
+    if new_pages / READ_COST > all / 10 {
+        return unplaced.count_populate(left, 0);
+    }
     for (segment, weight) in segments.iter().zip(weights).filter(|(_, weight)| *weight > 0) {
         let took = (u128::from(left) * u128::from(weight) / u128::from(all)) as Nanos;
         (left, all) = (left - took, all - weight);

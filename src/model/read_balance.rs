@@ -37,6 +37,10 @@ pub(super) struct UnnamedPages {
 }
 
 impl UnnamedPages {
+    pub fn new_pages(&self) -> u64 {
+        self.new
+    }
+
     /// For claims that are so well founded that they may take spare pages too.
     pub fn share_all(&mut self, claims: Vec<PageClaim>) -> Vec<(FileKey, u64)> {
         let all = self.spare.into_iter().fold(self.new, u64::saturating_add);

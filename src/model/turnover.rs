@@ -133,6 +133,8 @@ impl FileTurnover {
         let turnover = (self.hidden_misses.min(most_hidden), most_hidden);
 
         if file.kind == RegionKind::Shm {
+            // Without a miss its pages were made, and not read from swap.
+            let seen = if self.misses > 0 { seen } else { 0 };
             return ReadClaims { seen, turnover, ..ReadClaims::default() };
         }
         let mapped = file.extent.pages.total();

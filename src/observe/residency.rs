@@ -107,7 +107,10 @@ impl FileSampler {
         });
         let readahead_bytes = self.readahead.bytes(found.dev());
         let outcome = self.advance(&file, found.len(), &mut pass, deadline);
-        self.files.put_back(target.key, file);
+        // A temporary file's blocks are to be free as soon as the program closes it.
+        if found.nlink() > 0 || !target.key.is_held() {
+            self.files.put_back(target.key, file);
+        }
         let Some(in_memory_only) = outcome? else {
             self.passes.insert(target.key, pass);
             return Ok(None);
@@ -127,6 +130,7 @@ impl FileSampler {
             in_memory_only,
             readahead_bytes,
             is_deleted: found.nlink() == 0,
+            modified: pass.modified,
         }))
     }
 

@@ -17,7 +17,7 @@ use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
     Event, EventKind, FileKey, FileTarget, HeldFile, Look, MILLISECOND, MemorySample, MemoryTarget,
-    Nanos, Pid, Residency, Unseen,
+    Nanos, Pid, Residency, Text, Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -55,6 +55,8 @@ pub(crate) enum SamplerReply {
     },
     Listed {
         listings: Vec<(Pid, Vec<HeldFile>)>,
+        /// Files that are left out, each told once.
+        on_fuse: Vec<Text>,
         cost: Nanos,
     },
     RoundDone {
@@ -184,7 +186,8 @@ impl SamplerThread {
                 let cost = clock::thread_cpu_time() - before;
                 // Listings are paced by their own cost, and take nothing from the rounds.
                 self.budget.until_cpu_time += cost;
-                self.reply(SamplerReply::Listed { listings, cost });
+                let on_fuse = self.lister.take_new_on_fuse();
+                self.reply(SamplerReply::Listed { listings, on_fuse, cost });
             }
             SamplerJob::Round { files, memory, is_last } => {
                 let before = clock::thread_cpu_time();

@@ -8,6 +8,15 @@ use super::{FileId, Nanos, Pages, Pid, Spans, Text};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileKey(pub u64);
 
+impl FileKey {
+    /// Keys from here on are those of files that are held open, and not of mapped ones.
+    pub const FIRST_HELD: u64 = 1 << 63;
+
+    pub fn is_held(self) -> bool {
+        self.0 >= Self::FIRST_HELD
+    }
+}
+
 /// A file to sample, and the ways to find it.
 #[derive(Clone, Debug)]
 pub(crate) struct FileTarget {
@@ -74,6 +83,8 @@ pub(crate) struct Residency {
     /// How much the kernel reads around a miss.
     pub readahead_bytes: u64,
     pub is_deleted: bool,
+    /// When the file was last written, in seconds and nanoseconds.
+    pub modified: (i64, i64),
 }
 
 /// A regular file that a process has open for reading.

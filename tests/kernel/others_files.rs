@@ -39,10 +39,8 @@ fn page_tables_give_the_least_that_is_resident_and_task_accounting_what_was_load
         );
         let report = lab.report("log.csv", &[]);
         let line = &report["rows"][0];
-        assert_eq!(
-            [&line["loaded_method"], &line["resident_method"]],
-            ["estimated", "lower_bound"]
-        );
+        assert_eq!(line["loaded_method"], "estimated");
+        assert!(line["file_resident"].is_null() && line["least_resident"] == half, "{line}");
         let table = lab.faultmap(["report", "log.csv"]).success().stdout;
         assert!(table.contains(" ~") && table.contains(" ≥100% "), "{table}");
     });

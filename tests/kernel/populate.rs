@@ -50,6 +50,16 @@ fn mlockall_is_put_down_to_the_file_that_was_cold() {
 }
 
 #[test]
+fn a_file_is_not_blamed_for_locking_a_large_heap() {
+    as_root(|lab| {
+        let file = lab.cold_file("data", MIB);
+        let (_, log) = lab.record("populate").args(["heap", "data"]).run();
+        assert_eq!(log.file(&file).sum("populate_us"), 0, "{log:#?}");
+        assert!(log.with("kind", "check").sum("populate_us") > 0, "{log:#?}");
+    });
+}
+
+#[test]
 fn the_misses_of_a_call_that_outlasts_many_intervals_go_to_its_file_as_they_come() {
     every_way(|lab| {
         let file = lab.cold_file("data", 8000 * page());

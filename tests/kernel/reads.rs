@@ -103,6 +103,57 @@ fn what_another_program_loads_meanwhile_is_not_put_down_to_a_file_that_is_only_h
 }
 
 #[test]
+fn a_file_that_is_read_past_the_cache_is_not_said_to_have_exactly_nothing() {
+    every_user(|lab| {
+        let file = lab.cold_file("data", 32 * MIB);
+        let launch = lab.record("reader").args("open data direct paused read paused".split(' '));
+        let mut recording = launch.flag("reads").option("interval", "200ms").spawn();
+        for _ in 0..2 {
+            recording.wait_for("paused");
+            recording.wait_for_log("the file's row", |log| !log.file(&file).is_empty());
+            recording.wait_for_interval();
+            recording.resume();
+        }
+        let rows = recording.finish().1.file(&file);
+        assert_eq!(rows.sum("read_loaded"), 0);
+        assert!(!rows.with("read_method", "lower_bound").is_empty(), "{rows:#?}");
+    });
+}
+
+#[test]
+fn shared_memory_that_is_filled_explains_no_byte_that_was_read() {
+    every_user(|lab| {
+        lab.cold_file("data", 16 * MIB);
+        let launch = lab.record("reader").args("open data pool read paused".split(' '));
+        launch.option("interval", "200ms").log_to("log.csv").run_with_pauses();
+        assert!(lab.report("log.csv", &[])["total"]["named_bytes"].as_u64().unwrap() < 4 * MIB);
+        assert!(finding(lab, "log.csv").is_some());
+    });
+}
+
+#[test]
+fn the_recorder_does_not_keep_a_temporary_file_open() {
+    every_user(|lab| {
+        let file = lab.cold_file("data", 8 * MIB);
+        let steps = "open data unlink data held".split(' ');
+        let mut holder = lab.spawn(lab.command(lab.program("reader")).args(steps));
+        let (recorder, path) = attach(lab, holder.wait_for("held"), &["--reads"]);
+        wait_until("its row", || Log::so_far(&path).filter(|log| !log.file(&file).is_empty()));
+        let is_the_file = |fd: std::io::Result<std::fs::DirEntry>| {
+            let name = std::fs::read_link(fd.unwrap().path()).unwrap_or_default();
+            name.to_string_lossy().starts_with(file.to_str().unwrap())
+        };
+        // It is open for the moment of each sample.
+        wait_until("it to be closed", || {
+            let mut open = std::fs::read_dir(format!("/proc/{}/fd", recorder.pid())).unwrap();
+            (!open.any(is_the_file)).then_some(())
+        });
+        holder.resume();
+        recorder.wait().success();
+    });
+}
+
+#[test]
 fn nearly_all_that_sqlite_reads_is_named_with_or_without_perf() {
     if !has_tool("sqlite3", "-version") {
         return;

@@ -38,7 +38,8 @@ int main(int argc, char **argv) {
     how = argv[1];
     if (is("future")) CHECK(mlockall(MCL_FUTURE) == 0);
     for (int i = 2; i < argc; i++) load(argv[i]);
-    if (is("all")) TIMED(CHECK(mlockall(MCL_CURRENT) == 0));
+    if (is("heap")) CHECK(mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    if (is("all") || is("heap")) TIMED(CHECK(mlockall(MCL_CURRENT) == 0));
     if (is("anonymous")) {
         void *start = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
         CHECK(start != MAP_FAILED && mlock(start, 1 << 20) == 0);

@@ -87,9 +87,9 @@ fn gate(before: &str, after: &str, args: &str, code: i32) -> Value {
 
 #[test]
 fn a_gate_on_misses_warns_of_bytes_and_time_and_a_gate_on_those_fails() {
-    let before = work(500, 2, "stall_us=20000");
+    let before = work(500, 2, "stall_us=20000 populate_us=0");
     for (after, on, other) in [
-        (work(200, 94, "stall_us=20000"), "loaded", "time"),
+        (work(200, 94, "stall_us=20000 populate_us=0"), "loaded", "time"),
         (work(500, 2, "stall_us=1000 populate_us=90000"), "time", "loaded"),
     ] {
         let passed = gate(&before, &after, "", 0);
@@ -114,11 +114,26 @@ fn a_gate_on_misses_warns_of_bytes_and_time_and_a_gate_on_those_fails() {
 #[test]
 fn a_gate_on_time_does_not_pass_logs_that_have_none() {
     let (untimed, timed) = (work(500, 2, "populate_us=0"), work(500, 2, "stall_us=20000"));
-    for (before, after) in [(&untimed, &untimed), (&timed, &untimed), (&untimed, &timed)] {
+    let populated = [0, 2400].map(|misses| work(misses, 2, "populate_us=1000000"));
+    for (before, after) in [
+        (&untimed, &untimed),
+        (&timed, &untimed),
+        (&untimed, &timed),
+        (&populated[0], &populated[1]),
+    ] {
         let gate = &gate(before, after, "--on time", 1)["gate"];
         assert_eq!(gate["verdict"], "inconclusive");
         assert!(gate["reasons"][0].as_str().unwrap().contains("--stalls"), "{gate}");
     }
+}
+
+#[test]
+fn a_gate_that_passes_warns_of_populating_that_rose_or_could_not_be_seen() {
+    let warning = |before: &str, after: &str, args| {
+        gate(&work(5, 2, before), &work(5, 2, after), args, 0)["warnings"][0].to_string()
+    };
+    assert!(warning("populate_us=0", "populate_us=900000", "").contains("--on time would fail"));
+    assert!(warning("stall_us=900", "stall_us=900", "--on time").contains("add --on loaded"));
 }
 
 #[test]
@@ -138,15 +153,17 @@ fn any_file_of_a_rotated_log_stands_for_all_of_its_recording_and_no_other() {
         ("log.part000003.csv", part("this", 2, false)),
         ("log.csv", part("this", 3, true)),
     ];
-    for (name, misses, code) in
-        [("log.csv", 300, 0), ("log.part000002.csv", 300, 0), ("log.part000001.csv", 100, 1)]
-    {
-        let (mut diff, folder) =
-            subcommand("diff", &[], &format!("--format json --fail-above 10 {name} log.csv"));
+    for (sides, misses) in [
+        ("log.csv log.csv", [300, 300]),
+        ("log.part000001.csv log.csv", [100, 300]),
+        ("log.part000001.csv log.part000002.csv", [100, 300]),
+        ("log.part000002.csv log.part000003.csv", [100, 100]),
+    ] {
+        let (mut diff, folder) = subcommand("diff", &[], &format!("--format json {sides}"));
         for (name, text) in &files {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let total = &serde_json::from_str::<Value>(&finish(&mut diff, code).0).unwrap()["total"];
-        assert_eq!([&total["before"], &total["after"]], [misses, 300], "{name}");
+        let total = &serde_json::from_str::<Value>(&finish(&mut diff, 0).0).unwrap()["total"];
+        assert_eq!([&total["before"], &total["after"]], misses, "{sides}");
     }
 }

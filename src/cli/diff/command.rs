@@ -65,8 +65,8 @@ pub fn main(args: DiffArgs) -> anyhow::Result<ExitCode> {
         DiffBy::Tag => By::Tag,
     };
     let options = ReadOptions { by, groups: args.groups, progress: true };
-    let before = logs::read(&rotated::with_its_parts(&args.before), &options)?;
-    let after = logs::read(&rotated::with_its_parts(&args.after), &options)?;
+    let [before, after] = rotated::sides([&args.before, &args.after]);
+    let (before, after) = (logs::read(&before, &options)?, logs::read(&after, &options)?);
     let on = Quantity::ALL.into_iter().filter(|one| args.on.contains(one)).collect();
     let gate = args.fail_above.map(|percent| Gate { on, percent, min_misses: args.min_misses });
     let diff = Diff::new(&before, &after, gate);

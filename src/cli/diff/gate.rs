@@ -50,7 +50,7 @@ pub struct GateResult {
     pub(super) reasons: Vec<String>,
     /// Lines whose figures are not known well enough, and count only towards the total.
     pub(super) estimated: u64,
-    /// For a pass: what would have failed, had the gate been on it.
+    /// For a pass: what would have failed, had the gate been on it, and what it could not see.
     pub(super) ungated: Vec<String>,
 }
 
@@ -62,18 +62,21 @@ type FigureBounds = (u64, u64);
 struct Outcomes {
     found: Vec<(GateVerdict, String)>,
     estimated: u64,
+    /// The first line that has risen too much, by what was measured.
+    risen: Option<String>,
 }
 
 impl Gate {
+    fn is_exceeded(&self, quantity: Quantity, before: u64, after: u64) -> bool {
+        let rise = after.saturating_sub(before);
+        rise >= quantity.least_rise(self.min_misses)
+            && rise as f64 * 100.0 > before as f64 * self.percent
+    }
+
     fn compare(&self, quantity: Quantity, [before, after]: [FigureBounds; 2]) -> GateVerdict {
-        let is_exceeded = |before: u64, after: u64| {
-            let rise = after.saturating_sub(before);
-            rise >= quantity.least_rise(self.min_misses)
-                && rise as f64 * 100.0 > before as f64 * self.percent
-        };
-        if is_exceeded(before.1, after.0) {
+        if self.is_exceeded(quantity, before.1, after.0) {
             GateVerdict::Fail
-        } else if after.1 == u64::MAX || is_exceeded(before.0, after.1) {
+        } else if after.1 == u64::MAX || self.is_exceeded(quantity, before.0, after.1) {
             GateVerdict::Inconclusive
         } else {
             GateVerdict::Pass
@@ -89,14 +92,19 @@ impl Gate {
             if self.on.contains(&quantity) {
                 found.append(&mut outcomes.found);
                 estimated = estimated.max(outcomes.estimated);
-            } else if let Some((_, went)) =
-                outcomes.found.iter().find(|it| it.0 == GateVerdict::Fail)
-            {
+            } else if let Some(went) = outcomes.risen {
                 ungated.push(format!("{went}, which --on {} would fail", quantity.as_str()));
             }
         }
         let verdict = found.iter().map(|(verdict, _)| *verdict).max().unwrap_or(GateVerdict::Pass);
         let reasons = found.into_iter().filter(|one| one.0 == verdict).map(|one| one.1).collect();
+        let hides_calls = |one: &&Analysis| one.total.populate.is_none();
+        if self.on == [Quantity::Time] && diff.analyses.iter().any(hides_calls) {
+            ungated.push(
+                "without the preloaded library, calls such as mlock are not timed; add --on loaded to judge them"
+                    .into(),
+            );
+        }
         ungated.retain(|_| verdict == GateVerdict::Pass);
         GateResult { verdict, gate: self, reasons, estimated, ungated }
     }
@@ -144,6 +152,13 @@ impl Gate {
             let name = if line.name.is_empty() { UNTAGGED } else { line.name };
             let [before, after] = figures.map(|(figure, _)| quantity.spell(figure));
             let went = format!("{name} went from {before} to {after}");
+            // Without --stalls, the time in calls that load files can still be compared.
+            let has_time_risen = quantity == Quantity::Time
+                && diff.has_times()
+                && self.is_exceeded(quantity, figures[0].0, figures[1].0);
+            if verdict == GateVerdict::Fail || has_time_risen {
+                outcomes.risen.get_or_insert(went.clone());
+            }
             let reason = match (verdict, lacks.iter().flatten().last()) {
                 (GateVerdict::Pass, _) => continue,
                 (GateVerdict::Fail, _) => went,

@@ -35,14 +35,15 @@ impl Quantity {
             Self::Misses => (sums.misses, sums.method),
             // Only the total has bytes read, and task accounting counts those exactly.
             Self::Loaded => match sums.read_bytes {
-                Some(read) => (read.max(sums.loaded.sum.unwrap_or(0)), Method::Exact),
+                Some(read) => (read.max(sums.loaded_from_storage()), Method::Exact),
                 None => (
                     sums.loaded.sum.unwrap_or(0),
                     sums.loaded.method().unwrap_or(Method::LowerBound),
                 ),
             },
             Self::Time => {
-                let method = if all.is_timed() { Method::Exact } else { Method::LowerBound };
+                let is_timed = all.stall.is_some() || (all.misses == 0 && all.populate.is_some());
+                let method = if is_timed { Method::Exact } else { Method::LowerBound };
                 (sums.lost_us().unwrap_or(0), method)
             }
         }

@@ -43,8 +43,7 @@ impl<'a> FileCase<'a> {
             history.sums.method = combine(history.sums.method, Method::LowerBound);
         }
         let page_size = analysis.common_note(|notes| notes.page_size);
-        let Sums { read_bytes, loaded, .. } = analysis.total;
-        let unexplained_reads = read_bytes.map(|read| read.saturating_sub(loaded.sum.unwrap_or(0)));
+        let unexplained_reads = analysis.named_bytes().map(|(named, read)| read - named);
         Self {
             files,
             history,

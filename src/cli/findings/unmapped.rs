@@ -16,7 +16,7 @@ const NAMED: usize = 3;
 pub(super) fn finding(analysis: &Analysis, next: &NextCommands) -> Option<Finding> {
     let total = &analysis.total;
     let read = total.read_bytes.filter(|read| *read >= MIN_BYTES)?;
-    let mapped = total.loaded.sum.unwrap_or(0).saturating_sub(total.unmapped);
+    let mapped = total.loaded_from_storage().saturating_sub(total.unmapped);
     if mapped.saturating_add(unseen_in_mappings(analysis)) >= read / 2 {
         return None;
     }

@@ -6,8 +6,18 @@ use crate::analysis::{LogNote, LogNotes};
 use crate::log::{Kind, Reader};
 use crate::output::log_names;
 
-/// `path`, and the files beside it that come before and after it in the same recording.
-pub fn with_its_parts(path: &Path) -> Vec<PathBuf> {
+/// The files of two logs that are to be compared. Two files of one recording stand for themselves alone.
+pub fn sides(paths: [&Path; 2]) -> [Vec<PathBuf>; 2] {
+    let whole = paths.map(with_its_parts);
+    let other = paths[1].canonicalize().ok();
+    if whole[0][1..].iter().any(|part| part.canonicalize().ok() == other) {
+        return paths.map(|path| vec![path.into()]);
+    }
+    whole
+}
+
+/// `path`, and then the files beside it that come before and after it in the same recording.
+fn with_its_parts(path: &Path) -> Vec<PathBuf> {
     let mut found = vec![path.into()];
     let (Some(own), Some((files, place))) = (opening(path), log_names::series(path)) else {
         return found;

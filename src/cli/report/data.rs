@@ -77,7 +77,7 @@ fn optional(
         cells.push(("populate_us", number(sums.populate_us())));
     }
     if analysis.has_least_levels {
-        cells.push(("resident_method", text(level.map(|level| level.method.as_str()))));
+        cells.push(("least_resident", number(level.map(|level| level.resident))));
     }
     cells
 }
@@ -119,7 +119,7 @@ fn group_line<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> Vec<DataCell<'
     let (name, pid) = (text(Some(&key.name)), number(key.pid));
     let process = text(group.process.as_deref());
     let mapped = number(group.level().filter(|_| group.is_mapped).map(|level| level.mapped));
-    let resident = number(group.level().map(|level| level.resident));
+    let resident = number(group.level().and_then(Level::exactly_resident));
     let (key, details) = match by {
         By::Region => (number(key.region), vec![pid, process, name, mapped, resident]),
         By::Tag => (name, vec![text(group.tag.only_path()), mapped, resident]),

@@ -22,13 +22,15 @@ const ATTEMPTS: usize = 3;
 const NO_OWNER: u32 = u32::MAX;
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Contents> {
-    let changed_at =
-        || path.metadata().map(|found| (found.ctime(), found.ctime_nsec(), found.len()));
+    let version = || {
+        let found = path.metadata()?;
+        anyhow::Ok((found.ctime(), found.ctime_nsec(), found.len(), wal::header_beside(path)))
+    };
     let mut outcome = Err(anyhow::anyhow!("it has not been read"));
     for _ in 0..ATTEMPTS {
-        let before = changed_at()?;
+        let before = version()?;
         let attempt = read_once(path);
-        if changed_at()? == before {
+        if version()? == before {
             return attempt;
         }
         outcome = attempt.or(outcome);

@@ -25,15 +25,7 @@ pub(super) struct Wal {
 impl Wal {
     /// `None` if the database has none, or nothing is committed in it.
     pub fn beside(database: &Path, page_size: usize) -> io::Result<Option<Self>> {
-        let mut path = database.as_os_str().to_owned();
-        path.push("-wal");
-        let mut file = match open(path.as_ref()) {
-            Ok(file) if file.size() >= HEADER as u64 => file,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => return Ok(None),
-        };
-        let mut header = [0; HEADER];
-        file.read_exact(&mut header)?;
+        let Some((mut file, header)) = open_beside(database)? else { return Ok(None) };
         let magic = u32_at(&header, 0).unwrap_or(0);
         let mut checksum = Checksum { sums: [0; 2], is_big_endian: magic & 1 == 1 };
         checksum.add(&header[..24]);
@@ -80,6 +72,24 @@ impl Wal {
     pub fn read(&mut self, number: PageNumber, page: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(page, self.offsets[&number])
     }
+}
+
+/// It changes whenever a writer begins the WAL anew, and so overwrites its frames.
+pub(super) fn header_beside(database: &Path) -> Option<[u8; HEADER]> {
+    Some(open_beside(database).ok()??.1)
+}
+
+fn open_beside(database: &Path) -> io::Result<Option<(UncachedFile, [u8; HEADER])>> {
+    let mut path = database.as_os_str().to_owned();
+    path.push("-wal");
+    let mut file = match open(path.as_ref()) {
+        Ok(file) if file.size() >= HEADER as u64 => file,
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => return Ok(None),
+    };
+    let mut header = [0; HEADER];
+    file.read_exact(&mut header)?;
+    Ok(Some((file, header)))
 }
 
 /// Runs over the header, and on through every frame.
