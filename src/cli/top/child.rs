@@ -1,7 +1,7 @@
-//! The child process that records for the view, and its side of the pipe between them.
+//! The child process that records for the view, and its side of the pipes between them.
 //!
-//! The pipe carries the program's id and the log's path, each ended by a NUL. If the path is empty,
-//! the log itself follows.
+//! The first pipe carries the program's id and the log's path, each ended by a NUL. If the path is
+//! empty, the second carries the log, whose thread may write before the first has been told anything.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -22,15 +22,16 @@ use super::event_loop::{ENDING, Signals};
 use super::follow::LogSource;
 use super::output::CommandOutput;
 
-/// The recorder's end of the pipe.
-pub struct ViewPipe(File);
+/// The recorder's ends of the pipes.
+pub struct ViewPipes {
+    start: File,
+    log: File,
+}
 
-impl ViewPipe {
-    /// Takes the inherited descriptor, so that the program does not, and leaves the terminal.
-    pub fn take(pipe: RawFd, ends_with_view: bool) -> anyhow::Result<Self> {
-        let own = File::options().append(true).open(path_of(pipe));
-        let link = Self(own.context("cannot reach the view; /proc has to be mounted")?);
-        nix::unistd::close(pipe)?;
+impl ViewPipes {
+    /// Takes the inherited descriptors, so that the program does not, and leaves the terminal.
+    pub fn take([start, log]: [RawFd; 2], ends_with_view: bool) -> anyhow::Result<Self> {
+        let link = Self { start: reopen(start)?, log: reopen(log)? };
         // A program that opens /dev/tty then gets an error, and neither our keys nor a SIGTTIN.
         setsid()?;
         if ends_with_view {
@@ -39,9 +40,9 @@ impl ViewPipe {
         Ok(link)
     }
 
-    /// A name under which the pipe can be the log.
+    /// A name under which the second pipe can be the log.
     pub fn path(&self) -> PathBuf {
-        path_of(self.0.as_raw_fd())
+        path_of(self.log.as_raw_fd())
     }
 
     /// Says that the recording begins. `program` is a child that has not yet called `exec`.
@@ -52,8 +53,16 @@ impl ViewPipe {
             let _ = setpgid(program, program);
         }
         let log = if log == self.path() { &[] } else { log.as_os_str().as_bytes() };
-        let _ = (&self.0).write_all(&[program.to_string().as_bytes(), b"\0", log, b"\0"].concat());
+        let _ =
+            (&self.start).write_all(&[program.to_string().as_bytes(), b"\0", log, b"\0"].concat());
     }
+}
+
+fn reopen(pipe: RawFd) -> anyhow::Result<File> {
+    let own = File::options().append(true).open(path_of(pipe));
+    let own = own.context("cannot reach the view; /proc has to be mounted")?;
+    nix::unistd::close(pipe)?;
+    Ok(own)
 }
 
 fn path_of(fd: RawFd) -> PathBuf {
@@ -77,13 +86,17 @@ pub(super) struct RecorderChild {
 
 impl RecorderChild {
     pub fn start(arguments: &[OsString], is_command: bool) -> io::Result<RecorderStart> {
-        let (pipe, link) = io::pipe()?;
+        let ((start, start_link), (rows, log_link)) = (io::pipe()?, io::pipe()?);
+        let links = [start_link, log_link];
         let (printed, sink) = io::pipe()?;
-        fcntl(&link, FcntlArg::F_SETFD(FdFlag::empty()))?;
         // By its name if it still has one, which `ps` then shows.
         let own = std::env::current_exe().ok().filter(|path| path.exists());
         let mut command = Command::new(own.unwrap_or("/proc/self/exe".into()));
-        command.arg0("faultmap").args(["top", "--record-for", &link.as_raw_fd().to_string()]);
+        command.arg0("faultmap").args(["top", "--record-for"]);
+        for link in &links {
+            fcntl(link, FcntlArg::F_SETFD(FdFlag::empty()))?;
+            command.arg(link.as_raw_fd().to_string());
+        }
         // Only streams on the terminal are replaced. Those that the user redirected stay.
         if io::stdin().is_terminal() || !is_command {
             command.stdin(Stdio::null());
@@ -95,17 +108,17 @@ impl RecorderChild {
             command.stderr(sink.try_clone()?);
         }
         let mut recorder = command.args(arguments).spawn()?;
-        drop((command, link, sink));
+        drop((command, links, sink));
 
-        let (mut pipe, output) = (BufReader::new(pipe), CommandOutput::new(printed)?);
-        let (Some(program), Some(log)) = (field(&mut pipe)?, field(&mut pipe)?) else {
+        let (mut start, output) = (BufReader::new(start), CommandOutput::new(printed)?);
+        let (Some(program), Some(log)) = (field(&mut start)?, field(&mut start)?) else {
             let status = recorder.wait()?;
             output.release();
             return Ok(RecorderStart::Failed(code(status)));
         };
         let group = String::from_utf8_lossy(&program).parse().ok().filter(|&pid| pid > 0);
         let log = (!log.is_empty()).then(|| PathBuf::from(OsStr::from_bytes(&log)));
-        let source = log.clone().map_or_else(|| LogSource::Pipe(pipe), LogSource::File);
+        let source = log.clone().map_or_else(|| LogSource::Pipe(rows), LogSource::File);
         Ok(RecorderStart::Recording(
             Self { recorder, group: group.map(Pid::from_raw), log, output },
             source,

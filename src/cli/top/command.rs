@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{Ending, ViewPipe, Watched};
+use super::{Ending, ViewPipes, Watched};
 use crate::cli::console::say;
 use crate::cli::{recording, run};
 use crate::hosts::{attached, launched};
@@ -25,15 +25,15 @@ pub struct TopArgs {
     /// A program to start; it is ended when you quit
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
-    /// Be the recorder of the view that reads this pipe
-    #[arg(long, hide = true)]
-    record_for: Option<RawFd>,
+    /// Be the recorder of the view that reads these pipes
+    #[arg(long, hide = true, num_args = 2)]
+    record_for: Vec<RawFd>,
 }
 
 pub fn main(args: TopArgs) -> anyhow::Result<ExitCode> {
     let pid = args.target.as_deref().and_then(pid_in);
-    if let Some(pipe) = args.record_for {
-        return record(args, pid, ViewPipe::take(pipe, pid.is_some())?);
+    if let [start, log] = args.record_for[..] {
+        return record(args, pid, ViewPipes::take([start, log], pid.is_some())?);
     }
     // The recorder is given our own arguments, so it has every flag that we have.
     let given: Vec<_> = std::env::args_os().skip(2).collect();
@@ -90,7 +90,7 @@ fn pid_in(target: &Path) -> Option<u32> {
 fn record(
     TopArgs { mut flags, command, .. }: TopArgs,
     pid: Option<u32>,
-    link: ViewPipe,
+    link: ViewPipes,
 ) -> anyhow::Result<ExitCode> {
     flags.log.get_or_insert_with(|| link.path());
     flags.quiet = true;

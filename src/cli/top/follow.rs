@@ -1,7 +1,7 @@
 //! The thread that reads a log as it grows, across rotation and truncation.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, PipeReader, Read};
+use std::io::{self, Cursor, PipeReader, Read};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -26,7 +26,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) enum LogSource {
     File(PathBuf),
     Fifo(PathBuf),
-    Pipe(BufReader<PipeReader>),
+    Pipe(PipeReader),
 }
 
 impl LogSource {

@@ -25,7 +25,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Context;
 use nix::sys::signal::Signal;
 
-pub use child::ViewPipe;
+pub use child::ViewPipes;
 use child::{RecorderChild, RecorderStart};
 use event_loop::{EventLoop, Signals, Stop};
 use follow::{LogFollower, LogSource};

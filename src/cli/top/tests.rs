@@ -132,7 +132,7 @@ fn every_page_is_drawn_at_every_size_without_a_control_character() {
             );
         }
     }
-    assert_shows(&live, "", &[r"\x1b]0;x\x07\xe2\x80\xae"]);
+    assert!(screen(&live, "", 300, 24).contains(r"\x1b]0;x\x07\xe2\x80\xae"));
 }
 
 #[test]
