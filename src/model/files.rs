@@ -208,7 +208,7 @@ impl std::ops::IndexMut<FileKey> for MappedFiles {
     }
 }
 
-fn is_named_like_library(path: &[u8]) -> bool {
+pub(super) fn is_named_like_library(path: &[u8]) -> bool {
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     let mut parts =
         name.rsplit(|byte| *byte == b'.').skip_while(|part| part.iter().all(u8::is_ascii_digit));

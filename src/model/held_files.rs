@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{MappedFile, restricted, unmarked};
+use super::files::is_named_like_library;
 use super::read_balance::{PageClaim, UnnamedPages};
 use super::regions::Regions;
 use crate::types::{
@@ -255,13 +256,17 @@ impl HeldFiles {
         }
     }
 
-    /// Takes those that may have come before the first.
+    /// Takes those that may have come before the first. Libraries get only what other files leave, since
+    /// the loader holds them just to map them.
     pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
-        let claims = self.claims(|file, arrivals| {
-            let most = arrivals.doubtful.len().min(file.reader.bytes / self.page_size);
-            (most, most)
-        });
-        self.take(left.share_all(claims), CountMethod::Estimated);
+        for of_libraries in [false, true] {
+            let claims = self.claims(|file, arrivals| {
+                let most = arrivals.doubtful.len().min(file.reader.bytes / self.page_size);
+                let has_turn = is_named_like_library(&file.listed.path) == of_libraries;
+                (if has_turn { most } else { 0 }, most)
+            });
+            self.take(left.share_all(claims), CountMethod::Estimated);
+        }
     }
 
     /// Takes those that came and went, and those of a file whose cache is hidden, if there is only one

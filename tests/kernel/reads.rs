@@ -74,6 +74,22 @@ fn each_held_file_gets_the_bytes_that_were_read_of_it() {
 }
 
 #[test]
+fn a_library_that_is_held_open_takes_nothing_from_a_file_that_is_read_at_once() {
+    every_way(|lab| {
+        lab.warm_file("libwarm.so.1", 8 * MIB);
+        let file = lab.cold_file("data", 2 * MIB);
+        let launch =
+            lab.record("reader").args("open libwarm.so.1 open data read paused".split(' '));
+        let mut recording = launch.flag("reads").option("interval", "100ms").spawn();
+        recording.wait_for("paused");
+        recording.wait_for_log("the file's row", |log| !log.file(&file).is_empty());
+        recording.resume();
+        let (_, log) = recording.finish();
+        assert_near(log.file(&file).sum("read_loaded"), 2 * MIB, &log);
+    });
+}
+
+#[test]
 fn a_file_that_is_both_read_and_mapped_has_each_byte_once() {
     every_way(|lab| {
         let file = lab.cold_file("data", 4000 * page());

@@ -89,7 +89,7 @@ fn each_tensor_gets_the_misses_in_it() {
         lab.faultmap(["labels", "m[1].safetensors", "-o", "labels.csv"]).success();
         evict(&model);
         record(lab, "touch_pages").args(["m[1].safetensors", "0", "7", "21", "6"]).run();
-        let expected = [("", 2), ("embed", 6), ("layer.0,bias", 3), ("head", 2)];
+        let expected = [("embed", 6), ("layer.0,bias", 3), ("head", 2)];
         assert_eq!(by_tag(lab, "misses"), counts(expected));
     });
 }
