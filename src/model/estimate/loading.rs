@@ -191,7 +191,7 @@ impl LoadingFile {
         now: Nanos,
     ) -> FileBounds {
         let evidence = std::mem::take(&mut self.evidence);
-        let remains = |half_life: Nanos| 0.5f64.powf(elapsed as f64 / half_life as f64);
+        let remains = |half_life: Nanos| halved(elapsed as f64 / half_life as f64);
         let advice = if is_random { Advice::RANDOM } else { Advice::empty() };
         let by_stripes = self.stripes.as_mut().and_then(|stripes| stripes.take_guess(is_random));
         let is_sampled = self.sampled_at >= now || by_stripes.is_some();
@@ -250,4 +250,10 @@ impl LoadingFile {
     pub fn count_placed(&mut self, misses: u64) {
         self.balance = (self.balance - misses as f64).clamp(self.least_balance, self.most_balance);
     }
+}
+
+/// 0.5 to the power of `times`. With `powf`, recording in-process would load libm into the program.
+fn halved(times: f64) -> f64 {
+    const STEPS: f64 = (1 << 24) as f64;
+    (1.0 - std::f64::consts::LN_2 / STEPS).powi((times * STEPS) as i32)
 }
