@@ -14,7 +14,8 @@ ALL(FUNCTION)
 
 static const char table[8 << 20] = {1};
 
-int main(void) {
+/* It must not share the page of the last. */
+__attribute__((aligned(4096))) int main(void) {
     // cppcheck-suppress unknownMacro
     ALL(CALL)
     // Backwards, so that readahead cannot keep ahead of it.

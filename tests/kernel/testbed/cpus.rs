@@ -42,7 +42,11 @@ fn a_cpu_that_comes_online_is_followed_and_nothing_before_that_is_called_exact()
     recorder.resume();
     let log = act.wait_for_log("the misses of the new CPU", |log| log.checks().misses() >= 100);
     assert_eq!(log.file(&early).misses(), 0);
-    assert!(!log.file(&early).with("method", "lower_bound").is_empty(), "{log:#?}");
+    let doubtful = log.checks().with("method", "lower_bound");
+    assert!(doubtful.misses() >= 100, "{log:#?}");
+    // The file has a row in that interval only if its sample came in time.
+    let rows = log.file(&early).with("time", doubtful.last().unwrap().text("time"));
+    assert!(rows.with("method", "exact").is_empty(), "{log:#?}");
     act.wait_for_interval();
 
     let log = act.finish().1;

@@ -166,7 +166,8 @@ fn populate_loads_the_file_or_is_refused_aloud() {
     let cold = lab.cold_file("cold", 300 * page());
     let (out, log) = lab.record("touch").arg(&cold).option("advise", "cold=populate").run();
     let is_refused = guest.kernel() < (5, 14);
-    assert_eq!(log.file(&cold).misses(), out.value("misses"), "{log:#?}");
+    // Some kernels count misses while they populate.
+    assert_eq!(log.file(&cold).misses(), log.checks().sum("task_misses"), "{log:#?}");
     assert_eq!(out.value("misses") > 0, is_refused);
     assert_eq!(log.notes("warning").concat().contains("populate"), is_refused, "{log:#?}");
 }
