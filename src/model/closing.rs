@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::estimate::{self, Estimator};
 use super::faults::FaultPlacer;
 use super::file_rows::FileRows;
-use super::held_files::HeldFiles;
+use super::held_files::{HeldFiles, SampleTime};
 use super::hidden;
 use super::mappings::Mappings;
 use super::read_balance::{ReadBalance, ReadShare};
@@ -156,7 +156,7 @@ impl<'a> EndedInterval<'a> {
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
         if key.is_held() {
-            return self.held.take_sample(key, sample);
+            return self.held.take_sample(key, sample, SampleTime::AfterCount);
         }
         let estimator = self.estimator.as_deref_mut();
         self.requests.take_answer(&mut self.mappings.regions, estimator, key, sample)

@@ -254,9 +254,13 @@ impl MappedFile {
         let turnover = self.turnover.get_or_insert_default();
         let is_known = self.resident.contains(page) || turnover.expects(page);
         // A miss can be reported after the sample that found its page.
-        let is_reload = is_known && kind == MissKind::Repeat && time > self.sampled_at;
-        if kind != MissKind::Cached && (is_reload || !is_known) {
-            turnover.add_miss(page, time, is_reload, is_random);
+        let is_late = time <= self.sampled_at;
+        match kind {
+            MissKind::Cached => {}
+            _ if !is_known => turnover.add_miss(page, time, false, is_random),
+            _ if is_late => turnover.add_misses(1, is_random),
+            MissKind::Repeat => turnover.add_miss(page, time, true, is_random),
+            _ => {}
         }
     }
 

@@ -25,12 +25,21 @@ const KEPT_AFTER_CLOSE: Nanos = 3 * SECOND;
 /// More bytes than a file system reads of its own in an interval.
 const MANY_UNNAMED: u64 = 1 << 20;
 
+/// Whether a sample can have pages that are not yet among the interval's bytes read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SampleTime {
+    BeforeCount,
+    AfterCount,
+}
+
 /// What samples have shown of a file in this interval.
 #[derive(Debug, Default)]
 struct Arrivals {
     seen: Pages,
     /// Found by the first sample, which comes a moment after the file is opened.
     doubtful: Pages,
+    /// That sample came after the bytes read were counted.
+    is_ahead: bool,
     has_lost_pages: bool,
     /// So some of the pages that came may not have been read.
     was_written: bool,
@@ -51,6 +60,8 @@ struct FollowedFile {
     sample: Option<Residency>,
     /// Pages that the last sample saw come, before task accounting had counted them.
     owed: u64,
+    /// The same for the pages that its first sample found, which may have been there all along.
+    perhaps_owed: u64,
     /// `None` until a sample has been tried in this interval.
     arrivals: Option<Arrivals>,
     /// When it was found to have no holder any more.
@@ -137,6 +148,7 @@ impl HeldFiles {
                     reader: ProcessReads { pid, name: name.clone(), bytes: 0 },
                     sample: None,
                     owed: 0,
+                    perhaps_owed: 0,
                     arrivals: None,
                     closed_at: Nanos::MAX,
                     logged: None,
@@ -189,7 +201,12 @@ impl HeldFiles {
     }
 
     /// Returns the file's path if the log should say why it has no residency.
-    pub fn take_sample(&mut self, key: FileKey, sample: Result<Residency, Unseen>) -> Option<Text> {
+    pub fn take_sample(
+        &mut self,
+        key: FileKey,
+        sample: Result<Residency, Unseen>,
+        time: SampleTime,
+    ) -> Option<Text> {
         let file = self.files.get_mut(&key)?;
         let is_first = file.logged.is_none() && file.arrivals.is_none();
         let arrivals = file.arrivals.get_or_insert_default();
@@ -208,7 +225,10 @@ impl HeldFiles {
                 arrivals.has_lost_pages |= !before.resident.is_subset(&sample.resident);
                 arrivals.was_written |= before.modified != sample.modified;
             }
-            None => arrivals.doubtful = sample.resident.clone(),
+            None => {
+                arrivals.doubtful = sample.resident.clone();
+                arrivals.is_ahead = time == SampleTime::AfterCount;
+            }
         }
         file.sample = Some(sample);
         None
@@ -260,13 +280,28 @@ impl HeldFiles {
     /// the loader holds them just to map them.
     pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
         for of_libraries in [false, true] {
-            let claims = self.claims(|file, arrivals| {
-                let most = arrivals.doubtful.len().min(file.reader.bytes / self.page_size);
-                let has_turn = is_named_like_library(&file.listed.path) == of_libraries;
-                (if has_turn { most } else { 0 }, most)
-            });
-            self.take(left.share_all(claims), CountMethod::Estimated);
+            self.take_up_to(left, of_libraries, |_, arrivals| arrivals.doubtful.len());
+            self.take_up_to(left, of_libraries, |file, _| file.perhaps_owed);
         }
+        for file in self.files.values_mut() {
+            let Some(arrivals) = &file.arrivals else { continue };
+            let found = if arrivals.is_ahead { arrivals.doubtful.len() } else { 0 };
+            file.perhaps_owed = found.saturating_sub(arrivals.pages_read);
+        }
+    }
+
+    fn take_up_to(
+        &mut self,
+        left: &mut UnnamedPages,
+        of_libraries: bool,
+        pages: fn(&FollowedFile, &Arrivals) -> u64,
+    ) {
+        let claims = self.claims(|file, arrivals| {
+            let most = pages(file, arrivals).min(file.reader.bytes / self.page_size);
+            let has_turn = is_named_like_library(&file.listed.path) == of_libraries;
+            (if has_turn { most } else { 0 }, most)
+        });
+        self.take(left.share_all(claims), CountMethod::Estimated);
     }
 
     /// Takes those that came and went, and those of a file whose cache is hidden, if there is only one

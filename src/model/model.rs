@@ -8,7 +8,7 @@ use super::closing::{EndedInterval, RowSources};
 use super::estimate::Estimator;
 use super::faults::FaultPlacer;
 use super::files::MappedFiles;
-use super::held_files::HeldFiles;
+use super::held_files::{HeldFiles, SampleTime};
 use super::labels::LabelTable;
 use super::mappings::Mappings;
 use super::process::{EVERYTHING, LearnedFrom, Process};
@@ -388,7 +388,7 @@ impl Model {
         sample: Result<Residency, Unseen>,
     ) -> Option<Text> {
         if key.is_held() {
-            return self.held.take_sample(key, sample);
+            return self.held.take_sample(key, sample, SampleTime::BeforeCount);
         }
         self.requests.take_answer(&mut self.mappings.regions, self.estimator.as_mut(), key, sample)
     }

@@ -63,7 +63,7 @@ impl FileTurnover {
         self.expected.contains(page)
     }
 
-    fn add_misses(&mut self, misses: u64, is_random: bool) {
+    pub fn add_misses(&mut self, misses: u64, is_random: bool) {
         self.misses += misses;
         self.has_readahead |= !is_random;
     }

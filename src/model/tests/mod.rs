@@ -2,6 +2,7 @@
 
 mod exits;
 mod names;
+mod reads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
