@@ -114,6 +114,8 @@ pub(super) struct HeldFiles {
     files: FxHashMap<FileKey, FollowedFile>,
     by_inode: FxHashMap<(u64, u64), FileKey>,
     by_process: FxHashMap<Pid, FxHashSet<FileKey>>,
+    /// The bytes that each process read in the latest interval, perhaps of files that were not yet listed.
+    last_reads: FxHashMap<Pid, u64>,
     keys_used: u64,
     /// Some files were left out, since there were too many.
     pub is_overfull: bool,
@@ -142,10 +144,11 @@ impl HeldFiles {
                 self.is_overfull = true;
             } else {
                 let key = FileKey(FileKey::FIRST_HELD + self.keys_used);
+                let bytes = self.last_reads.get(&pid).copied().unwrap_or(0);
                 let file = FollowedFile {
                     listed,
                     holders: <_>::default(),
-                    reader: ProcessReads { pid, name: name.clone(), bytes: 0 },
+                    reader: ProcessReads { pid, name: name.clone(), bytes },
                     sample: None,
                     owed: 0,
                     perhaps_owed: 0,
@@ -181,6 +184,7 @@ impl HeldFiles {
 
     /// Takes what each process has read in this interval.
     pub fn note_reads(&mut self, reads: &[ProcessReads]) {
+        self.last_reads = reads.iter().map(|read| (read.pid, read.bytes)).collect();
         let by_pid: FxHashMap<_, _> = reads.iter().map(|read| (read.pid, read)).collect();
         for FollowedFile { holders, reader, .. } in self.files.values_mut() {
             let own = holders.keys().filter_map(|pid| by_pid.get(pid).copied());
@@ -225,6 +229,8 @@ impl HeldFiles {
                 arrivals.has_lost_pages |= !before.resident.is_subset(&sample.resident);
                 arrivals.was_written |= before.modified != sample.modified;
             }
+            // The loader holds a library only to map it.
+            None if is_named_like_library(&file.listed.path) => {}
             None => {
                 arrivals.doubtful = sample.resident.clone();
                 arrivals.is_ahead = time == SampleTime::AfterCount;
@@ -276,30 +282,23 @@ impl HeldFiles {
         }
     }
 
-    /// Takes those that may have come before the first. Libraries get only what other files leave, since
-    /// the loader holds them just to map them.
+    /// Takes those that may have come before the first.
     pub fn take_doubtful(&mut self, left: &mut UnnamedPages) {
-        for of_libraries in [false, true] {
-            self.take_up_to(left, of_libraries, |_, arrivals| arrivals.doubtful.len());
-            self.take_up_to(left, of_libraries, |file, _| file.perhaps_owed);
-        }
+        self.take_up_to(left, |_, arrivals| arrivals.doubtful.len());
+        self.take_up_to(left, |file, _| file.perhaps_owed);
         for file in self.files.values_mut() {
-            let Some(arrivals) = &file.arrivals else { continue };
-            let found = if arrivals.is_ahead { arrivals.doubtful.len() } else { 0 };
-            file.perhaps_owed = found.saturating_sub(arrivals.pages_read);
+            let Some(Arrivals { seen, doubtful, is_ahead, pages_read, .. }) = &file.arrivals else {
+                continue;
+            };
+            let found = if *is_ahead || !seen.is_empty() { doubtful.len() + seen.len() } else { 0 };
+            file.perhaps_owed = found.saturating_sub(pages_read + file.owed);
         }
     }
 
-    fn take_up_to(
-        &mut self,
-        left: &mut UnnamedPages,
-        of_libraries: bool,
-        pages: fn(&FollowedFile, &Arrivals) -> u64,
-    ) {
+    fn take_up_to(&mut self, left: &mut UnnamedPages, pages: fn(&FollowedFile, &Arrivals) -> u64) {
         let claims = self.claims(|file, arrivals| {
             let most = pages(file, arrivals).min(file.reader.bytes / self.page_size);
-            let has_turn = is_named_like_library(&file.listed.path) == of_libraries;
-            (if has_turn { most } else { 0 }, most)
+            (most, most)
         });
         self.take(left.share_all(claims), CountMethod::Estimated);
     }

@@ -19,8 +19,8 @@ pub(super) struct ReadClaims {
     pub seen: u64,
     /// What came and went unseen: the least and the most.
     pub turnover: (u64, u64),
-    /// What may have come where no two samples tell: a page for each miss, what its misses and calls
-    /// usually load, and the most.
+    /// What may have come where no two samples tell: a page for each miss and each that a call asked
+    /// for, what its misses and calls usually load, and the most.
     pub least: u64,
     pub likely: u64,
     pub most: u64,
@@ -161,7 +161,7 @@ impl FileTurnover {
         ReadClaims {
             seen,
             turnover,
-            least: likely.min(self.misses),
+            least: likely.min(self.misses.saturating_add(self.populated_pages)),
             likely,
             most: most.max(likely),
         }

@@ -69,6 +69,8 @@ fn a_warm_file_is_not_blamed_for_what_is_read_of_another() {
         let steps = "open data map paused open other read paused".split(' ');
         let (_, log) =
             lab.record("reader").args(steps).option("interval", "100ms").run_with_pauses();
-        assert_eq!(log.file(&file).sum("read_loaded"), 0, "{log:#?}");
+        // A host may reclaim some pages even of a file that was just read.
+        let rows = log.file(&file);
+        assert_eq!(rows.sum("read_loaded"), rows.misses() * page(), "{log:#?}");
     });
 }

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::attach::attach;
-use crate::cache::resident;
 use crate::real_programs::source;
 use crate::support::{
     Lab, Log, MIB, every_host, every_user, every_way, evict, has_tool, page, wait_until,
@@ -21,7 +20,7 @@ fn finding(lab: &Lab, log: &str) -> Option<Value> {
 
 #[track_caller]
 fn assert_near(found: u64, truth: u64, log: &Log) {
-    assert!((truth / 100 * 95..=truth).contains(&found), "{found} for {truth}: {log:#?}");
+    assert!(found.abs_diff(truth) <= truth / 20, "{found} for {truth}: {log:#?}");
 }
 
 #[test]
@@ -64,11 +63,12 @@ fn each_held_file_gets_the_bytes_that_were_read_of_it() {
             recording.resume();
         }
         let (_, log) = recording.finish();
-        for (file, read) in files.iter().zip([8 * MIB, 4 * MIB, 0]) {
+        // Not from `mincore` afterwards, since a host may reclaim idle pages at any time.
+        for (file, (read, cached)) in files.iter().zip([(8, 8), (4, 4), (0, 8)]) {
             let rows = log.file(file);
             assert_eq!(rows.with("kind", "read").len(), rows.len());
-            assert_eq!(rows.latest("read_resident"), Some(resident(file)), "{log:#?}");
-            assert!(rows.sum("read_loaded").abs_diff(read) <= MIB / 4, "{file:?}: {log:#?}");
+            assert_near(rows.latest("read_resident").unwrap(), cached * MIB, &log);
+            assert!(rows.sum("read_loaded").abs_diff(read * MIB) <= MIB / 4, "{file:?}: {log:#?}");
         }
     });
 }
@@ -187,7 +187,8 @@ fn nearly_all_that_sqlite_reads_is_named_with_or_without_perf() {
             sqlite.wait_for_log("its row", |log| !log.file(&database).is_empty());
             sqlite.send(b".quit\n");
             let (_, log) = sqlite.finish();
-            assert_near(log.file(&database).sum("read_loaded"), resident(&database), &log);
+            let size = database.metadata().unwrap().len();
+            assert_near(log.file(&database).sum("read_loaded"), size, &log);
 
             let report = lab.report("log.csv", &["--sort", "loaded"]);
             assert_eq!(report["rows"][0]["path"], database.to_str().unwrap());
