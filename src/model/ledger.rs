@@ -39,7 +39,9 @@ impl Ledger {
     ) -> LedgerEntry<'_> {
         self.placed += rows.regions.iter().map(|row| row.misses).sum::<u64>();
         if let Some(counters) = counters {
-            self.grant_claims(&mut rows.regions, &Counters { claims_ahead: 0, ..counters });
+            // Some of what is ahead came after the counters were read, and would cut a true claim short.
+            let counters = Counters { samples_ahead: 0, claims_ahead: 0, ..counters };
+            self.grant_claims(&mut rows.regions, &counters);
         }
         let unplaced = counters.map_or(0, |counters| self.unaccounted(&counters));
         LedgerEntry { ledger: self, counters, unplaced }
