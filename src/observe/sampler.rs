@@ -119,11 +119,13 @@ struct CpuBudget {
     /// The thread may work until its CPU clock shows this.
     until_cpu_time: Nanos,
     earned_at: Nanos,
+    last_round_at: Nanos,
 }
 
 impl CpuBudget {
     fn new() -> Self {
-        Self { until_cpu_time: clock::thread_cpu_time() + MAX_CREDIT, earned_at: clock::now() }
+        let (until_cpu_time, now) = (clock::thread_cpu_time() + MAX_CREDIT, clock::now());
+        Self { until_cpu_time, earned_at: now, last_round_at: now }
     }
 
     fn earn(&mut self) {
@@ -132,6 +134,14 @@ impl CpuBudget {
         let used = clock::thread_cpu_time();
         let left = self.until_cpu_time.max(used.saturating_sub(MAX_DEBT));
         self.until_cpu_time = (left + earned).min(used + MAX_CREDIT);
+    }
+
+    /// A round keeps half of what the time since the last has earned. Otherwise a job that comes just
+    /// before each round could spend it all, and no file would ever be sampled.
+    fn begin_round(&mut self, is_last: bool) {
+        let waited = self.earned_at - std::mem::replace(&mut self.last_round_at, self.earned_at);
+        let credit = if is_last { LAST_ROUND_CREDIT } else { (waited / SHARE).min(MAX_CREDIT) / 2 };
+        self.until_cpu_time = self.until_cpu_time.max(clock::thread_cpu_time() + credit);
     }
 
     /// How long it takes until it has `credit`, or all that it can have.
@@ -191,9 +201,7 @@ impl SamplerThread {
             }
             SamplerJob::Round { files, memory, is_last } => {
                 let before = clock::thread_cpu_time();
-                if is_last {
-                    self.budget.until_cpu_time = clock::thread_cpu_time() + LAST_ROUND_CREDIT;
-                }
+                self.budget.begin_round(is_last);
                 for target in memory {
                     if self.budget.has(MAX_CREDIT / 2)
                         && let Some(resident_bytes) = self.page_tables.memory(&target)

@@ -64,6 +64,7 @@ fn a_container_is_recorded_from_inside_and_from_the_host_and_doctor_knows_what_d
     sh("podman stop db; podman rm db");
     let log = Log::read(&lab.path("db.csv"));
     assert_eq!(sh("echo db*"), "db.csv");
+    assert_eq!(log.file("/data".as_ref()).latest("resident"), Some(100 * page()), "{log:#?}");
     assert_eq!(log.file("/late".as_ref()).with("method", "estimated").misses(), 30, "{log:#?}");
 
     let _perf =
