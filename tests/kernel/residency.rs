@@ -62,12 +62,15 @@ fn eviction_shows_in_evicted_and_resident() {
     every_host(|lab| {
         let cold = lab.cold_file("cold", SIZE);
         let launch = lab.record("scan").option("interval", "100ms").arg(&cold);
-        let mut scan = launch.args(["read", "release", "released"]).spawn();
+        let mut scan = launch.args(["read", "mapped", "release", "released"]).spawn();
         let resident = |log: &Log| log.file(&cold).latest("resident");
 
-        scan.wait_for("released");
+        // While the pages are mapped, since a host may reclaim the others at any time.
+        scan.wait_for("mapped");
         let log = scan.wait_for_log("a resident file", |log| resident(log) == Some(SIZE));
         assert_eq!(log.file(&cold).sum("evicted"), 0);
+        scan.resume();
+        scan.wait_for("released");
         scan.wait_for_log("an evicted file", |log| {
             // Again each time: the kernel skips pages that are briefly busy.
             evict(&cold);
@@ -119,10 +122,12 @@ fn an_evicted_page_misses_and_loads_again() {
     every_host(|lab| {
         let cold = lab.cold_file("cold", 200 * page());
         let launch = lab.record("scan").option("interval", "50ms").arg(&cold);
-        let mut scan = launch.args(["random", "read", "release", "released", "read"]).spawn();
+        let mut scan = launch.args("random read mapped release released read".split(' ')).spawn();
 
-        scan.wait_for("released");
+        scan.wait_for("mapped");
         scan.wait_for_log("a resident file", |log| log.file(&cold).sum("loaded") == 200 * page());
+        scan.resume();
+        scan.wait_for("released");
         scan.wait_for_log("an evicted file", |log| {
             evict(&cold);
             log.file(&cold).sum("evicted") == 200 * page()
