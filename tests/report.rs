@@ -14,6 +14,8 @@ mod findings;
 mod glance;
 #[path = "report/groups.rs"]
 mod groups;
+#[path = "report/memory.rs"]
+mod memory;
 #[path = "report/ranking.rs"]
 mod ranking;
 #[path = "report/reader.rs"]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::memory::NotedCurves;
 use super::sums::add_cell;
 use crate::log::{Kind, Row, cells};
 use crate::types::{KernelVersion, NoteKey, WarningCause};
@@ -32,6 +33,11 @@ pub enum LogNote<'a> {
         bytes: u64,
         pid: u32,
     },
+    /// The recorder keeps a memory curve.
+    Memory,
+    /// A part of it, and one that is repeated from the file before.
+    Curve(&'a str),
+    CurveBefore(&'a str),
     Host(&'a str),
     /// How long the recording was to last.
     Duration(Option<Duration>),
@@ -40,6 +46,7 @@ pub enum LogNote<'a> {
     PageSize(Option<u64>),
     Perf {
         user_faults_only: bool,
+        is_off: bool,
     },
     MissesBefore(Option<u64>),
     /// How many files of a rotated log came before this one.
@@ -91,13 +98,18 @@ impl<'a> LogNote<'a> {
                 let (pid, name) = rest.split_once(' ').unwrap_or((rest, ""));
                 Self::Reader { name, bytes: bytes.parse().ok()?, pid: pid.parse().ok()? }
             }
+            NoteKey::Memory => Self::Memory,
+            NoteKey::Curve => Self::Curve(value),
+            NoteKey::CurveBefore => Self::CurveBefore(value),
             NoteKey::Host => Self::Host(value),
             NoteKey::Duration => Self::Duration(seconds()),
             NoteKey::Command => Self::Command(value),
             NoteKey::Interval => Self::Interval(seconds().filter(|time| !time.is_zero())),
             NoteKey::Kernel => Self::Kernel(KernelVersion::parse(value)),
             NoteKey::PageSize => Self::PageSize(number.filter(|&size| size > 0)),
-            NoteKey::Perf => Self::Perf { user_faults_only: value == "user" },
+            NoteKey::Perf => {
+                Self::Perf { user_faults_only: value == "user", is_off: value == "off" }
+            }
             NoteKey::MissesBefore => Self::MissesBefore(number),
             NoteKey::Part => Self::Part(number.map_or(0, |part| part.saturating_sub(1))),
             NoteKey::Gap => Self::Gap(seconds().unwrap_or_default()),
@@ -134,12 +146,16 @@ pub struct LogNotes {
     pub has_reads: bool,
     /// By name: the bytes that no mapping explains, and a process.
     pub readers: BTreeMap<String, (u64, u32)>,
+    pub has_memory: bool,
+    pub curves: NotedCurves,
+    pub curves_before: NotedCurves,
     pub host: Option<String>,
     pub duration: Option<Duration>,
     pub interval: Option<Duration>,
     pub kernel: Option<KernelVersion>,
     pub page_size: Option<u64>,
     pub user_faults_only: bool,
+    pub lacks_perf: bool,
     pub misses_before: Option<u64>,
     /// How many files of a rotated log came before this one.
     pub part: u64,
@@ -167,13 +183,18 @@ impl LogNotes {
                     *sum = sum.saturating_add(bytes);
                 }
             }
+            LogNote::Memory => self.has_memory = true,
+            LogNote::Curve(value) => self.curves.add(value),
+            LogNote::CurveBefore(value) => self.curves_before.add(value),
             LogNote::Host(host) => self.host = Some(host.into()),
             LogNote::Duration(duration) => self.duration = duration,
             LogNote::Command(command) => self.command = Some(command.into()),
             LogNote::Interval(interval) => self.interval = interval,
             LogNote::Kernel(version) => self.kernel = version,
             LogNote::PageSize(size) => self.page_size = size,
-            LogNote::Perf { user_faults_only } => self.user_faults_only = user_faults_only,
+            LogNote::Perf { user_faults_only, is_off } => {
+                (self.user_faults_only, self.lacks_perf) = (user_faults_only, is_off);
+            }
             LogNote::MissesBefore(misses) => add_cell(&mut self.misses_before, misses),
             LogNote::Part(part) => self.part = part,
             LogNote::Gap(gap) => self.gap = Some(self.gap.unwrap_or_default().saturating_add(gap)),

@@ -106,6 +106,12 @@ impl Builder {
         self
     }
 
+    /// Also logs how many misses more memory would remove, for `faultmap report --memory`.
+    pub fn memory(mut self, memory: bool) -> Self {
+        self.0.memory = memory;
+        self
+    }
+
     /// Names ranges of files, from a labels file.
     pub fn labels(mut self, path: impl Into<PathBuf>) -> Self {
         self.0.labels = Some(path.into());

@@ -23,6 +23,7 @@ mod console;
 mod findings;
 mod hint;
 mod logs;
+mod memory;
 mod output_file;
 mod page;
 mod preloadable;

@@ -50,6 +50,9 @@ pub struct Flags {
     /// Also name the files that are read without being mapped, with their bytes
     #[arg(long)]
     reads: bool,
+    /// Estimate how many misses more memory would remove, for report --memory
+    #[arg(long)]
+    memory: bool,
     /// Serve Prometheus metrics on a port of loopback, or on HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
@@ -91,6 +94,7 @@ impl Flags {
         config.keep = self.keep.unwrap_or(config.keep);
         config.touches |= self.touches;
         config.reads |= self.reads;
+        config.memory |= self.memory;
         config.faults = self.faults.unwrap_or(config.faults);
         Ok(config)
     }

@@ -61,6 +61,7 @@ impl IntervalCloser<'_> {
         let check = self.check(&mut rows, counters, model);
         self.readers.add(reads, &rows.regions);
         self.notes.add_all(self.readers.take_notes(self.schedule.ends_at(), self.is_last));
+        self.note_curve(model);
         let interval = self.assemble(rows, check);
         self.backlog.push(interval, self.schedule.ends_at(), waiting);
     }
@@ -171,6 +172,13 @@ impl IntervalCloser<'_> {
             entry.confirm(&self.observers.read_counters(model));
         }
         entry.into_check_row(self.observers.lost() + model.refused_tags())
+    }
+
+    fn note_curve(&mut self, model: &mut Model) {
+        let (now, is_last) = (self.schedule.ends_at(), self.is_last);
+        let is_long = model.has_long_curve_work(now);
+        let notes = self.observers.drain_during(is_long, || model.take_curve_notes(now, is_last));
+        self.notes.add_all(notes);
     }
 
     fn assemble(&mut self, rows: IntervalRows, check: CheckRow) -> Interval {

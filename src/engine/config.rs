@@ -38,6 +38,8 @@ pub struct Config {
     pub touches: bool,
     /// Also samples the files that the program holds open and does not map.
     pub reads: bool,
+    /// Estimates the misses that more memory would remove.
+    pub memory: bool,
     /// Where to serve Prometheus metrics: a port, or a host and a port.
     pub metrics: Option<String>,
     /// The size at which the log is rotated, if one was asked for. `u64::MAX` is never.
@@ -73,6 +75,7 @@ impl Default for Config {
             stacks: false,
             touches: false,
             reads: false,
+            memory: false,
             metrics: None,
             rotate: None,
             keep: 10,
@@ -99,6 +102,7 @@ impl Config {
             stacks: parsed("FAULTMAP_STACKS", parse_switch)?.unwrap_or(default.stacks),
             touches: parsed("FAULTMAP_TOUCHES", parse_switch)?.unwrap_or(default.touches),
             reads: parsed("FAULTMAP_READS", parse_switch)?.unwrap_or(default.reads),
+            memory: parsed("FAULTMAP_MEMORY", parse_switch)?.unwrap_or(default.memory),
             metrics: parsed("FAULTMAP_METRICS", |text| Ok(text.into()))?,
             rotate: parsed("FAULTMAP_ROTATE", parse_rotate)?,
             keep: parsed("FAULTMAP_KEEP", parse_keep)?.unwrap_or(default.keep),

@@ -179,12 +179,17 @@ impl OpenedRecording {
         let (detail, rules) =
             (Detail { held_files, populate_calls, ..counting.detail }, counting.rules);
 
+        if config.memory && !rules.reports_misses {
+            warnings.push("there is no memory curve, since without perf no miss has a page".into());
+        }
+
         let mut model = Model::new(ModelOptions {
             page_size: page_size(),
             changes_only: config.changes_only,
             is_estimating: !rules.reports_misses,
             follows_touches: sweeps.is_some(),
             has_trace: config.trace.is_some(),
+            has_memory_curve: config.memory && rules.reports_misses,
             kernel: kernel::version(),
             detail,
             labels,
@@ -197,6 +202,7 @@ impl OpenedRecording {
         let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
         notes.add_all([Note::new(NoteKey::Started, host.started())]);
         notes.add_all(config.reads.then(|| Note::new(NoteKey::Reads, "on")));
+        notes.add_all(config.memory.then(|| Note::new(NoteKey::Memory, "on")));
         notes.add_all(host.duration.map(|time| Note::new(NoteKey::Duration, time.as_secs_f64())));
         match (&config.advise, &mut host.hooks) {
             (Some(advice), Some(hooks)) => {

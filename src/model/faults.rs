@@ -120,7 +120,7 @@ impl FaultPlacer {
                 is_random: regions[segment.region].advice.intersects(Advice::RANDOM),
             };
             kind = self.classifier.classify(miss, &mut regions.files[key]);
-            regions.files[key].note_miss(miss, kind);
+            regions.files.note_miss(miss, kind);
         }
         let tag = process.tags.at(fault.address);
         let file = regions[segment.region].source.file();

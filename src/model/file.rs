@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::hidden::HiddenFile;
 use super::labels::{LabelMap, LabelTable};
+use super::memory::FileView;
 use super::repeats::{PageHistory, PageMiss};
 use super::touches::PageUsage;
 use super::turnover::FileTurnover;
@@ -70,6 +71,8 @@ pub(super) struct MappedFile {
     /// The inode that the hooks know it by.
     pub hook_inode: u64,
     pub readahead_pages: u64,
+    /// When the pass of its latest sample began, and when it ended.
+    sampled_from: Nanos,
     pub sampled_at: Nanos,
     may_be_deleted: bool,
     /// The pages whose state `resident` gives.
@@ -77,6 +80,10 @@ pub(super) struct MappedFile {
     pub resident: Pages,
     /// How many pages samples have seen come, and when the latest of them.
     arrivals: (u64, Nanos),
+    /// The same, without taking off those that left meanwhile.
+    pub pages_come: u64,
+    /// How many were resident as the recording began, if it was mapped by then.
+    pages_at_start: u64,
     /// Set while samples fail.
     pub hidden: Option<Box<HiddenFile>>,
     pub history: PageHistory,
@@ -119,11 +126,14 @@ impl MappedFile {
             own_device: None,
             hook_inode: id.inode,
             readahead_pages: USUAL_READAHEAD_PAGES,
+            sampled_from: 0,
             sampled_at: 0,
             may_be_deleted: true,
             known: Spans::default(),
             resident: Pages::new(),
             arrivals: (0, 0),
+            pages_come: 0,
+            pages_at_start: 0,
             hidden: None,
             history: PageHistory::default(),
             turnover: None,
@@ -232,7 +242,10 @@ impl MappedFile {
         {
             self.arrivals = (self.arrivals.0 + arrived, sample.time);
         }
-        (self.sampled_at, self.hidden) = (sample.time, None);
+        if is_baseline {
+            self.pages_at_start = self.resident.len();
+        }
+        (self.sampled_from, self.sampled_at, self.hidden) = (sample.began, sample.time, None);
         self.may_be_deleted &= sample.is_deleted;
         self.size = Some(sample.file_size);
         self.readahead_pages = sample.readahead_bytes / page_size;
@@ -241,6 +254,21 @@ impl MappedFile {
             self.kind = RegionKind::Shm;
         }
         false
+    }
+
+    /// What the memory curve needs of it.
+    pub fn view(&self, page_size: u64) -> FileView<'_> {
+        FileView {
+            id: self.id,
+            path: if self.may_be_deleted { unmarked(&self.path) } else { &self.path },
+            pages: self.size.map_or(u64::MAX, |size| size.div_ceil(page_size)).min(u32::MAX.into()),
+            readahead_pages: self.readahead_pages,
+            is_hidden: self.hidden.is_some(),
+            sampled_from: self.sampled_from,
+            known: &self.known,
+            resident: &self.resident,
+            pages_at_start: self.pages_at_start,
+        }
     }
 
     /// At most how many of `pages` were absent at some moment from `time` on.
@@ -283,6 +311,7 @@ impl MappedFile {
             let changes = self.changes.get_or_insert_default();
             let (new, doubtful) = (loaded.difference_len(&changes.loaded), unexplained.len());
             self.turnover.get_or_insert_default().add_seen(new, doubtful, !evicted.is_empty());
+            self.pages_come += loaded.len();
             changes.loaded |= loaded;
             changes.evicted |= evicted;
             changes.unexplained |= unexplained;

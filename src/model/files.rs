@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{MappedFile, PageChanges};
 use super::labels::LabelTable;
-use crate::types::{Baseline, FileId, FileKey, Nanos, Pid, SECOND, Text};
+use super::memory::{CurveMiss, CurveRecorder};
+use super::repeats::PageMiss;
+use crate::types::{Baseline, FileId, FileKey, MissKind, Nanos, Note, Pid, SECOND, Text};
 
 /// The hooks may skip the baseline of a range that they have probed within a second, so an unmapped
 /// file's pages are remembered for longer than that.
@@ -28,11 +30,41 @@ pub(super) struct MappedFiles {
     plain_devices: FxHashSet<u64>,
     last_key: u64,
     pub labels: Option<LabelTable>,
+    curve: Option<Box<CurveRecorder>>,
 }
 
 impl MappedFiles {
-    pub fn new(labels: Option<LabelTable>) -> Self {
-        Self { labels, ..Self::default() }
+    pub fn new(labels: Option<LabelTable>, curve: Option<Box<CurveRecorder>>) -> Self {
+        Self { labels, curve, ..Self::default() }
+    }
+
+    /// Tells the file, and the memory curve.
+    pub fn note_miss(&mut self, miss: PageMiss, kind: MissKind) {
+        self[miss.file].note_miss(miss, kind);
+        if let Some(curve) = &mut self.curve {
+            let PageMiss { file, time, page, is_random, .. } = miss;
+            let miss =
+                CurveMiss { file, time, page, is_random, is_repeat: kind == MissKind::Repeat };
+            let page_size = curve.page_size();
+            curve.add_miss(miss, &|key| Some(self.files.get(&key)?.view(page_size)));
+        }
+    }
+
+    /// Tells the memory curve how many pages a sample has seen come.
+    pub fn note_arrivals(&mut self, key: FileKey, pages: u64) {
+        if let Some(curve) = &mut self.curve {
+            curve.add_arrivals(key, &self.files[&key].view(curve.page_size()), pages);
+        }
+    }
+
+    pub fn has_long_curve_work(&self, now: Nanos) -> bool {
+        self.curve.as_ref().is_some_and(|curve| curve.has_long_work(now))
+    }
+
+    pub fn take_curve_notes(&mut self, now: Nanos, is_last: bool) -> Vec<Note> {
+        let Some(curve) = &mut self.curve else { return Vec::new() };
+        let page_size = curve.page_size();
+        curve.take_notes(&|key| Some(self.files.get(&key)?.view(page_size)), now, is_last)
     }
 
     /// The newest files that have this inode number. A program that makes and deletes files can have

@@ -16,6 +16,7 @@ mod inheritance;
 mod labels;
 mod ledger;
 mod mappings;
+mod memory;
 #[expect(clippy::module_inception)]
 mod model;
 mod parts;

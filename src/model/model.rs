@@ -11,6 +11,7 @@ use super::files::MappedFiles;
 use super::held_files::{HeldFiles, SampleTime};
 use super::labels::LabelTable;
 use super::mappings::Mappings;
+use super::memory::CurveRecorder;
 use super::process::{EVERYTHING, LearnedFrom, Process};
 use super::regions::{RegionKey, Regions};
 use super::sampling::SampleRequests;
@@ -18,7 +19,7 @@ use super::touches::{self, TouchTracking};
 use super::{hidden, populate, snapshot};
 use crate::types::{
     Detail, Event, EventKind, ExitReport, FileKey, FileTarget, HeldFile, KernelVersion, Labels,
-    Mapping, Nanos, NewTag, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent,
+    Mapping, Nanos, NewTag, Note, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent,
     TraceEventKind, Unseen,
 };
 
@@ -33,6 +34,7 @@ pub(crate) struct ModelOptions {
     pub is_estimating: bool,
     pub follows_touches: bool,
     pub has_trace: bool,
+    pub has_memory_curve: bool,
     pub kernel: Option<KernelVersion>,
     /// What perf reports.
     pub detail: Detail,
@@ -62,7 +64,10 @@ impl Model {
             (true, true) => TouchTracking::PageTablesAndFaults,
         };
         let labels = options.labels.map(|labels| LabelTable::new(labels, options.page_size));
-        let regions = Regions::new(MappedFiles::new(labels), options.page_size, touch_tracking);
+        let curve =
+            options.has_memory_curve.then(|| Box::new(CurveRecorder::new(options.page_size)));
+        let regions =
+            Regions::new(MappedFiles::new(labels, curve), options.page_size, touch_tracking);
         Self {
             mappings: Mappings { processes: <_>::default(), regions },
             faults,
@@ -391,6 +396,16 @@ impl Model {
             return self.held.take_sample(key, sample, SampleTime::BeforeCount);
         }
         self.requests.take_answer(&mut self.mappings.regions, self.estimator.as_mut(), key, sample)
+    }
+
+    /// Whether [`Self::take_curve_notes`] may take long enough for a ring to fill.
+    pub fn has_long_curve_work(&self, now: Nanos) -> bool {
+        self.mappings.regions.files.has_long_curve_work(now)
+    }
+
+    /// The memory curve of the misses since it was last taken, if that is due.
+    pub fn take_curve_notes(&mut self, now: Nanos, is_last: bool) -> Vec<Note> {
+        self.mappings.regions.files.take_curve_notes(now, is_last)
     }
 
     /// The addresses of each process whose page tables are to be read.

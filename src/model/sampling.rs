@@ -104,10 +104,14 @@ impl SampleRequests {
         if let Some(estimator) = estimator {
             estimator.add_sample(key, file, &sample, page_size);
         }
+        let come_before = file.pages_come;
         let is_newly_hidden = file.take_sample(sample, self.applied_until, page_size);
         if is_newly_hidden {
             self.early_looks.add(key);
         }
-        is_newly_hidden.then(|| file.shown_path(&file.path))
+        let hidden_path = is_newly_hidden.then(|| file.shown_path(&file.path));
+        let arrivals = file.pages_come - come_before;
+        regions.files.note_arrivals(key, arrivals);
+        hidden_path
     }
 }

@@ -34,6 +34,8 @@ impl FileSums {
 pub(super) struct PartNotes {
     /// What each later file begins with.
     opening: Option<Vec<Note>>,
+    /// The latest curve, for a file that ends before the next is due.
+    curve_before: Vec<Note>,
     /// How many files came before the live one.
     earlier: u64,
     needs_opening: bool,
@@ -49,7 +51,8 @@ impl PartNotes {
         });
         if std::mem::take(&mut self.needs_opening) {
             let part = Note::new(NoteKey::Part, self.earlier + 1);
-            interval.notes.splice(..0, opening.iter().cloned().chain([part]));
+            let curve = self.curve_before.iter().cloned();
+            interval.notes.splice(..0, opening.iter().cloned().chain([part]).chain(curve));
         }
         if self.earlier > 0
             && !self.written().plus(interval).is_exact()
@@ -65,6 +68,12 @@ impl PartNotes {
 
     pub fn count_written(&mut self, interval: &Interval) {
         self.written = Some(self.written().plus(interval));
+        let curve = interval.notes.iter().filter(|note| note.key == NoteKey::Curve);
+        let curve =
+            Vec::from_iter(curve.map(|note| Note { key: NoteKey::CurveBefore, ..note.clone() }));
+        if !curve.is_empty() {
+            self.curve_before = curve;
+        }
     }
 
     /// Returns the sums of the file that is left. One without an interval was no part: its opening

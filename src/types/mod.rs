@@ -1,6 +1,7 @@
 //! Plain data that the observers, the model and the writer pass to each other.
 
 mod advice;
+mod curve;
 mod error;
 mod event;
 mod fault;
@@ -17,6 +18,7 @@ mod units;
 mod unseen;
 
 pub(crate) use advice::Advice;
+pub(crate) use curve::{Curve, CurveDoubt, CurveNote, CurvePoint};
 pub use error::Error;
 pub(crate) use error::failed_to;
 pub(crate) use event::{

@@ -99,12 +99,15 @@ note_keys! {
     Faults = "faults", Opening;
     Touches = "touches", Opening;
     Reads = "reads", Opening;
+    Memory = "memory", Opening;
     Metrics = "metrics", Opening;
     MissesBefore = "misses_before", BeforeRows;
     Part = "part", BeforeRows;
     Gap = "gap", BeforeRows;
     Advise = "advise", AfterRows;
     Reader = "reader", AfterRows;
+    CurveBefore = "curve_before", AfterRows;
+    Curve = "curve", AfterRows;
     Cause = "cause", AfterRows;
     Warning = "warning", AfterRows;
     Exit = "exit", AfterRows;

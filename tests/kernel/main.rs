@@ -12,6 +12,7 @@ mod attach;
 mod cache;
 mod cold_starts;
 mod counting;
+mod curve;
 mod doctor;
 mod export;
 mod file_kinds;

@@ -2,6 +2,7 @@
 
 mod containers;
 mod cpus;
+mod curve;
 mod file_systems;
 mod kernels;
 mod memory;

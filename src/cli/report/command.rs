@@ -4,18 +4,19 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::labelled::TraceLabeller;
 use super::order::LineOrder;
 use super::traced::TraceSums;
-use super::{data, screen};
-use crate::analysis::{By, Glob};
+use super::{curve, data, screen};
+use crate::analysis::{Analysis, By, Glob};
 use crate::cli::console::{buffered, print, say};
 use crate::cli::logs::remarks::remarks;
 use crate::cli::logs::{self, ReadOptions, ReportFormat};
-use crate::cli::output_file;
 use crate::cli::page::HtmlPage;
+use crate::cli::text::printable;
+use crate::cli::{memory, output_file};
 use crate::log::terminal::Syntax;
 
 /// Summarise logs: which file missed, and when
@@ -41,6 +42,9 @@ pub struct ReportArgs {
     /// Name the faults of the trace by this labels file, in place of the tags in the log
     #[arg(long, value_name = "FILE", requires = "trace")]
     labels: Option<PathBuf>,
+    /// Draw the misses that more memory would leave, from a recording with --memory
+    #[arg(long, conflicts_with_all = ["by", "sort", "trace", "html"])]
+    memory: bool,
     /// Write a web page with charts instead; with --trace it has a heat map and a flame graph
     #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format", "sort", "top", "labels"])]
     html: Option<PathBuf>,
@@ -67,6 +71,10 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let mut analysis = logs::read(&args.logs, &options)?;
+    if args.memory {
+        report_memory(&analysis, args.format, args.order.top)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut labeller = args.labels.map(|path| TraceLabeller::new(&path, &analysis)).transpose()?;
     let label = |fault: &_| {
         if let Some(labeller) = &mut labeller {
@@ -94,4 +102,24 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn report_memory(
+    analysis: &Analysis,
+    format: ReportFormat,
+    top: Option<usize>,
+) -> anyhow::Result<()> {
+    let curves =
+        analysis.memory().map_err(|why| anyhow!("no memory curve: {}", memory::explain(why)))?;
+    print(format.syntax(), |out| match format {
+        ReportFormat::Table => curve::write_table(out, analysis, &curves, top),
+        ReportFormat::Csv => curve::write_csv(out, &curves),
+        ReportFormat::Json => curve::write_json(out, analysis, &curves, top),
+    })?;
+    if format == ReportFormat::Csv {
+        for warning in curve::warnings(analysis, &curves) {
+            say(format_args!("warning: {}", printable(&warning)));
+        }
+    }
+    Ok(())
 }

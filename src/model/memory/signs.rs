@@ -1,0 +1,118 @@
+//! Telling how a file is read: with readahead or without, and in order or not.
+
+use std::ops::Range;
+
+use super::input::{CurveMiss, FileLookup, FileView};
+use crate::types::page_range;
+
+/// How many of a file's latest misses are looked at to tell whether it reads ahead.
+const READAHEAD_LOOKS: usize = 64;
+
+/// A scan is told from this many other streams of misses in its file.
+const STREAMS: usize = 4;
+
+/// A scan without readahead may skip so many pages that are still in memory.
+const SCAN_STEP: u32 = 4;
+
+/// How many pages of some ranges are absent, and how many they have.
+#[derive(Clone, Copy, Debug, Default)]
+struct AbsentShare(u64, u64);
+
+impl AbsentShare {
+    fn add(&mut self, file: &FileView, pages: Range<u64>) {
+        for known in file.known.within(pages) {
+            let length = known.end - known.start;
+            self.0 += length - file.resident.range_cardinality(page_range(&known));
+            self.1 += length;
+        }
+    }
+
+    fn share(self) -> Option<f64> {
+        (self.1 > 0).then(|| self.0 as f64 / self.1 as f64)
+    }
+}
+
+/// Tells whether misses load their neighbours. Advice does not: it may be unknown, and the kernel stops
+/// reading around where that has not paid.
+#[derive(Debug, Default)]
+pub(super) struct ReadaheadSigns {
+    /// Of the batch under way, the latest first.
+    latest: Vec<CurveMiss>,
+    /// Of an earlier batch, until a sample has followed them.
+    waiting: Vec<CurveMiss>,
+    share: f64,
+}
+
+impl ReadaheadSigns {
+    /// Takes a batch's misses from the latest back.
+    pub fn add(&mut self, miss: &CurveMiss) {
+        if !miss.is_random && self.latest.len() < READAHEAD_LOOKS {
+            self.latest.push(*miss);
+        }
+    }
+
+    pub fn end_batch(&mut self, files: &FileLookup) {
+        let is_followed =
+            |miss: &CurveMiss| files(miss.file).is_none_or(|file| file.sampled_from >= miss.time);
+        if self.waiting.iter().all(is_followed) {
+            self.share = readahead_share(&self.waiting, files).unwrap_or(self.share);
+            self.waiting.clone_from(&self.latest);
+        }
+        if let Some(share) = readahead_share(&self.latest, files) {
+            self.share = share;
+            self.waiting.clear();
+        }
+        self.latest.clear();
+    }
+
+    /// Of the misses that may, the share that read their window. None, until a sample has shown it.
+    pub fn share(&self) -> f64 {
+        self.share
+    }
+}
+
+/// Compares the pages in the windows of some misses, the latest first, with those beside them.
+fn readahead_share(misses: &[CurveMiss], files: &FileLookup) -> Option<f64> {
+    let (mut inside, mut beside) = (AbsentShare::default(), AbsentShare::default());
+    let (mut looks, mut missed_again) = (0, 0);
+    for (place, miss) in misses.iter().enumerate() {
+        let Some(file) =
+            files(miss.file).filter(|file| file.has(miss.page, miss.time) == Some(true))
+        else {
+            continue;
+        };
+        let (window, page) = (file.window(miss.page), u64::from(miss.page));
+        let reach = file.readahead_pages / 2;
+        inside.add(&file, window.start..page);
+        inside.add(&file, page + 1..window.end);
+        beside.add(&file, window.start.saturating_sub(reach)..window.start);
+        beside.add(&file, window.end..(window.end + reach).min(file.pages).max(window.end));
+        // A scan that misses on each page leaves full windows too.
+        let is_inside =
+            |later: &CurveMiss| later.file == miss.file && window.contains(&later.page.into());
+        missed_again += u32::from(misses[..place].iter().any(is_inside));
+        looks += 1;
+    }
+    let (inside, beside) = (inside.share()?, beside.share().unwrap_or(0.5));
+    // Where all is resident, there was nothing to read.
+    let full = if beside > 0.0 { 1.0 - inside / beside } else { f64::from(inside == 0.0) };
+    let share = full.min(1.0 - f64::from(missed_again) / f64::from(looks));
+    // Chance alone makes it a little more than none, and eviction a little less than all.
+    Some(((share - 0.3) / 0.4).clamp(0.0, 1.0))
+}
+
+/// Tells which of a file's misses go on from an earlier one.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ScanSigns {
+    latest: [u32; STREAMS],
+}
+
+impl ScanSigns {
+    pub fn continues(&mut self, page: u32) -> bool {
+        let is_before = |earlier: &u32| (1..=SCAN_STEP).contains(&page.wrapping_sub(*earlier));
+        let stream = self.latest.iter().position(is_before);
+        self.latest[..=stream.unwrap_or(STREAMS - 1)].rotate_right(1);
+        self.latest[0] = page;
+        stream.is_some()
+    }
+}
