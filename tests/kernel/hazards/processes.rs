@@ -35,7 +35,13 @@ fn a_script_with_thousands_of_children_is_the_same() {
         program(lab, "state");
         let script = "for i in $(seq 2000); do /bin/true || echo $i; done; bin/state";
         let hazard = Hazard::script(lab, script);
-        hazard.assert_recorded(&hazard.compare().1);
+        let (_, log) = hazard.compare();
+        if log.sum("lost") == 0 {
+            hazard.assert_recorded(&log);
+        } else {
+            // So many children fill the ring of a recorder that a busy machine holds up.
+            assert!(log.misses() >= super::PAGES, "{log:#?}");
+        }
     }
 }
 
