@@ -23,8 +23,10 @@ pub fn attach(lab: &Lab, pid: u64, flags: &[&str]) -> (Process, PathBuf) {
 }
 
 /// Has `turnover` do its work while it is recorded.
-fn record_work(lab: &Lab, server: &mut Process, pid: u64) -> Log {
+fn record_work(lab: &Lab, server: &mut Process, pid: u64, file: &Path) -> Log {
     let (recorder, log) = attach(lab, pid, &[]);
+    // What comes before the first sample does not count as loaded.
+    wait_until("a sample", || Log::so_far(&log)?.file(file).latest("resident"));
     server.resume();
     server.wait_for("done");
     recorder.signal(Signal::SIGINT);
@@ -35,10 +37,10 @@ fn record_work(lab: &Lab, server: &mut Process, pid: u64) -> Log {
 #[test]
 fn threads_that_come_and_go_and_children_are_each_counted_once() {
     every_user(|lab| {
-        let file = lab.cold_file("data", PAGES * page());
+        let file = lab.held_cold_file("data", PAGES * page());
         let mut server = lab.spawn(lab.command(lab.program("turnover")).arg(&file));
         let pid = server.wait_for("ready");
-        let log = record_work(lab, &mut server, pid);
+        let log = record_work(lab, &mut server, pid, &file);
 
         let rows = log.file(&file);
         assert_eq!(rows.with("pid", pid).misses(), PAGES - 2 * CHILD_PAGES, "{log:#?}");
@@ -57,7 +59,7 @@ fn a_process_in_other_mount_and_pid_namespaces_has_its_own_paths_and_their_resid
     let Some(lab) = Lab::new(Launcher::Run, User::Root) else { return };
     std::fs::create_dir(lab.path("outside")).unwrap();
     std::fs::create_dir(lab.path("inside")).unwrap();
-    lab.cold_file("outside/data", PAGES * page());
+    lab.held_cold_file("outside/data", PAGES * page());
     // What the program's path names for us is another file.
     let path_inside = lab.warm_file("inside/data", 2 * PAGES * page());
     let mut command = lab.command("unshare");
@@ -66,7 +68,8 @@ fn a_process_in_other_mount_and_pid_namespaces_has_its_own_paths_and_their_resid
     let mut server = lab.spawn(command.arg(lab.program("turnover")).arg(&path_inside));
     assert_eq!(server.wait_for("ready"), 1);
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", server.pid()));
-    let log = record_work(&lab, &mut server, children.unwrap().trim().parse().unwrap());
+    let pid = children.unwrap().trim().parse().unwrap();
+    let log = record_work(&lab, &mut server, pid, &path_inside);
 
     let rows = log.file(&path_inside);
     assert_eq!((rows.misses(), rows.sum("loaded")), (PAGES, PAGES * page()), "{log:#?}");

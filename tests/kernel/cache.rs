@@ -7,8 +7,16 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// Bytes in the page cache, by `fincore`.
+/// Bytes in the page cache, and those that would be if the host had not reclaimed them.
 pub fn resident(path: &Path) -> u64 {
+    wait_until("a moment without reclaim", || {
+        let (before, cached) = (reclaimed(path), fincore(path));
+        (reclaimed(path) == before).then_some(cached + before)
+    })
+}
+
+/// Bytes in the page cache.
+pub fn fincore(path: &Path) -> u64 {
     let out = Command::new("fincore").args(["-bno", "RES"]).arg(path).output().expect("fincore");
     String::from_utf8(out.stdout).unwrap().trim().parse().unwrap()
 }
@@ -95,6 +103,7 @@ fn warming_from_a_trace_ends_a_cold_starts_misses_with_a_small_part_of_the_file(
         for trace in ["plain.trace", "all.trace"] {
             evict(&file);
             lab.faultmap(["warm", "--from", trace]).success();
+            let _held = HeldPages::of(&file);
             assert!(trace == "plain.trace" || resident(&file) <= 16_000 * page() / 4);
             let warmed = start().run().0.value("misses");
             assert!(warmed * 20 <= cold, "{trace}: {warmed} misses against {cold}");
@@ -105,6 +114,7 @@ fn warming_from_a_trace_ends_a_cold_starts_misses_with_a_small_part_of_the_file(
             recipe.option("trace", "start.trace").run();
             evict(&file);
             lab.faultmap(["warm", "--from", "start.trace"]).success();
+            let _held = HeldPages::of(&file);
             assert_eq!(resident(&file), 200 * page());
             let warmed = start().run().0.value("misses");
             assert!(cold > 0 && warmed * 20 <= cold, "{warmed} misses against {cold}");

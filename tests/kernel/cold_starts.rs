@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::cache::resident;
-use crate::support::{Lab, MIB, every_user, evict, page};
+use crate::support::{HeldPages, Lab, MIB, every_user, evict, page};
 
 /// A copy that nothing else runs.
 fn cold_program(lab: &Lab) -> PathBuf {
@@ -41,6 +41,7 @@ fn after_warming_from_its_trace_a_program_has_at_most_a_tenth_of_its_misses() {
         let cold = misses(&["trace=start.trace"]);
         evict(&program);
         lab.faultmap(["warm", "--from", "start.trace"]).success();
+        let _held = HeldPages::of(&program);
         let warm = misses(&[]);
         assert!(cold > 0 && warm * 10 <= cold, "{warm} misses against {cold}");
     });
@@ -68,6 +69,7 @@ fn warm_reads_only_the_pages_that_are_absent() {
             let advice = nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED;
             nix::fcntl::posix_fadvise(&opened, offset as _, length as _, advice).unwrap();
         }
+        let _held = HeldPages::of(&file);
         // A shell's accounting takes in that of the children that it has waited for.
         lab.faultmap_path();
         let script = "bin/faultmap warm data; sed -n 's/^rchar: /passed=/p' /proc/$$/io";
@@ -82,7 +84,7 @@ fn a_trial_runs_a_program_and_its_files_cold_and_warm() {
     every_user(|lab| {
         let (mapped, read) = (lab.warm_file("mapped", 8 * MIB), lab.warm_file("read", 8 * MIB));
         let program = lab.build("reader", "own", &[]);
-        let trial = ["try", "--warm", "--runs=2", "--format=json", "--"];
+        let trial = ["try", "--warm", "--runs=3", "--format=json", "--"];
         let command = ["bin/own", "open", "mapped", "map", "open", "read", "read"];
         let out = lab.faultmap(trial.into_iter().chain(command)).success();
         let json: Value = serde_json::from_str(&out.stdout).unwrap();
@@ -92,7 +94,8 @@ fn a_trial_runs_a_program_and_its_files_cold_and_warm() {
         let [cold, warm] = [0, 1].map(|at| &json["candidates"][at]);
         assert_eq!([&cold["advice"], &warm["advice"]], ["none", "warm"]);
         assert!(cold["read_bytes"]["min"].as_u64() >= Some(12 * MIB), "{json}");
-        assert!(warm["read_bytes"]["max"].as_u64() < Some(MIB), "{json}");
+        // Nothing maps the pages between their warming and the run, so a host may reclaim one run's.
+        assert!(warm["read_bytes"]["median"].as_u64() < Some(MIB), "{json}");
     });
 }
 

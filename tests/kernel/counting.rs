@@ -61,7 +61,7 @@ fn eight_threads_lose_no_miss() {
 #[test]
 fn forked_workers_miss_under_their_own_pids() {
     every_way(|lab| {
-        let cold = lab.cold_file("cold", 305 * page());
+        let cold = lab.held_cold_file("cold", 305 * page());
         let warm = lab.warm_file("warm", 305 * page());
         let shares = [30, 60, 90, 120];
         let launch = lab.record("workers").args([&cold, &warm]);

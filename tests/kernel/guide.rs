@@ -1,6 +1,7 @@
 //! Runs the commands of `docs/guide.md` in order, and checks what it says that holds on any disk.
 
-use crate::support::{Lab, Launcher, Log, MIB, User, has_tool, unsupported};
+use crate::cache::fincore;
+use crate::support::{HeldPages, Lab, Launcher, Log, MIB, User, evict, has_tool, unsupported};
 
 const GUIDE: &str = include_str!("../../docs/guide.md");
 
@@ -17,15 +18,27 @@ fn block<'a>(text: &'a str, language: &str) -> Option<&'a str> {
     Some(text.split_once(&format!("```{language}\n"))?.1.split_once("```")?.0)
 }
 
+/// Returns what the line printed.
+fn run_line(lab: &Lab, line: &str) -> String {
+    let database = lab.path("orders.db");
+    // The guide describes a host with memory to spare, where what was warmed or read ahead stays.
+    let _held = line.starts_with("faultmap run").then(|| HeldPages::of(&database));
+    let mut shell = lab.command("sh");
+    shell.args(["-ec", &format!("PATH=$1:$PATH\nexec 2>&1\n{line}"), "sh"]);
+    let out = lab.spawn(shell.arg(lab.faultmap_path().parent().unwrap())).wait().success();
+    // The command leaves a file alone that the host has reclaimed whole, and so its marks too.
+    if line.starts_with("faultmap evict") && fincore(&database) == 0 {
+        evict(&database);
+    }
+    out.stdout
+}
+
 fn follow_guide(lab: &Lab) -> Vec<Step> {
     lab.write("shop.py", include_str!("../../examples/shop.py"));
-    let faultmap = lab.faultmap_path();
     let mut steps = Vec::new();
     for section in GUIDE.split("```sh\n").skip(1) {
         let (commands, rest) = section.split_once("```").unwrap();
-        let mut shell = lab.command("sh");
-        shell.args(["-ec", &format!("PATH=$1:$PATH\nexec 2>&1\n{commands}"), "sh"]);
-        let printed = lab.spawn(shell.arg(faultmap.parent().unwrap())).wait().success().stdout;
+        let printed = commands.lines().map(|line| run_line(lab, line)).collect();
         steps.push(Step { commands, shown: block(rest, "text").unwrap_or(""), printed });
     }
     steps

@@ -53,7 +53,7 @@ fn a_daemon_gets_the_rows_of_a_file_that_its_parent_mapped() {
 #[test]
 fn a_label_that_reaches_past_its_file_names_all_that_is_mapped() {
     every_way(|lab| {
-        let data = lab.cold_file("data", 100 * page());
+        let data = lab.held_cold_file("data", 100 * page());
         let labels =
             lab.write("l.csv", "path,offset,length,label\ndata,0,0x7fffffffffffffff,all\n");
         let (_, log) = lab.record("touch").option("labels", labels).arg(&data).run();

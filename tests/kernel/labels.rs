@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Launch, Launcher, every_host, every_user, every_way, page};
+use crate::support::{HeldPages, Lab, Launch, Launcher, every_host, every_user, every_way, page};
 
 const HEADER: &str = "path,offset,length,label\n";
 const LOG: &str = "misses.csv";
@@ -57,6 +57,7 @@ fn each_label_gets_exactly_its_cold_pages() {
                 (linked.to_str().unwrap(), 70, 6, "split"),
             ],
         );
+        let _held = HeldPages::of(&file);
         let (_, log) = record(lab, "touch").arg(&file).run();
         let pages = counts([("outer", 33), ("nested", 7), ("split", 11)]);
         assert_eq!(by_tag(lab, "misses"), pages);

@@ -176,3 +176,14 @@ fn the_suggested_report_runs_in_a_shell_whatever_the_log_is_called() {
         }
     });
 }
+
+#[test]
+fn run_unpacks_its_library_into_an_empty_cache() {
+    every_user(|lab| {
+        let cache = lab.path("empty");
+        let launch = lab.record_command("cat").arg("/proc/self/maps");
+        let (out, _) = launch.env("XDG_CACHE_HOME", &cache).run();
+        let library = out.stdout.lines().find(|line| line.ends_with("/libfaultmap_preload.so"));
+        assert!(library.is_some_and(|line| line.contains(cache.to_str().unwrap())), "{out:#?}");
+    });
+}

@@ -80,7 +80,7 @@ fn a_mapping_grown_as_it_moves_keeps_its_file() {
 #[test]
 fn the_log_does_not_grow_with_calls_of_mmap() {
     every_host(|lab| {
-        let cold = lab.cold_file("cold", 100 * page());
+        let cold = lab.held_cold_file("cold", 100 * page());
         let (_, log) = lab.record("churn").arg(&cold).arg("2000").run();
 
         assert_eq!(log.file(&cold).misses(), 100);

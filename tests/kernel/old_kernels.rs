@@ -11,7 +11,7 @@ fn on<'a>(lab: &'a Lab, version: &str, program: &str) -> Launch<'a> {
 fn misses_and_residency_are_exact_back_to_the_oldest_kernel() {
     every_host(|lab| {
         for version in ["4.3", "5.4"] {
-            let cold = lab.cold_file(version, 300 * page());
+            let cold = lab.held_cold_file(version, 300 * page());
             let (out, log) = on(lab, version, "touch").arg(&cold).flag("stalls").run();
 
             let rows = log.file(&cold);

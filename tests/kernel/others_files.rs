@@ -4,7 +4,7 @@ use std::os::unix::fs::chown;
 use std::path::PathBuf;
 
 use crate::cache::resident;
-use crate::support::{Lab, Launcher, MIB, User, is_root, page, unsupported};
+use crate::support::{HeldPages, Lab, Launcher, MIB, User, is_root, page, unsupported};
 
 fn with_roots_file(bytes: u64, test: impl Fn(&Lab, PathBuf)) {
     if !is_root() {
@@ -51,6 +51,7 @@ fn a_scan_and_a_populating_call_each_have_their_bytes_and_a_finding() {
     with_roots_file(32 * MIB, |lab, file| {
         for (steps, kind) in [(&["read"][..], "cold_start"), (&["populate", "read"], "populate")] {
             crate::support::evict(&file);
+            let _held = HeldPages::of(&file);
             let (_, log) = lab.record("scan").arg("data").args(steps).log_to("log.csv").run();
             let loaded = log.file(&file).sum("read_loaded");
             assert!((30 * MIB..=32 * MIB).contains(&loaded), "{log:#?}");
@@ -65,12 +66,12 @@ fn a_scan_and_a_populating_call_each_have_their_bytes_and_a_finding() {
 fn a_warm_file_is_not_blamed_for_what_is_read_of_another() {
     with_roots_file(16 * MIB, |lab, file| {
         std::fs::read(&file).unwrap();
+        let _held = HeldPages::of(&file);
         lab.cold_file("other", 16 * MIB);
         let steps = "open data map paused open other read paused".split(' ');
         let (_, log) =
             lab.record("reader").args(steps).option("interval", "100ms").run_with_pauses();
-        // A host may reclaim some pages even of a file that was just read.
         let rows = log.file(&file);
-        assert_eq!(rows.sum("read_loaded"), rows.misses() * page(), "{log:#?}");
+        assert_eq!([rows.misses(), rows.sum("read_loaded")], [0, 0], "{log:#?}");
     });
 }

@@ -104,7 +104,7 @@ fn advice_that_loads_is_timed_too() {
 #[test]
 fn a_populated_file_has_its_finding_and_memory_that_is_no_files_has_none() {
     every_user(|lab| {
-        let file = lab.cold_file("data", 32 * MIB);
+        let file = lab.held_cold_file("data", 32 * MIB);
         lab.record("populate").args(["mmap", "data"]).log_to("log.csv").run();
         let found = finding(lab, "populate").expect("a finding");
         assert_eq!(found["paths"][0], file.to_str().unwrap());

@@ -8,7 +8,7 @@ use crate::support::{Lab, Launcher, User, page, python_with};
 fn pandas_and_duckdb_read_a_log_as_the_manual_says() {
     let Some(python) = python_with("duckdb, pandas") else { return };
     let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) else { return };
-    let cold = lab.cold_file("cold, \"quoted\"\nand é", 300 * page());
+    let cold = lab.held_cold_file("cold, \"quoted\"\nand é", 300 * page());
     let warm = lab.warm_file("warm", 300 * page());
     let launch = lab.record("touch").args([&cold, &warm]).option("interval", "10ms");
     let (_, log) = launch.log_to("misses.csv").run();

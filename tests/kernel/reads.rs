@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::attach::attach;
-use crate::real_programs::source;
+use crate::real_programs::orders_database;
 use crate::support::{
-    Lab, Log, MIB, every_host, every_user, every_way, evict, has_tool, page, wait_until,
+    HeldPages, Lab, Log, MIB, every_host, every_user, every_way, evict, has_tool, page, wait_until,
 };
 
 fn finding(lab: &Lab, log: &str) -> Option<Value> {
@@ -49,21 +49,20 @@ fn a_process_that_reads_without_mapping_is_named_and_one_that_maps_is_not() {
 fn each_held_file_gets_the_bytes_that_were_read_of_it() {
     every_host(|lab| {
         let files = [
-            lab.cold_file("whole", 8 * MIB),
-            lab.cold_file("half", 8 * MIB),
+            lab.held_cold_file("whole", 8 * MIB),
+            lab.held_cold_file("half", 8 * MIB),
             lab.warm_file("warm", 8 * MIB),
         ];
-        let steps = "open warm read open whole paused read open half paused half paused".split(' ');
+        let steps = "open warm read open whole first read open half second half third".split(' ');
         let launch = lab.record("reader").args(steps).flag("reads").option("interval", "100ms");
         let mut recording = launch.spawn();
-        for file in [&files[0], &files[1], &files[1]] {
-            recording.wait_for("paused");
+        for (pause, file) in [("first", &files[0]), ("second", &files[1]), ("third", &files[1])] {
+            recording.wait_for(pause);
             recording.wait_for_log("the file's row", |log| !log.file(file).is_empty());
             recording.wait_for_interval();
             recording.resume();
         }
         let (_, log) = recording.finish();
-        // Not from `mincore` afterwards, since a host may reclaim idle pages at any time.
         for (file, (read, cached)) in files.iter().zip([(8, 8), (4, 4), (0, 8)]) {
             let rows = log.file(file);
             assert_eq!(rows.with("kind", "read").len(), rows.len());
@@ -77,7 +76,7 @@ fn each_held_file_gets_the_bytes_that_were_read_of_it() {
 fn a_library_that_is_held_open_takes_nothing_from_a_file_that_is_read_at_once() {
     every_way(|lab| {
         lab.warm_file("libwarm.so.1", 8 * MIB);
-        let file = lab.cold_file("data", 2 * MIB);
+        let file = lab.held_cold_file("data", 2 * MIB);
         let launch =
             lab.record("reader").args("open libwarm.so.1 open data read paused".split(' '));
         let mut recording = launch.flag("reads").option("interval", "100ms").spawn();
@@ -92,7 +91,7 @@ fn a_library_that_is_held_open_takes_nothing_from_a_file_that_is_read_at_once() 
 #[test]
 fn a_file_that_is_both_read_and_mapped_has_each_byte_once() {
     every_way(|lab| {
-        let file = lab.cold_file("data", 4000 * page());
+        let file = lab.held_cold_file("data", 4000 * page());
         let steps = "open data paused half map paused".split(' ');
         let launch = lab.record("reader").args(steps).flag("reads").option("interval", "200ms");
         let (_, log) = launch.run_with_pauses();
@@ -122,10 +121,10 @@ fn what_another_program_loads_meanwhile_is_not_put_down_to_a_file_that_is_only_h
 fn a_file_that_is_read_past_the_cache_is_not_said_to_have_exactly_nothing() {
     every_user(|lab| {
         let file = lab.cold_file("data", 32 * MIB);
-        let launch = lab.record("reader").args("open data direct paused read paused".split(' '));
+        let launch = lab.record("reader").args("open data direct before read after".split(' '));
         let mut recording = launch.flag("reads").option("interval", "200ms").spawn();
-        for _ in 0..2 {
-            recording.wait_for("paused");
+        for pause in ["before", "after"] {
+            recording.wait_for(pause);
             recording.wait_for_log("the file's row", |log| !log.file(&file).is_empty());
             recording.wait_for_interval();
             recording.resume();
@@ -175,11 +174,10 @@ fn nearly_all_that_sqlite_reads_is_named_with_or_without_perf() {
         return;
     }
     every_user(|lab| {
-        let database = lab.path("orders.db");
-        let create = format!(".read {}", source(lab, "tests/programs/orders.sql").display());
-        lab.spawn(lab.command("sqlite3").arg(&database).arg(create)).wait().success();
+        let database = orders_database(lab);
         for flags in [&["reads"][..], &["reads", "no-perf"]] {
             evict(&database);
+            let _held = HeldPages::of(&database);
             let launch = lab.record_command("sqlite3").arg(&database).flags(flags);
             let mut sqlite = launch.option("interval", "100ms").log_to("log.csv").spawn();
             sqlite.send(b"SELECT 'orders=' || count(hex(details)) FROM orders;\n");

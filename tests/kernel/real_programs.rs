@@ -26,9 +26,7 @@ fn sqlite_misses_equal_perfs() {
         return;
     }
     every_way(|lab| {
-        let database = lab.path("orders.db");
-        let create = format!(".read {}", source(lab, "tests/programs/orders.sql").display());
-        lab.spawn(lab.command("sqlite3").arg(&database).arg(create)).wait().success();
+        let database = orders_database(lab);
         evict(&database);
         let launch = lab.record_command("sqlite3").arg(&database).args([
             "PRAGMA mmap_size = 268435456",
@@ -61,6 +59,14 @@ fn java_misses_equal_perfs() {
         let launch = lab.record_command("java").arg("-XX:-UsePerfData").arg(program);
         compare(lab, launch.args(&files), &files);
     });
+}
+
+/// Has `sqlite3` make `orders.db`.
+pub fn orders_database(lab: &Lab) -> PathBuf {
+    let database = lab.path("orders.db");
+    let create = format!(".read {}", source(lab, "tests/programs/orders.sql").display());
+    lab.spawn(lab.command("sqlite3").arg(&database).arg(create)).wait().success();
+    database
 }
 
 /// Copies a file of the project to where the case's user can read it.

@@ -9,7 +9,7 @@ const SIZE: u64 = 64 * MIB;
 /// Records a program that loads a cold file in these steps and ends at once.
 fn loads_the_whole_file(steps: &[&str], check: impl Fn(&Log, &std::path::Path)) {
     every_host(|lab| {
-        let cold = lab.cold_file("cold", SIZE);
+        let cold = lab.held_cold_file("cold", SIZE);
         let (out, log) = lab.record("scan").arg(&cold).args(steps).run();
 
         let rows = log.file(&cold);
@@ -134,6 +134,9 @@ fn an_evicted_page_misses_and_loads_again() {
         });
 
         let rows = scan.finish().1.file(&cold);
-        assert_eq!([rows.misses(), rows.sum("loaded")], [400, 400 * page()]);
+        assert_eq!(rows.misses(), 400);
+        // A sample can find a page whose miss has yet to end. That miss then looks like a reload.
+        let most = 400 + rows.with("loaded_method", "estimated").len() as u64;
+        assert!((400..=most).contains(&(rows.sum("loaded") / page())), "{rows:#?}");
     });
 }

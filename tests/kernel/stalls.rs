@@ -12,7 +12,7 @@ fn timed(lab: &Lab, pattern: &str, bytes: u64) -> (Outcome, Rows) {
     let file = if pattern == "warm" {
         lab.warm_file(pattern, bytes)
     } else {
-        lab.cold_file(pattern, bytes)
+        lab.held_cold_file(pattern, bytes)
     };
     let (out, log) = lab.record("timed").arg(&file).arg(pattern).flag("stalls").run();
     let rows = log.file(&file);

@@ -9,7 +9,7 @@ use std::path::Path;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Lab, every_user, page, wait_until};
+use crate::support::{HeldPages, Lab, every_user, evict, page, wait_until};
 use tmux::in_tmux;
 
 fn has_ended(pid: i32) -> bool {
@@ -61,6 +61,7 @@ fn a_command_keeps_its_output_its_exit_code_and_on_request_its_log() {
         lab.program("touch");
         let file = lab.cold_file("data", 123 * page());
         lab.write("job", "echo $$ >job.pid; touch data; read line || echo no input >&2; exit 7\n");
+        let held = HeldPages::of(&file);
         tmux.top("-o kept.%p.csv -- dash job");
         tmux.sees("ended: exit 7");
         assert!(!tmux.sees_line("123 100%", "/data").contains("no input"));
@@ -72,7 +73,8 @@ fn a_command_keeps_its_output_its_exit_code_and_on_request_its_log() {
         assert!(tmux.sees("no input").contains(&format!("next: faultmap report {log}")));
         assert_eq!(logs_in(lab), [log]);
 
-        crate::support::evict(&file);
+        drop(held);
+        evict(&file);
         tmux.top("--no-perf -- dash job >out <job");
         tmux.sees("~ estimated");
         tmux.sees("ended: exit 7");

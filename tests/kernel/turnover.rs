@@ -37,7 +37,7 @@ fn with_readahead_the_bytes_that_were_read_tell_how_much() {
 #[test]
 fn what_a_program_reads_without_mapping_it_is_not_taken_for_turnover() {
     every_way(|lab| {
-        let [data, _] = ["data", "other"].map(|name| lab.cold_file(name, 4 * MIB));
+        let [data, _] = ["data", "other"].map(|name| lab.held_cold_file(name, 4 * MIB));
         lab.program("act");
         let script = "cat other >/dev/null; bin/act map data read";
         let (_, log) = lab.record_command("dash").args(["-c", script]).run();

@@ -50,7 +50,8 @@ fn assert_total(log: &Log, total: u64) {
 #[test]
 fn totals_are_exact_rows_are_estimated_and_only_a_denial_is_mentioned() {
     every_lack(|lab, lack| {
-        let (large, small) = (lab.cold_file("l", 700 * page()), lab.cold_file("s", 30 * page()));
+        let (large, small) =
+            (lab.held_cold_file("l", 700 * page()), lab.held_cold_file("s", 30 * page()));
         let hot = lab.warm_file("hot", 900 * page());
         let (out, log) = record(lab, lack, lab.program("touch")).args([&large, &hot, &small]).run();
 
@@ -97,7 +98,7 @@ fn each_interval_has_the_misses_that_happened_in_it() {
 #[test]
 fn workers_that_share_a_file_and_end_within_an_interval_keep_their_own_misses() {
     every_lack(|lab, lack| {
-        let (cold, hot) = (lab.cold_file("c", 600 * page()), lab.warm_file("h", 600 * page()));
+        let (cold, hot) = (lab.held_cold_file("c", 600 * page()), lab.warm_file("h", 600 * page()));
         let launch = record(lab, lack, lab.program("workers")).args([&cold, &hot]);
         let (out, log) = launch.args(["50", "150", "300"]).run();
 
@@ -112,7 +113,8 @@ fn workers_that_share_a_file_and_end_within_an_interval_keep_their_own_misses() 
 #[test]
 fn a_script_and_its_exec_chains_are_followed() {
     every_lack(|lab, lack| {
-        let files = [("a", 11), ("b", 22), ("c", 333)].map(|(f, n)| lab.cold_file(f, n * page()));
+        let files =
+            [("a", 11), ("b", 22), ("c", 333)].map(|(f, n)| lab.held_cold_file(f, n * page()));
         lab.program("touch");
         lab.program("touch_then_exec");
         let script = "bin/touch_then_exec a bin/touch b; bin/touch c | cat";
@@ -127,7 +129,7 @@ fn a_script_and_its_exec_chains_are_followed() {
 #[test]
 fn a_daemon_is_followed_after_its_parents_have_gone() {
     every_lack(|lab, lack| {
-        let cold = lab.cold_file("cold", 400 * page());
+        let cold = lab.held_cold_file("cold", 400 * page());
         lab.program("late_daemon");
         // `run` ends with its command, so that has to wait for the daemon's output to close.
         let script = if lab.launcher == Launcher::Run {
@@ -143,7 +145,7 @@ fn a_daemon_is_followed_after_its_parents_have_gone() {
 #[test]
 fn a_killed_child_keeps_the_misses_that_only_its_parent_counted() {
     every_way(|lab| {
-        let cold = lab.cold_file("cold", 600 * page());
+        let cold = lab.held_cold_file("cold", 600 * page());
         lab.program("scan");
         let script = "bin/scan cold random read done; true";
         let mut shell = record(lab, Lack::Asked, "dash").args(["-c", script]).spawn();
@@ -157,7 +159,8 @@ fn a_killed_child_keeps_the_misses_that_only_its_parent_counted() {
 #[test]
 fn a_scan_does_not_take_the_misses_of_a_smaller_random_file() {
     every_way(|lab| {
-        let (scanned, random) = (lab.cold_file("s", 32 * MIB), lab.cold_file("r", 500 * page()));
+        let (scanned, random) =
+            (lab.held_cold_file("s", 32 * MIB), lab.held_cold_file("r", 500 * page()));
         let launch = record(lab, Lack::Asked, lab.program("scan_and_touch"));
         let (out, log) = launch.args([&scanned, &random]).run();
         assert_eq!(log.file(&random).misses(), 500);
@@ -230,7 +233,7 @@ fn files_that_are_too_large_to_sample_in_an_interval_are_surveyed() {
 fn attach_places_the_misses_of_files_that_are_mapped_read_and_unmapped_within_one_interval() {
     every_user(|lab| {
         let files =
-            [("a", 900), ("b", 300)].map(|(name, pages)| lab.cold_file(name, pages * page()));
+            [("a", 900), ("b", 300)].map(|(name, pages)| lab.held_cold_file(name, pages * page()));
         let steps = "map old await ready map a await a read await a2 unmap map b await b read await b2 unmap await end";
         let old = lab.warm_file("old", page());
         let mut program = lab.spawn(lab.command(lab.program("act")).args(steps.split(' ')));

@@ -43,7 +43,8 @@ fn a_limit_on_file_size_kills_no_program() {
     });
     every_way(|lab| Hazard::new(lab, "state").under(["prlimit", "--fsize=16000000"]).check());
     each_of(&[Launcher::Run], |lab| {
-        let (out, _) = lab.record_command("true").under(["prlimit", "--fsize=100000"]).run();
+        let launch = lab.record_command("true").env("XDG_CACHE_HOME", lab.path("empty"));
+        let (out, _) = launch.under(["prlimit", "--fsize=100000"]).run();
         assert!(out.stderr.contains("ulimit -f"), "{out:#?}");
     });
 }

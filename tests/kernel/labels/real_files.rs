@@ -6,8 +6,8 @@ use std::fs;
 use serde_json::json;
 
 use super::{LOG, by_tag, counts, record};
-use crate::real_programs::source;
-use crate::support::{Perf, every_user, every_way, evict, has_tool, page};
+use crate::real_programs::orders_database;
+use crate::support::{HeldPages, Perf, every_user, every_way, evict, has_tool, page};
 
 /// Adds `each` to a label for every offset in one of its ranges, which must not overlap.
 fn bucket(labels: &str, offsets: &[u64], each: u64) -> BTreeMap<String, u64> {
@@ -32,9 +32,7 @@ fn sqlite_tables_and_indexes_equal_perfs_addresses_and_mincore() {
     }
     every_way(|lab| {
         let Some(perf) = Perf::new(lab) else { return };
-        let database = lab.path("orders.db");
-        let create = format!(".read {}", source(lab, "tests/programs/orders.sql").display());
-        lab.spawn(lab.command("sqlite3").arg(&database).arg(create)).wait().success();
+        let database = orders_database(lab);
         lab.faultmap(["labels", "orders.db", "-o", "labels.csv"]).success();
         let labels = fs::read_to_string(lab.path("labels.csv")).unwrap();
         let resident = || {
@@ -42,6 +40,7 @@ fn sqlite_tables_and_indexes_equal_perfs_addresses_and_mincore() {
             bucket(&labels, &out.success().values("offset"), page())
         };
         evict(&database);
+        let _held = HeldPages::of(&database);
 
         let launch = lab.record_command("sqlite3").arg(&database).option("labels", "labels.csv");
         let mut sqlite =

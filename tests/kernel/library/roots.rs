@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{PAGES, cold_file, quietly, run_exactly};
 use crate::launching::assert_one_line_naming;
-use crate::support::{Lab, Launch, Launcher, each_of, unsupported};
+use crate::support::{HeldPages, Lab, Launch, Launcher, each_of, unsupported};
 
 /// A C library other than the host's.
 struct Libc {
@@ -104,6 +104,7 @@ fn a_program_and_its_child_are_exact() {
 fn without_perf_the_total_is_exact() {
     every_root(Launcher::Preload, |lab, root| {
         let data = cold_file(lab);
+        let _held = HeldPages::of(&data);
         // So long that no boundary falls between a total and its sample.
         let launch = root.record("touch").arg("data").flag("no-perf").option("interval", "24h");
         let (out, log) = launch.run();

@@ -1,6 +1,6 @@
 //! One case of a test: a user, a launcher, and a folder with that user's files.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
-use super::{Launch, Outcome, Process, host, page, tools, unsupported};
+use super::reclaim::hold_code;
+use super::{HeldPages, Launch, Outcome, Process, host, page, tools, unsupported};
 
 const NOBODY: u32 = 65534;
 pub(super) const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
@@ -105,6 +106,7 @@ pub struct Lab {
     pub user: User,
     folder: PathBuf,
     serial: Cell<u32>,
+    held: RefCell<Vec<HeldPages>>,
 }
 
 impl Lab {
@@ -116,12 +118,15 @@ impl Lab {
         }
         let disk = host::disk_folder().map_err(|reason| unsupported(&reason)).ok()?;
         let folder = tempfile::Builder::new().prefix("faultmap-").tempdir_in(disk).unwrap().keep();
-        let lab = Self { launcher, user, folder, serial: Cell::new(0) };
-        for folder in [lab.folder.clone(), lab.path("bin"), lab.path("streams")] {
+        let lab = Self { launcher, user, folder, serial: Cell::new(0), held: RefCell::default() };
+        for folder in [lab.folder.clone(), lab.path("bin"), lab.path("cache"), lab.path("streams")]
+        {
             fs::create_dir_all(&folder).unwrap();
             fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
         }
         lab.give(&lab.folder);
+        lab.give(&lab.path("cache"));
+        tools::hold_system_code();
         println!("case: {launcher:?} as {user:?} in {}", lab.folder.display());
         Some(lab)
     }
@@ -152,8 +157,12 @@ impl Lab {
     }
 
     /// Makes a file without holes whose pages are all in memory.
+    ///
+    /// They are dirty, which keeps a host from reclaiming them until the file is synced.
     pub fn warm_file(&self, name: impl AsRef<Path>, bytes: u64) -> PathBuf {
         let path = self.path(name);
+        // ext4 writes a file back at once that was emptied and filled again.
+        let _ = fs::remove_file(&path);
         let mut file = File::create(&path).unwrap();
         // A page at a time, since larger writes make large folios, which are evicted only whole.
         let block = vec![0x5a; page() as usize];
@@ -171,9 +180,20 @@ impl Lab {
         path
     }
 
+    /// Makes a cold file whose pages stay in memory once they are loaded, even if no program maps them.
+    ///
+    /// It is for tests that count on pages which were read, read ahead or unmapped. See [`HeldPages`].
+    pub fn held_cold_file(&self, name: impl AsRef<Path>, bytes: u64) -> PathBuf {
+        let path = self.cold_file(name, bytes);
+        self.held.borrow_mut().push(HeldPages::of(&path));
+        path
+    }
+
     /// The program built from `tests/programs/NAME.c`. Other tests share it: do not change it.
     pub fn program(&self, name: &str) -> PathBuf {
-        self.share(&tools::compile(name, &[]), tools::stem(name))
+        let program = tools::compile(name, &[]);
+        hold_code(&program);
+        self.share(&program, tools::stem(name))
     }
 
     /// A private copy of that program, called `output` and built with more flags for `cc`.
@@ -192,12 +212,31 @@ impl Lab {
 
     /// The preloaded library, alone in a new place.
     pub fn library(&self) -> PathBuf {
+        hold_code(&tools::LIBRARY);
         self.share(&tools::LIBRARY, "libfaultmap_preload.so")
     }
 
     /// The path of the `faultmap` command.
     pub fn faultmap_path(&self) -> PathBuf {
+        self.fill_cache();
         self.share(&tools::COMMAND, "faultmap")
+    }
+
+    /// Puts the library where the command would unpack it. The command's own copy is synced, so a
+    /// host could reclaim its pages, and the program would then miss in them. This one stays dirty.
+    fn fill_cache(&self) {
+        let Some(name) = tools::library_in_cache() else { return };
+        let cache = self.path("cache");
+        let library = cache.join(name);
+        if library.exists() {
+            return;
+        }
+        fs::create_dir_all(library.parent().unwrap()).unwrap();
+        fs::write(&library, fs::read(&*tools::LIBRARY).unwrap()).unwrap();
+        for path in library.ancestors().take_while(|path| path.starts_with(&cache)) {
+            fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+            self.give(path);
+        }
     }
 
     /// An unrecorded command that runs in the folder as the case's user, in a clean environment.

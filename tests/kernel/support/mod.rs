@@ -15,6 +15,7 @@ mod launch;
 mod log;
 mod perf;
 mod process;
+mod reclaim;
 mod recorder;
 mod rules;
 mod tools;
@@ -26,6 +27,7 @@ pub use launch::{Launch, Recording};
 pub use log::{Log, Row, Rows};
 pub use perf::Perf;
 pub use process::{Outcome, Process, wait_until};
+pub use reclaim::{HeldPages, reclaimed};
 pub use recorder::Recorder;
 
 /// A mebibyte.

@@ -4,8 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, Once, PoisonError};
 use std::{env, fs};
+
+use super::reclaim::hold_code;
 
 const CACHE: &str = env!("CARGO_TARGET_TMPDIR");
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
@@ -24,6 +26,29 @@ pub(super) static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = succeed(Command::new(&*COMMAND).arg("preload-path").env("XDG_CACHE_HOME", CACHE));
     path.trim_end().into()
 });
+
+/// Where below `XDG_CACHE_HOME` the command looks for [`LIBRARY`], unless that is not its own.
+pub(super) fn library_in_cache() -> Option<&'static Path> {
+    if env::var_os("FAULTMAP_TEST_LIBRARY").is_some() {
+        return None;
+    }
+    LIBRARY.strip_prefix(CACHE).ok()
+}
+
+/// Holds the code of the host's that most recorded programs run: the shell, `cat`, and their libraries.
+pub(super) fn hold_system_code() {
+    static HELD: Once = Once::new();
+    HELD.call_once(|| {
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let mapped = maps.lines().filter_map(|line| line.split_whitespace().nth(5));
+        let libraries = mapped.filter(|path| path.contains(".so."));
+        for path in libraries.chain(["/bin/sh", "/bin/dash", "/bin/cat"]).map(Path::new) {
+            if path.is_file() {
+                hold_code(path);
+            }
+        }
+    });
+}
 
 /// Compiles `tests/programs/NAME.c`, unless the same source, headers and flags were built before.
 pub(super) fn compile(name: &str, flags: &[&str]) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use super::{ODD_NAMES, assert_rows, cold_file};
 use crate::support::{
-    Launcher, each_of, every_host, every_user, every_way, has_tool, page, python_with,
+    HeldPages, Launcher, each_of, every_host, every_user, every_way, has_tool, page, python_with,
 };
 
 const PARTS: [(&str, u64); 4] = [("index", 10), ("heap", 20), ("root", 3), ("", 12)];
@@ -11,6 +11,7 @@ const PARTS: [(&str, u64); 4] = [("index", 10), ("heap", 20), ("root", 3), ("", 
 fn cold_pages_count_for_the_tag_that_held_them() {
     every_host(|lab| {
         let file = cold_file(lab, "data");
+        let _held = HeldPages::of(&file);
         let (_, log) = lab.record("tags").arg("parts").arg(&file).run();
         let rows = log.file(&file);
         assert_rows(&rows, &PARTS);
