@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{every_user, evict, has_tool, page};
+use crate::support::{every_user, evict, has_tool, hold_code, page};
 
 #[test]
 fn a_static_program_is_exact() {
@@ -59,6 +59,7 @@ fn a_bbolt_database_is_exact() {
     build.envs([("GO111MODULE", "off"), ("GOPATH", "/usr/share/gocode"), ("CGO_ENABLED", "0")]);
     let built = build.env("GOCACHE", cache.join("go")).status().unwrap();
     assert!(built.success(), "is bbolt installed? see .ci/install");
+    hold_code(&cache.join("bolt"));
     every_user(|lab| {
         let (bolt, database) = (lab.share(&cache.join("bolt"), "bolt"), lab.path("bolt.db"));
         lab.spawn(lab.command(&bolt).args(["fill", "bolt.db"])).wait().success();

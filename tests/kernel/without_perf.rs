@@ -163,8 +163,12 @@ fn a_scan_does_not_take_the_misses_of_a_smaller_random_file() {
             (lab.held_cold_file("s", 32 * MIB), lab.held_cold_file("r", 500 * page()));
         let launch = record(lab, Lack::Asked, lab.program("scan_and_touch"));
         let (out, log) = launch.args([&scanned, &random]).run();
-        assert_eq!(log.file(&random).misses(), 500);
-        assert!(log.file(&scanned).misses().abs_diff(out.value("scan_misses")) <= 5, "{log:?}");
+        // By its share of the pages it would get 30. A sample in mid-scan can find part of a window
+        // of readahead, and take each of those pages for a miss.
+        let placed = log.file(&random).misses();
+        assert!((400..=500).contains(&placed), "{log:#?}");
+        let both = placed + log.file(&scanned).misses();
+        assert!(both.abs_diff(500 + out.value("scan_misses")) <= 5, "{log:#?}");
     });
 }
 

@@ -28,9 +28,10 @@ static void *standing(void *number) {
     return NULL;
 }
 
-/* Each starts its successor, so a chain that the recorder misses once stays missed. */
+/* Each starts its successor, so a chain that the recorder misses once stays missed. Before the work,
+ * each lives long enough for a recorder on a busy machine to reach it in one of its passes. */
 static void *brief(void *unused) {
-    usleep(2000);
+    usleep(is_working ? 2000 : 15000);
     int page = is_working ? next_brief++ : BRIEF;
     if (page < BRIEF) {
         touch(file.start, STANDING * EACH + page, 1);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{OPTIMISED, TRACE, build, export, one_way, record, rows, weight, with};
-use crate::support::{every_user, has_tool, page};
+use crate::support::{every_user, has_tool, hold_code, page};
 
 #[test]
 fn a_rebuilt_binary_is_noticed_and_not_misnamed() {
@@ -73,9 +73,12 @@ fn a_stripped_go_program_is_named_by_its_own_table() {
         build.args(["build", mode, "-ldflags=-s -w", "-o"]).arg(cache.join(mode));
         build.arg("tests/programs/pages.go").envs([("GO111MODULE", "off"), ("CGO_ENABLED", "0")]);
         assert!(build.env("GOCACHE", cache.join("go")).status().unwrap().success());
+        hold_code(&cache.join(mode));
         one_way(|lab| {
             let program = lab.share(&cache.join(mode), "pages");
             let launch = lab.record_command(program).arg(lab.cold_file("data", 8 * page()));
+            // The kernel does not count a miss that a signal interrupts, and Go preempts by signal.
+            let launch = launch.env("GODEBUG", "asyncpreemptoff=1");
             launch.option("trace", TRACE).flag("stacks").run();
             let folded = export(lab, "--format folded --weight misses");
             let named = weight(&folded, ";main.main;main.load;main.touchPages");

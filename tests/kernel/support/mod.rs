@@ -27,7 +27,7 @@ pub use launch::{Launch, Recording};
 pub use log::{Log, Row, Rows};
 pub use perf::Perf;
 pub use process::{Outcome, Process, wait_until};
-pub use reclaim::{HeldPages, reclaimed};
+pub use reclaim::{HeldPages, hold_code, reclaimed};
 pub use recorder::Recorder;
 
 /// A mebibyte.

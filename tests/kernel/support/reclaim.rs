@@ -29,7 +29,7 @@ pub fn reclaimed(path: &Path) -> u64 {
 /// Loads all of a program or library, and keeps it in memory until the tests end.
 ///
 /// Misses in its code would add to a test's counts, and take a share of its estimates.
-pub(super) fn hold_code(path: &Path) {
+pub fn hold_code(path: &Path) {
     static HELD: Mutex<BTreeMap<PathBuf, MmapRaw>> = Mutex::new(BTreeMap::new());
     let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
     held.entry(path.into()).or_insert_with(|| {
