@@ -12,6 +12,9 @@ const LOOKUPS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/programs/loo
 const PYTHON: &str = "/opt/faultmap-venv/bin/python3";
 const CGROUP: &str = "/sys/fs/cgroup/curve";
 
+/// A disk in memory, since each read of an emulated one waits for the host.
+const STORES: &str = "/testbed/stores";
+
 /// A line of `report --memory --format csv`: extra bytes, misses, and their range.
 pub type CurveLine = [f64; 4];
 
@@ -41,6 +44,11 @@ pub struct Runner {
 impl Runner {
     pub fn new() -> Self {
         let scratch = Scratch::new();
+        let script = format!(
+            "truncate --size 200M /dev/shm/stores; mkfs.ext4 -q -b 4096 /dev/shm/stores
+            mkdir {STORES}; mount -o loop /dev/shm/stores {STORES}"
+        );
+        assert!(Command::new("sh").args(["-ec", &script]).status().expect("run sh").success());
         Self { patterns: scratch.compile("patterns"), scratch }
     }
 
@@ -73,7 +81,7 @@ impl Runner {
     }
 
     fn store(&self, name: &str, bytes: u64) -> PathBuf {
-        let path = self.scratch.path(name);
+        let path = Path::new(STORES).join(name);
         if !path.exists() {
             let mut make = Command::new(PYTHON);
             make.args([LOOKUPS, "make", name]).arg(&path).arg(bytes.to_string());

@@ -41,13 +41,13 @@ impl MappedFiles {
     /// Tells the file, and the memory curve.
     pub fn note_miss(&mut self, miss: PageMiss, kind: MissKind) {
         self[miss.file].note_miss(miss, kind);
-        if let Some(curve) = &mut self.curve {
-            let PageMiss { file, time, page, is_random, .. } = miss;
-            let miss =
-                CurveMiss { file, time, page, is_random, is_repeat: kind == MissKind::Repeat };
-            let page_size = curve.page_size();
-            curve.add_miss(miss, &|key| Some(self.files.get(&key)?.view(page_size)));
+        let Some(curve) = &mut self.curve else { return };
+        let (PageMiss { file, time, page, is_random, .. }, page_size) = (miss, curve.page_size());
+        if kind == MissKind::Cached && miss.is_writable {
+            return curve.add_warm_write(file, &self.files[&file].view(page_size));
         }
+        let miss = CurveMiss { file, time, page, is_random, is_repeat: kind == MissKind::Repeat };
+        curve.add_miss(miss, &|key| Some(self.files.get(&key)?.view(page_size)));
     }
 
     /// Tells the memory curve how many pages a sample has seen come.

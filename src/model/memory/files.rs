@@ -87,6 +87,13 @@ impl TalliedFiles {
         Some(named)
     }
 
+    pub fn add_warm_write(&mut self, key: FileKey, file: &FileView) {
+        match self.name(key, file) {
+            Some(named) => named.tally.add_warm_write(),
+            None => self.files[0].tally.add_warm_write(),
+        }
+    }
+
     /// Those of a file that is now whole in memory are of no scan that goes on.
     pub fn add_arrivals(&mut self, key: FileKey, file: &FileView, pages: u64) {
         if pages > file.readahead_pages
@@ -148,7 +155,8 @@ impl TalliedFiles {
     pub fn pages_read(&self, tally: u8, miss: &CurveMiss, file: &FileView) -> Range<u64> {
         let share = self.files[usize::from(tally)].readahead_signs.share();
         let dice = (scramble(miss.time ^ u64::from(miss.page)) % 1024) as f64 / 1024.0;
-        if miss.is_random || dice >= share {
+        // Until a sample has told its size, a window may reach past the end of a file.
+        if miss.is_random || dice >= share || file.known.len() == 0 {
             return miss.page.into()..u64::from(miss.page) + 1;
         }
         file.window(miss.page)

@@ -37,6 +37,11 @@ pub(super) enum PageStep {
         is_new: bool,
     },
     Left(PageIndex),
+    /// It has missed, so it had left, though this many pages were to go before it.
+    LeftEarly {
+        page: PageIndex,
+        ahead: u32,
+    },
     /// The kernel has kept it past its turn.
     Kept(PageIndex),
     /// It was taken to have left, and had not.
@@ -230,7 +235,7 @@ impl CacheHistory {
 
     fn want(&mut self, wanted: PageWanted, capacity: &mut usize, has_level: bool) {
         let index = usize::from(wanted.page);
-        if let PageState::Resident { is_kept, .. } = self.pages[index].state {
+        if let PageState::Resident { entry, is_kept } = self.pages[index].state {
             if !wanted.is_missed {
                 self.pages[index].wants_left -= 1;
                 return;
@@ -239,7 +244,10 @@ impl CacheHistory {
                 self.leave_up_to(wanted.page);
                 *capacity = (self.resident + 1).min(*capacity);
             } else {
+                let ahead = self.queue.front().map_or(0, |(_, oldest)| entry.wrapping_sub(*oldest));
+                let ahead = ahead.min((self.pages.len() - self.resident) as u32);
                 self.leave(wanted.page);
+                self.steps.push(PageStep::LeftEarly { page: wanted.page, ahead });
             }
         }
         // A cache that has shrunk loses its pages bit by bit.

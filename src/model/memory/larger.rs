@@ -69,6 +69,8 @@ pub(super) struct BatchLoads {
     /// Those of them that no miss had loaded before, and of those the ones that had been resident.
     pub new: u32,
     pub new_repeats: u32,
+    /// Those that had left long before they were taken to.
+    pub out_of_turn: u32,
     /// For each larger cache, without the new ones.
     pub larger: Vec<u32>,
 }
@@ -213,6 +215,7 @@ impl BatchReplay<'_> {
                 self.caches.clock += self.weight;
                 self.take_hits();
             }
+            PageStep::LeftEarly { page, ahead } => self.leave_early(page, ahead),
             PageStep::Found(page) => self.arrive(page, false),
             PageStep::Kept(page) => self.caches.pages[usize::from(page)].is_kept = true,
             PageStep::Left(page) => {
@@ -221,6 +224,20 @@ impl BatchReplay<'_> {
                 real.stay = real.stay.wrapping_add(1);
                 self.caches.resident -= 1;
             }
+        }
+    }
+
+    /// Nothing tells how long ago it left: just now, or before any number of those `ahead`. Each is
+    /// taken as often. A cache with less room than for those has missed too.
+    fn leave_early(&mut self, page: PageIndex, ahead: u32) {
+        self.caches.draws += 1;
+        let most = u64::from(ahead) * self.weight;
+        let left_since = (scramble(self.caches.draws) % (2 * most + 1)).saturating_sub(most);
+        let tally = self.caches.pages[usize::from(page)].tally;
+        let Some(loads) = self.loads.get_mut(usize::from(tally)) else { return };
+        loads.out_of_turn += u32::from(2 * most > self.caches.most_gone);
+        for (cache, loads) in self.caches.caches.iter().zip(&mut loads.larger) {
+            *loads += u32::from(cache.extra < left_since && cache.has(page));
         }
     }
 

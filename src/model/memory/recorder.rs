@@ -66,6 +66,11 @@ impl CurveRecorder {
         self.waiting.push(miss);
     }
 
+    /// Takes a miss that only some kernels count: a write to a page that was in memory.
+    pub fn add_warm_write(&mut self, key: FileKey, file: &FileView) {
+        self.files.add_warm_write(key, file);
+    }
+
     /// Takes how many pages a sample has seen come.
     pub fn add_arrivals(&mut self, key: FileKey, file: &FileView, pages: u64) {
         self.files.add_arrivals(key, file, pages);
@@ -172,6 +177,7 @@ impl CurveRecorder {
         BatchFacts {
             sizes: sizes.into_iter().map(bytes).collect(),
             gone: (bytes(self.gone), bytes(gone)),
+            resident: bytes(resident),
             at_start: bytes(if at_start > 0 { at_start } else { resident }),
             unseen: was_short.then(|| bytes(absent.saturating_sub(gone))),
         }

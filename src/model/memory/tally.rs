@@ -13,6 +13,11 @@ const SIZE_ERROR: f64 = 0.06;
 /// misses are first ones.
 const READAHEAD_ERROR: f64 = 0.25;
 
+/// The error that is added for each miss on a page that left out of turn, and for each repeat miss where
+/// nearly all fits. There, a few pages come and go many times between two samples.
+const OUT_OF_TURN_ERROR: f64 = 0.25;
+const NEAR_FIT_ERROR: f64 = 0.08;
+
 /// Beside a scan the error is up to this share of the misses.
 const SCAN_ERROR: f64 = 0.25;
 
@@ -31,6 +36,7 @@ pub(super) struct BatchFacts {
     pub sizes: Vec<u64>,
     /// How much had been loaded and was gone again, before the batch and after it.
     pub gone: (u64, u64),
+    pub resident: u64,
     /// How much was resident before any miss.
     pub at_start: u64,
     /// If the program was short of memory before the recording, how much else it may have used then.
@@ -51,6 +57,7 @@ pub(super) struct NoteFacts {
 pub(super) struct MissTally {
     misses: u64,
     repeats: u64,
+    warm_writes: u64,
     /// Those in a file whose cache cannot be seen.
     hidden: u64,
     /// Those that go on from an earlier one.
@@ -59,9 +66,11 @@ pub(super) struct MissTally {
     in_readahead_scan: u64,
     has_readahead: bool,
     chosen_loads: u64,
-    /// These two are in misses as far as the chosen pages tell.
+    /// The rest is in misses as far as the chosen pages tell.
     curve: Curve,
+    /// Those on pages that may have been used before the recording.
     doubtful: f64,
+    added_error: f64,
 }
 
 impl MissTally {
@@ -89,6 +98,12 @@ impl MissTally {
         self.ascending += u64::from(is_ascending);
     }
 
+    /// It read nothing, so it stays whatever the memory.
+    pub fn add_warm_write(&mut self) {
+        self.misses += 1;
+        self.warm_writes += 1;
+    }
+
     pub fn add_readahead_scan(&mut self, misses: u64) {
         self.in_readahead_scan += misses;
     }
@@ -100,6 +115,7 @@ impl MissTally {
     pub fn merge(&mut self, other: &Self) {
         self.misses += other.misses;
         self.repeats += other.repeats;
+        self.warm_writes += other.warm_writes;
         self.hidden += other.hidden;
         self.ascending += other.ascending;
         self.in_readahead_scan += other.in_readahead_scan;
@@ -107,46 +123,38 @@ impl MissTally {
         self.chosen_loads += other.chosen_loads;
         self.curve.add(&other.curve);
         self.doubtful += other.doubtful;
+        self.added_error += other.added_error;
     }
 
     /// Each load stands for `misses_each`.
     pub fn add_loads(&mut self, loads: &BatchLoads, misses_each: f64, facts: &BatchFacts) {
         self.chosen_loads += u64::from(loads.real);
         let misses = |loads: u32| f64::from(loads) * misses_each;
-        let mut points = vec![CurvePoint::exact(0, misses(loads.real - loads.new))];
-        for (size, loads) in facts.sizes.iter().zip(&loads.larger) {
-            points.push(CurvePoint::exact((*size).max(1), misses(*loads)));
+        let repeats = misses(loads.real - loads.new);
+        let mut points = vec![CurvePoint::exact(0, repeats)];
+        if facts.sizes.last() > Some(&0) {
+            for (size, loads) in facts.sizes.iter().zip(&loads.larger) {
+                points.push(CurvePoint::exact(*size, misses(*loads)));
+            }
+        } else if repeats > 0.0 {
+            // No sample has seen a page gone, so these may have been evicted on request.
+            let extra_bytes = facts.resident.max(1);
+            points.push(CurvePoint { extra_bytes, misses: 0.0, low: 0.0, high: repeats });
         }
         self.curve.add(&Curve::new(points));
+        self.added_error += OUT_OF_TURN_ERROR * misses(loads.out_of_turn);
+        if facts.gone.1 < facts.resident / 8 {
+            self.added_error += NEAR_FIT_ERROR * repeats;
+        }
 
-        // A larger cache would still have had pages from before the recording, in the room that those
-        // which came since had left. They may be any of the pages not seen yet, or just the right ones.
-        let (before, after) = (facts.gone.0.max(1), facts.gone.1.max(facts.gone.0) + 2);
-        let middle = before.midpoint(after);
-        let of_old_pages = |misses: f64, among: u64, are_known: bool| {
-            let falling = |from: u64, to: u64, size: u64| {
-                misses * (to.saturating_sub(size) as f64 / (to - from) as f64).min(1.0)
-            };
-            let end = after + among;
-            Curve::new([0, before, middle, after, end].map(|extra_bytes| {
-                let likely = falling(middle, end, extra_bytes);
-                let low = falling(before, after, extra_bytes).min(likely);
-                CurvePoint {
-                    extra_bytes,
-                    misses: likely,
-                    low,
-                    high: if are_known { likely } else { misses },
-                }
-            }))
-        };
-        let first = misses(loads.new - loads.new_repeats);
         if loads.new_repeats > 0 {
             let among = facts.unseen.unwrap_or(u64::MAX).min(facts.at_start);
-            self.curve.add(&of_old_pages(misses(loads.new_repeats), among, true));
+            self.curve.add(&curve_of_old_pages(misses(loads.new_repeats), facts, among, true));
         }
+        let first = misses(loads.new - loads.new_repeats);
         match facts.unseen.filter(|_| first > 0.0) {
             Some(unseen) => {
-                self.curve.add(&of_old_pages(first, unseen, false));
+                self.curve.add(&curve_of_old_pages(first, facts, unseen, false));
                 self.doubtful += first;
             }
             None => self.curve.add(&Curve::new([CurvePoint::exact(0, first)])),
@@ -176,10 +184,12 @@ impl MissTally {
 
     /// `end` is the size at which the curves of other files become level.
     pub fn curve(&self, facts: NoteFacts, end: u64) -> Curve {
-        let unknown = if self.chosen_loads == 0 { self.misses } else { self.hidden };
+        let reading = self.misses - self.warm_writes;
+        let unknown = if self.chosen_loads == 0 { reading } else { self.hidden };
         let mut curve = self.unknown_curve(unknown as f64, end);
-        if unknown < self.misses {
-            curve.add(&self.ranged_curve((self.misses - unknown) as f64, facts));
+        curve.add(&Curve::new([CurvePoint::exact(0, self.warm_writes as f64)]));
+        if unknown < reading {
+            curve.add(&self.ranged_curve((reading - unknown) as f64, facts));
         }
         curve.simplified(self.misses as f64 * NEGLIGIBLE + 0.5)
     }
@@ -220,7 +230,9 @@ impl MissTally {
         for &size in &sizes[1..] {
             let point = likely.at(size);
             let nearer_end = (all - point.misses).min(point.misses - floor);
-            let mut error = BASE_ERROR * (all - floor) + RELATIVE_ERROR * nearer_end;
+            let mut error = BASE_ERROR * (all - floor)
+                + RELATIVE_ERROR * nearer_end
+                + self.added_error.min(nearer_end);
             if self.has_readahead {
                 error += READAHEAD_ERROR * floor.min(all - floor);
             }
@@ -255,4 +267,21 @@ impl MissTally {
         };
         Curve::new(self.curve.points().iter().map(fall))
     }
+}
+
+/// A larger cache would still have had pages from before the recording, in the room that those which
+/// came since had left. They may be any `among` so many bytes, or just the right ones. Unless they
+/// `are_known` to have been in memory, they may also be none.
+fn curve_of_old_pages(misses: f64, facts: &BatchFacts, among: u64, are_known: bool) -> Curve {
+    let (before, after) = (facts.gone.0.max(1), facts.gone.1.max(facts.gone.0) + 3);
+    let (middle, end) = (before.midpoint(after), after + among);
+    let point = |extra_bytes: u64| {
+        let falling = |from: u64, to: u64| {
+            misses * (to.saturating_sub(extra_bytes) as f64 / (to - from) as f64).min(1.0)
+        };
+        let likely = falling(middle, end);
+        let high = if are_known { likely } else { misses };
+        CurvePoint { extra_bytes, misses: likely, low: falling(before, after).min(likely), high }
+    };
+    Curve::new([0, before, middle, after, end].map(point))
 }

@@ -49,6 +49,8 @@ struct Workload {
     /// How many seconds a sample takes to pass over a file, beyond the first.
     pass: u32,
     is_hidden: bool,
+    /// A page that has had a hit goes round again.
+    spares_used: bool,
 }
 
 fn workload(pattern: Pattern) -> Workload {
@@ -62,12 +64,14 @@ fn workload(pattern: Pattern) -> Workload {
         touches_per_second: 2000,
         pass: 0,
         is_hidden: false,
+        spares_used: false,
     }
 }
 
 #[derive(Default)]
 struct SimulatedFile {
     resident: Pages,
+    used: Pages,
     seen: Pages,
     sample: Pages,
     sampled_from: Nanos,
@@ -82,7 +86,7 @@ struct SimulatedRun {
 }
 
 impl Workload {
-    /// Through a cache that has `extra` more pages, and drops them in the order in which they came.
+    /// Through a cache that has `extra` more pages.
     fn run(self, extra: u32, mut recorder: Option<CurveRecorder>) -> SimulatedRun {
         let (mut files, mut run) = (<[SimulatedFile; 2]>::default(), SimulatedRun::default());
         let (mut queue, mut dice) = (VecDeque::new(), 1);
@@ -97,17 +101,7 @@ impl Workload {
             let (place, page) = (self.pattern)(touch, roll(&mut dice));
             let is_miss = !files[place].resident.contains(page);
             let is_repeat = !files[place].seen.insert(page);
-            let start = page.saturating_sub(self.window / 2);
-            for read in
-                (start..self.file_pages).take(if is_miss { self.window as usize } else { 0 })
-            {
-                queue.extend(files[place].resident.insert(read).then_some((place, read)));
-            }
-            for (place, page) in
-                queue.drain(..queue.len().saturating_sub((self.capacity + extra) as usize))
-            {
-                files[place].resident.remove(page);
-            }
+            self.touch(&mut files, &mut queue, (place, page), self.capacity + extra);
             let Some(done) = (touch + 1).checked_sub(self.unrecorded).filter(|done| *done > 0)
             else {
                 continue;
@@ -134,6 +128,31 @@ impl Workload {
             }
         }
         run
+    }
+
+    fn touch(
+        self,
+        files: &mut [SimulatedFile],
+        queue: &mut VecDeque<(usize, u32)>,
+        (place, page): (usize, u32),
+        capacity: u32,
+    ) {
+        if files[place].resident.contains(page) {
+            files[place].used.extend(self.spares_used.then_some(page));
+            return;
+        }
+        let start = page.saturating_sub(self.window / 2);
+        for read in (start..self.file_pages).take(self.window as usize) {
+            queue.extend(files[place].resident.insert(read).then_some((place, read)));
+        }
+        while queue.len() > capacity as usize {
+            let (place, oldest) = queue.pop_front().unwrap();
+            if files[place].used.remove(oldest) {
+                queue.push_back((place, oldest));
+            } else {
+                files[place].resident.remove(oldest);
+            }
+        }
     }
 
     fn sample(self, file: &mut SimulatedFile, second: u32) {
@@ -362,4 +381,28 @@ fn it_keeps_under_8_mb_whatever_the_files() {
         assert!(recorder.take_notes(&files, (second + 1) * SECOND, false).len() <= 17);
     }
     assert!((4_000_000..6_500_000).contains(&most), "{most}");
+}
+#[test]
+fn misses_that_read_nothing_stay() {
+    let (files, known) = (<[SimulatedFile; 1]>::default(), Spans::default());
+    let view = workload(UNIFORM).view(&files, &known, FileKey(0));
+    let mut recorder = CurveRecorder::new(PAGE);
+    for _ in 0..100 {
+        recorder.add_warm_write(FileKey(0), &view);
+    }
+    assert_eq!(
+        recorder.take_notes(&|_| Some(view), SECOND, true)[0].value,
+        b"0:100:100:100 none /0"
+    );
+}
+
+#[test]
+fn where_nearly_all_fits_and_used_pages_are_spared_the_range_holds_the_truth() {
+    let sizes = Workload { capacity: 1900, touches: 200_000, ..workload(UNIFORM) };
+    let work = Workload { spares_used: true, touches_per_second: 20_000, ..sizes };
+    let curve = work.record().curve("");
+    for extra in [20, 40, 60, 80] {
+        let (truth, point) = (work.run(extra, None).misses[0], curve.at(u64::from(extra) * PAGE));
+        assert!((point.low..=point.high).contains(&truth), "{truth} is not in {point:?}");
+    }
 }
