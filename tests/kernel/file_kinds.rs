@@ -106,8 +106,11 @@ fn a_file_on_overlayfs_has_its_misses_and_its_residency() {
             fs::create_dir(lab.path(folder)).unwrap();
         }
         lab.cold_file("upper/data", 2 * MIB);
-        let mount = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work layers mnt";
-        let mut act = on_mount(lab, mount, "map mnt/data await a read await b");
+        let mount = "mount -t overlay layers mnt -o lowerdir=lower,upperdir=upper,workdir=work";
+        // Without `volatile`, unmounting syncs the whole disk. A host could then reclaim the warm
+        // files of other tests. Kernels before 5.10 lack the option.
+        let mount = format!("{{ {mount},volatile || {mount}; }}");
+        let mut act = on_mount(lab, &mount, "map mnt/data await a read await b");
         let file = lab.path("mnt/data");
         wait_for_resident(&act, &file, 0);
         act.resume();

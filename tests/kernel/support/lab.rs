@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use memmap2::MmapRaw;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
-use super::reclaim::hold_code;
+use super::reclaim::{hold_code, hold_whole};
 use super::{HeldPages, Launch, Outcome, Process, host, page, tools, unsupported};
 
 const NOBODY: u32 = 65534;
@@ -107,6 +108,7 @@ pub struct Lab {
     folder: PathBuf,
     serial: Cell<u32>,
     held: RefCell<Vec<HeldPages>>,
+    held_library: Cell<Option<MmapRaw>>,
 }
 
 impl Lab {
@@ -118,7 +120,14 @@ impl Lab {
         }
         let disk = host::disk_folder().map_err(|reason| unsupported(&reason)).ok()?;
         let folder = tempfile::Builder::new().prefix("faultmap-").tempdir_in(disk).unwrap().keep();
-        let lab = Self { launcher, user, folder, serial: Cell::new(0), held: RefCell::default() };
+        let lab = Self {
+            launcher,
+            user,
+            folder,
+            serial: Cell::new(0),
+            held: RefCell::default(),
+            held_library: Cell::new(None),
+        };
         for folder in [lab.folder.clone(), lab.path("bin"), lab.path("cache"), lab.path("streams")]
         {
             fs::create_dir_all(&folder).unwrap();
@@ -222,8 +231,8 @@ impl Lab {
         self.share(&tools::COMMAND, "faultmap")
     }
 
-    /// Puts the library where the command would unpack it. The command's own copy is synced, so a
-    /// host could reclaim its pages, and the program would then miss in them. This one stays dirty.
+    /// Puts the library where the command would unpack it, and holds it in memory. A host could
+    /// reclaim pages of the command's own copy, and the program would then miss in them.
     fn fill_cache(&self) {
         let Some(name) = tools::library_in_cache() else { return };
         let cache = self.path("cache");
@@ -237,6 +246,7 @@ impl Lab {
             fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
             self.give(path);
         }
+        self.held_library.set(Some(hold_whole(&library)));
     }
 
     /// An unrecorded command that runs in the folder as the case's user, in a clean environment.

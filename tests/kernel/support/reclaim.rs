@@ -32,9 +32,12 @@ pub fn reclaimed(path: &Path) -> u64 {
 pub fn hold_code(path: &Path) {
     static HELD: Mutex<BTreeMap<PathBuf, MmapRaw>> = Mutex::new(BTreeMap::new());
     let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
-    held.entry(path.into()).or_insert_with(|| {
-        MmapOptions::new().populate().map_raw_read_only(&File::open(path).unwrap()).unwrap()
-    });
+    held.entry(path.into()).or_insert_with(|| hold_whole(path));
+}
+
+/// Loads all of a file, and keeps it in memory for as long as the mapping lives.
+pub(super) fn hold_whole(path: &Path) -> MmapRaw {
+    MmapOptions::new().populate().map_raw_read_only(&File::open(path).unwrap()).unwrap()
 }
 
 /// While it lives, each page of a file that anyone has loaded stays in memory.
