@@ -13,7 +13,9 @@ fn loads_the_whole_file(steps: &[&str], check: impl Fn(&Log, &std::path::Path)) 
         let (out, log) = lab.record("scan").arg(&cold).args(steps).run();
 
         let rows = log.file(&cold);
-        assert!((SIZE * 9 / 10..=SIZE).contains(&rows.sum("loaded")), "{log:#?}");
+        // A page that the host takes before it is held comes a second time.
+        let most = SIZE + rows.sum("evicted");
+        assert!((SIZE * 9 / 10..=most).contains(&rows.sum("loaded")), "{log:#?}");
         // How few depends on the kernel's readahead, so the program's own count is the measure.
         assert!(rows.misses() <= out.value("misses"), "{log:#?}");
         assert!(rows.misses() < SIZE / page() / 8, "{log:#?}");
