@@ -66,15 +66,15 @@ pub(super) fn write_table(
     Ok(())
 }
 
-/// Equal steps to the curve's end, and halves of the first while it falls steeply there.
+/// Equal steps to where the curve is level, and halves of the first while it falls steeply there.
 fn drawn_sizes(curve: &Curve) -> Vec<u64> {
-    let end = curve.end().extra_bytes;
+    let end = size_removing(curve, 0.99);
     if end == 0 {
         return vec![0];
     }
     let step = end.div_ceil(MAX_STEPS).next_power_of_two();
-    let mut sizes = vec![0, end];
-    sizes.extend((1..end.div_ceil(step)).map(|steps| steps * step));
+    let mut sizes =
+        Vec::from_iter((0..=end.div_ceil(step)).map(|steps| steps.saturating_mul(step)));
     let steep_until = size_removing(curve, 0.25).max(step >> 6);
     let mut smallest = step;
     while smallest > steep_until.max(1) {

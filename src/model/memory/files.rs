@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::choice::scramble;
 use super::input::{CurveMiss, FileLookup, FileView};
 use super::larger::BatchLoads;
-use super::signs::{ReadaheadSigns, ScanSigns};
+use super::signs::{ArrivalSigns, ReadaheadSigns, ScanSigns};
 use super::tally::{BatchFacts, MissTally, NoteFacts};
 use crate::types::{CurveNote, FileKey, Note, NoteKey};
 
@@ -14,8 +14,8 @@ const MAX_TALLIES: usize = 64;
 const MAX_NOTED: usize = 16;
 const MAX_PATH: usize = 4096;
 
-/// A scan with readahead loads at least so many windows that no miss explains.
-const SCAN_WINDOWS: u64 = 8;
+/// Fewer ascending misses than these make no scan.
+const SCAN_MISSES: u64 = 32;
 
 #[derive(Debug, Default)]
 struct TalliedFile {
@@ -25,8 +25,7 @@ struct TalliedFile {
     tally: MissTally,
     readahead_signs: ReadaheadSigns,
     scan_signs: ScanSigns,
-    /// How many pages samples have seen come since the batch before.
-    arrivals: u64,
+    arrival_signs: ArrivalSigns,
     /// Of the latest batch: its misses, and the most pages that they can have read.
     misses: u64,
     pages_read: u64,
@@ -100,7 +99,7 @@ impl TalliedFiles {
             && file.absent() > 0
             && let Some(named) = self.name(key, file)
         {
-            named.arrivals += pages;
+            named.arrival_signs.add_arrivals(pages);
         }
     }
 
@@ -130,9 +129,13 @@ impl TalliedFiles {
             let view = files(miss.file).filter(|view| !view.is_hidden);
             let read = view.map_or(0..0, |view| self.pages_read(tally, miss, &view));
             let file = &mut self.files[usize::from(tally)];
-            let is_ascending = file.scan_signs.continues(miss.page);
+            let is_ascending =
+                file.scan_signs.continues(miss.page, view.map_or(0, |view| view.readahead_pages));
             file.tally.add_miss(miss.is_repeat, view.is_none(), is_ascending);
-            file.misses += u64::from(view.is_some());
+            if let Some(view) = view {
+                file.misses += 1;
+                file.arrival_signs.add_miss(miss, &view);
+            }
             file.pages_read += read.end - read.start;
         }
         self.find_readahead_scans(files);
@@ -141,9 +144,8 @@ impl TalliedFiles {
 
     fn find_readahead_scans(&mut self, files: &FileLookup) {
         for file in &mut self.files {
-            let window = file.key.and_then(files).map_or(0, |view| view.readahead_pages.max(1));
-            let explained = 2 * file.pages_read + SCAN_WINDOWS * window;
-            file.is_readahead_scan = std::mem::take(&mut file.arrivals) > explained;
+            let Some(view) = file.key.and_then(files) else { continue };
+            file.is_readahead_scan = file.arrival_signs.is_scan(&view);
             if file.is_readahead_scan {
                 file.tally.add_readahead_scan(file.misses);
                 self.has_readahead_scan = true;
@@ -191,9 +193,11 @@ impl TalliedFiles {
     pub fn take_notes(&mut self, is_thinned: bool, sample_lag: u64) -> Vec<Note> {
         let misses = self.misses();
         let ascending: u64 = self.files.iter().map(|file| file.tally.ascending()).sum();
-        // Scans alone fare the same under any policy.
+        // Scans alone fare the same under any policy. With readahead, one has few of the misses.
+        let is_scan = |it: &TalliedFile| it.tally.ascending() > it.tally.misses() / 2 + SCAN_MISSES;
+        let has_scan = ascending > misses / 5 + SCAN_MISSES || self.files.iter().any(is_scan);
         let is_beside_scan = std::mem::take(&mut self.has_readahead_scan)
-            || (misses / 5 + 100..misses * 9 / 10).contains(&ascending);
+            || (has_scan && ascending < misses * 9 / 10);
         // A slow pass that goes the way of a scan meets its pages more than once.
         let level_error = (sample_lag as f64 * ascending as f64 / misses as f64) as u64;
         let facts = NoteFacts { is_thinned, level_error, is_beside_scan };

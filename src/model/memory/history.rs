@@ -211,7 +211,7 @@ impl CacheHistory {
     /// Returns how many chosen pages the cache holds, if samples tell. Those from `current_from` on show
     /// the batch's end.
     fn read_samples(&mut self, files: &FileLookup, current_from: Option<Nanos>) -> Option<usize> {
-        let (mut level, mut has_lost_pages) = (0, false);
+        let (mut when_sampled, mut at_most, mut has_lost_pages) = (0, 0, false);
         self.unsampled = 0;
         for page in &mut self.pages {
             let file = files(page.file);
@@ -226,11 +226,11 @@ impl CacheHistory {
             self.unsampled +=
                 u64::from(may_be_resident && seen.is_some() && since_change.is_none());
             has_lost_pages |= since_change == Some(false);
-            // But while the cache is full, it has as many pages as a new one would.
-            let is_there = if current_from.is_some() { page.sampled } else { seen };
-            level += usize::from(is_there.unwrap_or(may_be_resident));
+            when_sampled += usize::from(seen.unwrap_or(may_be_resident));
+            at_most += usize::from(page.sampled.unwrap_or(may_be_resident));
         }
-        (current_from.is_some() || has_lost_pages).then_some(level)
+        // In a full cache, the pages that have come since a sample have replaced as many.
+        if has_lost_pages { Some(when_sampled) } else { current_from.map(|_| at_most) }
     }
 
     fn want(&mut self, wanted: PageWanted, capacity: &mut usize, has_level: bool) {

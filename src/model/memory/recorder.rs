@@ -115,7 +115,7 @@ impl CurveRecorder {
             files(miss.file).is_some_and(|file| !file.is_hidden && file.sampled_from < miss.time)
         };
         let looks = self.waiting.iter().step_by(self.waiting.len().div_ceil(100));
-        10 * looks.clone().filter(is_ahead).count() <= looks.count()
+        50 * looks.clone().filter(is_ahead).count() <= looks.count()
     }
 
     fn take_batch(&mut self, files: &FileLookup, is_sampled: bool) {

@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use super::input::{CurveMiss, FileLookup, FileView};
-use crate::types::page_range;
+use crate::types::{Nanos, page_range};
 
 /// How many of a file's latest misses are looked at to tell whether it reads ahead.
 const READAHEAD_LOOKS: usize = 64;
+
+/// A scan with readahead loads at least so many windows that no miss explains.
+const SCAN_WINDOWS: u64 = 8;
 
 /// A scan is told from this many other streams of misses in its file.
 const STREAMS: usize = 4;
@@ -74,7 +77,7 @@ impl ReadaheadSigns {
 /// Compares the pages in the windows of some misses, the latest first, with those beside them.
 fn readahead_share(misses: &[CurveMiss], files: &FileLookup) -> Option<f64> {
     let (mut inside, mut beside) = (AbsentShare::default(), AbsentShare::default());
-    let (mut looks, mut missed_again) = (0, 0);
+    let (mut looks, mut missed_again, mut went_on) = (0, 0, 0);
     for (place, miss) in misses.iter().enumerate() {
         let Some(file) =
             files(miss.file).filter(|file| file.has(miss.page, miss.time) == Some(true))
@@ -91,12 +94,16 @@ fn readahead_share(misses: &[CurveMiss], files: &FileLookup) -> Option<f64> {
         let is_inside =
             |later: &CurveMiss| later.file == miss.file && window.contains(&later.page.into());
         missed_again += u32::from(misses[..place].iter().any(is_inside));
+        // Before Linux 6.6, one that reads ahead misses once in each window, and leaves no gaps beside.
+        let is_next = |later: &CurveMiss| u64::from(later.page) == page + file.readahead_pages;
+        went_on += u32::from(misses[..place].iter().any(is_next));
         looks += 1;
     }
     let (inside, beside) = (inside.share()?, beside.share().unwrap_or(0.5));
     // Where all is resident, there was nothing to read.
     let full = if beside > 0.0 { 1.0 - inside / beside } else { f64::from(inside == 0.0) };
-    let share = full.min(1.0 - f64::from(missed_again) / f64::from(looks));
+    let of_looks = |count: u32| f64::from(count) / f64::from(looks);
+    let share = full.max(of_looks(went_on) - inside).min(1.0 - of_looks(missed_again));
     // Chance alone makes it a little more than none, and eviction a little less than all.
     Some(((share - 0.3) / 0.4).clamp(0.0, 1.0))
 }
@@ -108,11 +115,52 @@ pub(super) struct ScanSigns {
 }
 
 impl ScanSigns {
-    pub fn continues(&mut self, page: u32) -> bool {
-        let is_before = |earlier: &u32| (1..=SCAN_STEP).contains(&page.wrapping_sub(*earlier));
+    /// `window` is how many pages the file reads ahead.
+    pub fn continues(&mut self, page: u32, window: u64) -> bool {
+        let is_before = |earlier: &u32| {
+            let step = page.wrapping_sub(*earlier);
+            step > 0 && (step <= SCAN_STEP || u64::from(step) == window)
+        };
         let stream = self.latest.iter().position(is_before);
         self.latest[..=stream.unwrap_or(STREAMS - 1)].rotate_right(1);
         self.latest[0] = page;
         stream.is_some()
+    }
+}
+
+/// Tells whether far more of a file's pages come than its misses can have read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ArrivalSigns {
+    /// Since the latest verdict.
+    arrivals: u64,
+    most_read: u64,
+    /// Between the two verdicts before. A slow sample shows some of those pages only now.
+    most_read_before: u64,
+    /// The sample that the latest verdict was on.
+    sampled_from: Nanos,
+    is_scan: bool,
+}
+
+impl ArrivalSigns {
+    pub fn add_arrivals(&mut self, pages: u64) {
+        self.arrivals += pages;
+    }
+
+    pub fn add_miss(&mut self, miss: &CurveMiss, file: &FileView) {
+        self.most_read += if miss.is_random { 1 } else { file.readahead_pages.max(1) };
+    }
+
+    /// The verdict changes only with a new sample.
+    pub fn is_scan(&mut self, file: &FileView) -> bool {
+        if file.sampled_from != self.sampled_from {
+            let explained = 2 * self.most_read.max(self.most_read_before);
+            *self = Self {
+                most_read_before: self.most_read,
+                sampled_from: file.sampled_from,
+                is_scan: self.arrivals > explained + SCAN_WINDOWS * file.readahead_pages.max(1),
+                ..Self::default()
+            };
+        }
+        self.is_scan
     }
 }

@@ -27,6 +27,9 @@ const NEGLIGIBLE: f64 = 0.004;
 /// Each batch adds points, so beyond this many a tally leaves some out too.
 const MANY_POINTS: usize = 128;
 
+/// Of the misses that a curve has go, at least this share has to be known to be repeats.
+const LEAST_KNOWN_REPEATS: f64 = 0.01;
+
 /// From this share of first misses on, a recording of a running program is too short.
 const MANY_FIRST: f64 = 0.25;
 
@@ -184,6 +187,12 @@ impl MissTally {
 
     /// `end` is the size at which the curves of other files become level.
     pub fn curve(&self, facts: NoteFacts, end: u64) -> Curve {
+        // Readahead is only inferred, so it takes some known repeats to say that pages were loaded again.
+        let all = self.curve.recorded();
+        let going = (all - self.curve.end().misses) / all.max(1.0) * self.misses as f64;
+        if self.doubtful == 0.0 && (self.repeats as f64) < LEAST_KNOWN_REPEATS * going {
+            return Curve::new([CurvePoint::exact(0, self.misses as f64)]);
+        }
         let reading = self.misses - self.warm_writes;
         let unknown = if self.chosen_loads == 0 { reading } else { self.hidden };
         let mut curve = self.unknown_curve(unknown as f64, end);

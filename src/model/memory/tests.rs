@@ -48,6 +48,8 @@ struct Workload {
     touches_per_second: u32,
     /// How many seconds a sample takes to pass over a file, beyond the first.
     pass: u32,
+    /// Each sample is so many touches older than its interval's end.
+    sample_age: u32,
     is_hidden: bool,
     /// A page that has had a hit goes round again.
     spares_used: bool,
@@ -63,6 +65,7 @@ fn workload(pattern: Pattern) -> Workload {
         unrecorded: 0,
         touches_per_second: 2000,
         pass: 0,
+        sample_age: 0,
         is_hidden: false,
         spares_used: false,
     }
@@ -119,10 +122,14 @@ impl Workload {
                 };
                 recorder.add_miss(miss, &|key| Some(self.view(&files, &known, key)));
             }
-            if done % self.touches_per_second == 0 {
-                for file in &mut files {
-                    self.sample(file, done / self.touches_per_second);
+            if (done + self.sample_age).is_multiple_of(self.touches_per_second) {
+                let second = (done + self.sample_age) / self.touches_per_second;
+                for key in [0, 1].map(FileKey) {
+                    let arrivals = self.sample(&mut files[key.0 as usize], second, time);
+                    recorder.add_arrivals(key, &self.view(&files, &known, key), arrivals);
                 }
+            }
+            if done % self.touches_per_second == 0 {
                 let files = |key| Some(self.view(&files, &known, key));
                 run.notes.extend(recorder.take_notes(&files, time, done == self.touches));
             }
@@ -155,14 +162,18 @@ impl Workload {
         }
     }
 
-    fn sample(self, file: &mut SimulatedFile, second: u32) {
+    /// Returns how many pages it has seen come.
+    fn sample(self, file: &mut SimulatedFile, second: u32, now: Nanos) -> u64 {
         let (slice, slices) = ((second - 1) % (self.pass + 1), self.pass + 1);
         let pages = self.file_pages * slice / slices..self.file_pages * (slice + 1) / slices;
         file.passed.extend(file.resident.range(pages));
-        if slice == self.pass {
-            file.sample = std::mem::take(&mut file.passed);
-            file.sampled_from = u64::from(second - self.pass) * SECOND;
+        if slice < self.pass {
+            return 0;
         }
+        let arrivals = file.passed.difference_len(&file.sample);
+        file.sample = std::mem::take(&mut file.passed);
+        file.sampled_from = now - u64::from(self.pass) * SECOND;
+        arrivals
     }
 
     fn view<'a>(self, files: &'a [SimulatedFile], known: &'a Spans, key: FileKey) -> FileView<'a> {
@@ -272,6 +283,29 @@ fn samples_may_take_many_intervals() {
         let error = Workload { pass: 7, touches_per_second: 40, ..workload(pattern) }.worst_error();
         assert!(error < 5.0, "{error}");
     }
+}
+
+#[test]
+fn the_cache_may_have_turned_over_since_its_sample() {
+    for sample_age in [100, 400, 1500] {
+        let work = Workload { touches: 40_000, touches_per_second: 10_000, ..workload(UNIFORM) };
+        let error = Workload { sample_age, ..work }.worst_error();
+        assert!(error < 5.0, "{sample_age}: {error}");
+    }
+}
+
+#[test]
+fn slow_samples_do_not_take_readahead_for_a_scan() {
+    let slow = Workload { touches: 4000, touches_per_second: 2, pass: 15, ..workload(UNIFORM) };
+    let work = Workload { window: WINDOW, ..slow };
+    assert!(work.worst_error() < 8.0);
+    assert_eq!(work.record().doubts(), []);
+}
+
+#[test]
+fn pages_that_come_without_misses_are_doubted() {
+    let work = Workload { window: 400, touches: 4000, touches_per_second: 500, ..workload(CYCLE) };
+    assert_eq!(work.record().doubts(), [CurveDoubt::ReadaheadScan]);
 }
 
 #[test]
