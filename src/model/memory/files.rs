@@ -118,7 +118,7 @@ impl TalliedFiles {
         for (miss, tally) in misses.iter().zip(&mut tallies).rev() {
             if let Some(file) = files(miss.file) {
                 *tally = self.find(&file) as u8;
-                self.files[usize::from(*tally)].readahead_signs.add(miss);
+                self.files[usize::from(*tally)].readahead_signs.add(miss, &file);
             }
         }
         for file in &mut self.files {

@@ -39,7 +39,8 @@ impl AbsentShare {
 /// reading around where that has not paid.
 #[derive(Debug, Default)]
 pub(super) struct ReadaheadSigns {
-    /// Of the batch under way, the latest first.
+    /// Of the batch under way, the latest first: those that a sample has followed, and the others.
+    followed: Vec<CurveMiss>,
     latest: Vec<CurveMiss>,
     /// Of an earlier batch, until a sample has followed them.
     waiting: Vec<CurveMiss>,
@@ -48,9 +49,11 @@ pub(super) struct ReadaheadSigns {
 
 impl ReadaheadSigns {
     /// Takes a batch's misses from the latest back.
-    pub fn add(&mut self, miss: &CurveMiss) {
-        if !miss.is_random && self.latest.len() < READAHEAD_LOOKS {
-            self.latest.push(*miss);
+    pub fn add(&mut self, miss: &CurveMiss, file: &FileView) {
+        let is_followed = file.sampled_from >= miss.time;
+        let looks = if is_followed { &mut self.followed } else { &mut self.latest };
+        if !miss.is_random && looks.len() < READAHEAD_LOOKS {
+            looks.push(*miss);
         }
     }
 
@@ -61,10 +64,8 @@ impl ReadaheadSigns {
             self.share = readahead_share(&self.waiting, files).unwrap_or(self.share);
             self.waiting.clone_from(&self.latest);
         }
-        if let Some(share) = readahead_share(&self.latest, files) {
-            self.share = share;
-            self.waiting.clear();
-        }
+        self.share = readahead_share(&self.followed, files).unwrap_or(self.share);
+        self.followed.clear();
         self.latest.clear();
     }
 

@@ -291,6 +291,9 @@ fn the_cache_may_have_turned_over_since_its_sample() {
         let work = Workload { touches: 40_000, touches_per_second: 10_000, ..workload(UNIFORM) };
         let error = Workload { sample_age, ..work }.worst_error();
         assert!(error < 5.0, "{sample_age}: {error}");
+        let work = Workload { window: WINDOW, touches: 8000, touches_per_second: 2000, ..work };
+        let error = Workload { sample_age, ..work }.worst_error();
+        assert!(error < 8.0, "{sample_age} with readahead: {error}");
     }
 }
 
