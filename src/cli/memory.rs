@@ -56,6 +56,9 @@ pub fn explain_doubt(doubt: CurveDoubt) -> &'static str {
         CurveDoubt::ReadaheadScan => {
             "a file is scanned with readahead, which loads pages without missing; record with --advise 'FILE=random'"
         }
+        CurveDoubt::NoSample => {
+            "the recorder had no time to see which pages of a large file were in memory; record for longer"
+        }
         CurveDoubt::NoResidency => {
             "the recorder could not see which pages of a file were in memory; record as its owner, or as root"
         }

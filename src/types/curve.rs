@@ -149,18 +149,21 @@ pub enum CurveDoubt {
     Scan,
     /// Most of the file's pages came without a miss.
     ReadaheadScan,
+    /// No sample has yet shown what a miss reads.
+    NoSample,
     NoResidency,
 }
 
 impl CurveDoubt {
-    const ALL: [Self; 4] =
-        [Self::ShortRecording, Self::Scan, Self::ReadaheadScan, Self::NoResidency];
+    const ALL: [Self; 5] =
+        [Self::ShortRecording, Self::Scan, Self::ReadaheadScan, Self::NoSample, Self::NoResidency];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ShortRecording => "short_recording",
             Self::Scan => "scan",
             Self::ReadaheadScan => "readahead_scan",
+            Self::NoSample => "no_sample",
             Self::NoResidency => "no_residency",
         }
     }

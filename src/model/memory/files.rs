@@ -46,11 +46,21 @@ pub(super) struct TalliedFiles {
     files: Vec<TalliedFile>,
     /// Since the last notes.
     has_readahead_scan: bool,
+    /// Some file was taken to read ahead, and does not.
+    has_guessed_wrong: bool,
 }
 
 impl TalliedFiles {
     pub fn new() -> Self {
-        Self { files: vec![TalliedFile::default()], has_readahead_scan: false }
+        Self {
+            files: vec![TalliedFile::default()],
+            has_readahead_scan: false,
+            has_guessed_wrong: false,
+        }
+    }
+
+    pub fn has_guessed_wrong(&self) -> bool {
+        self.has_guessed_wrong
     }
 
     pub fn len(&self) -> usize {
@@ -122,7 +132,7 @@ impl TalliedFiles {
             }
         }
         for file in &mut self.files {
-            file.readahead_signs.end_batch(files);
+            self.has_guessed_wrong |= file.readahead_signs.end_batch(files);
             (file.misses, file.pages_read) = (0, 0);
         }
         for (miss, &tally) in misses.iter().zip(&tallies) {
@@ -145,6 +155,9 @@ impl TalliedFiles {
     fn find_readahead_scans(&mut self, files: &FileLookup) {
         for file in &mut self.files {
             let Some(view) = file.key.and_then(files) else { continue };
+            if file.arrival_signs.shows_readahead() {
+                file.readahead_signs.confirm();
+            }
             file.is_readahead_scan = file.arrival_signs.is_scan(&view);
             if file.is_readahead_scan {
                 file.tally.add_readahead_scan(file.misses);
@@ -181,7 +194,7 @@ impl TalliedFiles {
     pub fn add_loads(&mut self, loads: &[BatchLoads], weight: u64, facts: &BatchFacts) {
         for (file, loads) in self.files.iter_mut().zip(loads).filter(|(file, _)| file.misses > 0) {
             let misses_each = (weight * file.misses) as f64 / file.pages_read as f64;
-            file.tally.add_loads(loads, misses_each, facts);
+            file.tally.add_loads(loads, misses_each, facts, file.readahead_signs.is_guess());
             if file.pages_read > 2 * file.misses {
                 file.tally.note_readahead();
             }

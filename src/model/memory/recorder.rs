@@ -134,7 +134,13 @@ impl CurveRecorder {
     /// The chosen pages that the waiting misses wanted. It chooses fewer until there is room for them.
     fn take_wanted_pages(&mut self, files: &FileLookup) -> Vec<PageWanted> {
         let misses = std::mem::take(&mut self.waiting);
+        let had_guessed_wrong = self.files.has_guessed_wrong();
         let tallies = self.files.count(&misses, files);
+        // The tables have pages that never came. Starting afresh loses history, so it is done only once.
+        if self.files.has_guessed_wrong() && !had_guessed_wrong {
+            (self.history, self.larger, self.gone) =
+                (CacheHistory::default(), LargerCaches::new(), 0);
+        }
         loop {
             match self.wanted_pages(&misses, &tallies, files) {
                 Some(wanted) => return wanted,

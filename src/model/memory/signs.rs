@@ -44,7 +44,9 @@ pub(super) struct ReadaheadSigns {
     latest: Vec<CurveMiss>,
     /// Of an earlier batch, until a sample has followed them.
     waiting: Vec<CurveMiss>,
-    share: f64,
+    /// `None` until a sample has shown it.
+    share: Option<f64>,
+    is_guess: bool,
 }
 
 impl ReadaheadSigns {
@@ -57,21 +59,40 @@ impl ReadaheadSigns {
         }
     }
 
-    pub fn end_batch(&mut self, files: &FileLookup) {
+    /// Returns whether a sample has just shown that the guess was wrong.
+    pub fn end_batch(&mut self, files: &FileLookup) -> bool {
         let is_followed =
             |miss: &CurveMiss| files(miss.file).is_none_or(|file| file.sampled_from >= miss.time);
         if self.waiting.iter().all(is_followed) {
-            self.share = readahead_share(&self.waiting, files).unwrap_or(self.share);
+            self.share = readahead_share(&self.waiting, files).or(self.share);
             self.waiting.clone_from(&self.latest);
         }
-        self.share = readahead_share(&self.followed, files).unwrap_or(self.share);
+        self.share = readahead_share(&self.followed, files).or(self.share);
+        if self.share.is_none() {
+            // A scan that misses on each page needs no sample to show it.
+            let is_step = |pair: &&[CurveMiss]| pair[0].page.abs_diff(pair[1].page) == 1;
+            let steps = self.latest.windows(2).filter(is_step).count();
+            self.share = (steps > self.latest.len() / 2).then_some(0.0);
+        }
+        let was_guess = self.is_guess;
+        self.is_guess = self.share.is_none() && (was_guess || !self.latest.is_empty());
         self.followed.clear();
         self.latest.clear();
+        was_guess && self.share() < 0.5
     }
 
-    /// Of the misses that may, the share that read their window. None, until a sample has shown it.
+    /// For when samples have seen far more pages come than have missed.
+    pub fn confirm(&mut self) {
+        (self.share, self.is_guess) = (self.share.or(Some(1.0)), false);
+    }
+
+    /// Of the misses that may, the share that read their window. The guess is all.
     pub fn share(&self) -> f64 {
-        self.share
+        self.share.unwrap_or(1.0)
+    }
+
+    pub fn is_guess(&self) -> bool {
+        self.is_guess
     }
 }
 
@@ -134,6 +155,7 @@ impl ScanSigns {
 pub(super) struct ArrivalSigns {
     /// Since the latest verdict.
     arrivals: u64,
+    misses: u64,
     most_read: u64,
     /// Between the two verdicts before. A slow sample shows some of those pages only now.
     most_read_before: u64,
@@ -148,7 +170,13 @@ impl ArrivalSigns {
     }
 
     pub fn add_miss(&mut self, miss: &CurveMiss, file: &FileView) {
+        self.misses += 1;
         self.most_read += if miss.is_random { 1 } else { file.readahead_pages.max(1) };
+    }
+
+    /// Whether the pages that have come since the latest verdict are far more than those that missed.
+    pub fn shows_readahead(&self) -> bool {
+        self.misses > 0 && self.arrivals > 3 * self.misses
     }
 
     /// The verdict changes only with a new sample.

@@ -30,8 +30,8 @@ const MANY_POINTS: usize = 128;
 /// Of the misses that a curve has go, at least this share has to be known to be repeats.
 const LEAST_KNOWN_REPEATS: f64 = 0.01;
 
-/// From this share of first misses on, a recording of a running program is too short.
-const MANY_FIRST: f64 = 0.25;
+/// From this share of the misses on, those with an unknown past make a doubt.
+const DOUBTED_SHARE: f64 = 0.25;
 
 /// What holds for all files of a batch. Sizes are in bytes.
 pub(super) struct BatchFacts {
@@ -73,6 +73,8 @@ pub(super) struct MissTally {
     curve: Curve,
     /// Those on pages that may have been used before the recording.
     doubtful: f64,
+    /// The repeats that rest on a guess about readahead.
+    guessed: f64,
     added_error: f64,
 }
 
@@ -126,18 +128,27 @@ impl MissTally {
         self.chosen_loads += other.chosen_loads;
         self.curve.add(&other.curve);
         self.doubtful += other.doubtful;
+        self.guessed += other.guessed;
         self.added_error += other.added_error;
     }
 
-    /// Each load stands for `misses_each`.
-    pub fn add_loads(&mut self, loads: &BatchLoads, misses_each: f64, facts: &BatchFacts) {
+    /// Each load stands for `misses_each`. With `is_guess`, nothing has shown what a miss reads.
+    pub fn add_loads(
+        &mut self,
+        loads: &BatchLoads,
+        misses_each: f64,
+        facts: &BatchFacts,
+        is_guess: bool,
+    ) {
         self.chosen_loads += u64::from(loads.real);
         let misses = |loads: u32| f64::from(loads) * misses_each;
         let repeats = misses(loads.real - loads.new);
         let mut points = vec![CurvePoint::exact(0, repeats)];
         if facts.sizes.last() > Some(&0) {
             for (size, loads) in facts.sizes.iter().zip(&loads.larger) {
-                points.push(CurvePoint::exact(*size, misses(*loads)));
+                let point = CurvePoint::exact(*size, misses(*loads));
+                let open = CurvePoint { low: 0.0, high: repeats.max(point.high), ..point };
+                points.push(if is_guess { open } else { point });
             }
         } else if repeats > 0.0 {
             // No sample has seen a page gone, so these may have been evicted on request.
@@ -145,6 +156,7 @@ impl MissTally {
             points.push(CurvePoint { extra_bytes, misses: 0.0, low: 0.0, high: repeats });
         }
         self.curve.add(&Curve::new(points));
+        self.guessed += if is_guess { repeats } else { 0.0 };
         self.added_error += OUT_OF_TURN_ERROR * misses(loads.out_of_turn);
         if facts.gone.1 < facts.resident / 8 {
             self.added_error += NEAR_FIT_ERROR * repeats;
@@ -172,7 +184,9 @@ impl MissTally {
             Some(CurveDoubt::NoResidency)
         } else if self.is_readahead_scan() {
             Some(CurveDoubt::ReadaheadScan)
-        } else if self.doubtful > MANY_FIRST * self.curve.recorded() {
+        } else if self.guessed > DOUBTED_SHARE * self.curve.recorded() {
+            Some(CurveDoubt::NoSample)
+        } else if self.doubtful > DOUBTED_SHARE * self.curve.recorded() {
             Some(CurveDoubt::ShortRecording)
         } else {
             self.is_upset_by_scan(facts).then_some(CurveDoubt::Scan)

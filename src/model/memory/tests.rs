@@ -306,6 +306,25 @@ fn slow_samples_do_not_take_readahead_for_a_scan() {
 }
 
 #[test]
+fn the_cache_may_turn_over_while_it_is_sampled() {
+    for window in [1, WINDOW] {
+        let slow = Workload { pass: 11, touches_per_second: 100 / window, ..workload(UNIFORM) };
+        let error = Workload { window, touches: 24_000 / window, ..slow }.worst_error();
+        assert!(error < 8.0, "window {window}: {error}");
+    }
+}
+
+#[test]
+fn a_recording_that_ends_before_any_sample_promises_nothing() {
+    for window in [1, WINDOW] {
+        let work = Workload { window, touches: 4000, pass: 99, ..workload(UNIFORM) };
+        let recorded = work.record();
+        assert_eq!(recorded.curve("").end().high, recorded.misses[0]);
+        assert_eq!(recorded.doubts(), [CurveDoubt::NoSample]);
+    }
+}
+
+#[test]
 fn pages_that_come_without_misses_are_doubted() {
     let work = Workload { window: 400, touches: 4000, touches_per_second: 500, ..workload(CYCLE) };
     assert_eq!(work.record().doubts(), [CurveDoubt::ReadaheadScan]);
