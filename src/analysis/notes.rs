@@ -54,6 +54,8 @@ pub enum LogNote<'a> {
     Gap(Duration),
     /// Rules of `--advise` were in force.
     Advise,
+    /// The program maps or advises its files past the hooks.
+    Unhooked,
     /// Of the warning that follows.
     Cause(Option<WarningCause>),
     Warning(&'a str),
@@ -114,6 +116,7 @@ impl<'a> LogNote<'a> {
             NoteKey::Part => Self::Part(number.map_or(0, |part| part.saturating_sub(1))),
             NoteKey::Gap => Self::Gap(seconds().unwrap_or_default()),
             NoteKey::Advise => Self::Advise,
+            NoteKey::Unhooked => Self::Unhooked,
             NoteKey::Cause => Self::Cause(WarningCause::parse(value)),
             NoteKey::Warning => Self::Warning(value),
             NoteKey::Exit | NoteKey::Signal => Self::Outcome(key, value),
@@ -161,6 +164,8 @@ pub struct LogNotes {
     pub part: u64,
     /// The sum of all gaps.
     pub gap: Option<Duration>,
+    /// So `--advise` would not hold.
+    pub bypasses_hooks: bool,
     /// How the first process ended, such as `exit 0`.
     pub outcome: Option<String>,
     pub alive: Option<String>,
@@ -198,6 +203,7 @@ impl LogNotes {
             LogNote::MissesBefore(misses) => add_cell(&mut self.misses_before, misses),
             LogNote::Part(part) => self.part = part,
             LogNote::Gap(gap) => self.gap = Some(self.gap.unwrap_or_default().saturating_add(gap)),
+            LogNote::Unhooked => self.bypasses_hooks = true,
             LogNote::Advise | LogNote::Cause(_) | LogNote::Warning(_) => {}
             LogNote::Outcome(key, value) => {
                 self.outcome = Some(format!("{} {value}", key.as_str()));

@@ -199,6 +199,7 @@ impl IntervalCloser<'_> {
             method: self.observers.rules().method(is_in_doubt),
             rows: rows.regions,
             check,
+            pressure: self.sampling.take_pressure(),
             unplaced: rows.unplaced,
             detail: self.detail,
             notes: self.notes.take(),

@@ -2,6 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
+use super::advice::AdviceOutcome;
 use super::close::IntervalCloser;
 use super::failure::{RecordingFailure, catch_panic};
 use super::notes::{self, PendingNotes};
@@ -18,7 +19,6 @@ use crate::sys::clock;
 use crate::sys::launch::Ended;
 use crate::types::{
     CheckRow, Detail, Event, EventKind, Interval, MILLISECOND, Nanos, Note, NoteKey, Pid, SECOND,
-    WarningCause,
 };
 
 /// The sleeps of a recording that has long been quiet, that is idle, and that is busy. A ring that
@@ -82,6 +82,7 @@ impl Engine {
             outputs,
         };
         let sampled = catch_panic(|| {
+            engine.sampling.follow(engine.observers.tree().first());
             engine.sampling.begin_round(engine.model.take_wanted_files(), Vec::new(), 0, false);
             engine.wait_while(|engine| engine.sampling.is_in_round());
         });
@@ -113,6 +114,7 @@ impl Engine {
         }
         let resample_at = self.model.want_loading_files(clock::now());
         let scan_at = self.sampling.ask(&mut self.model);
+        self.sampling.inspect(self.observers.tree().tasks());
         let sweeps = self.observers.sweeps();
         let sweep_at = sweeps.and_then(|sweeps| sweeps.ask(&self.model, &self.schedule));
         let due_times =
@@ -224,7 +226,7 @@ impl Engine {
 
     /// Where the rules of `--advise` were not followed, if anywhere.
     pub fn advice_shortfall(&self) -> Option<String> {
-        self.hook_server()?.advice_shortfall()
+        AdviceOutcome::of(&self.observers, &self.model).shortfall
     }
 
     /// How long after a fork the child may still be unknown.
@@ -331,13 +333,8 @@ impl Engine {
 
         let unmatched = notes::unmatched_labels(&self.model.unmatched_labels());
         interval.notes.extend(unmatched.iter().map(Note::warning));
-        let shortfall = self.advice_shortfall();
-        if let Some(shortfall) = &shortfall {
-            if self.hook_server().is_some_and(|server| server.has_unmatched_rule()) {
-                interval.notes.push(WarningCause::UnmatchedAdvice.note());
-            }
-            interval.notes.push(Note::warning(shortfall));
-        }
+        let AdviceOutcome { notes, shortfall } = AdviceOutcome::of(&self.observers, &self.model);
+        interval.notes.extend(notes);
         let warnings: Vec<_> = unmatched.into_iter().chain(shortfall).collect();
         interval.notes.extend(notes::refused_tags(self.model.refused_tags()));
         let tree = self.observers.tree();

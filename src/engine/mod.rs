@@ -1,6 +1,7 @@
 //! The loop: drain, order, apply, close an interval.
 
 mod adopt;
+mod advice;
 mod close;
 mod config;
 mod counting;
@@ -9,6 +10,7 @@ mod engine;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+mod inspections;
 mod miss_source;
 mod notes;
 mod observers;

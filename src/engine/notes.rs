@@ -9,6 +9,7 @@ use crate::log::shell::command_line;
 use crate::model::{MAX_HELD_FILES, MAX_TAGS};
 use crate::observe::kernel;
 use crate::observe::procfs::Procfs;
+use crate::observe::smaps::{MAX_AREAS, MAX_RESIDENT_BYTES};
 use crate::sys::memory::page_size;
 use crate::types::{Note, NoteKey, Pid, Text, Unseen, WarningCause};
 
@@ -23,6 +24,7 @@ pub(super) struct PendingNotes {
     waiting: Vec<Note>,
     unseen: u32,
     unfollowed: u32,
+    has_uninspected: bool,
 }
 
 impl PendingNotes {
@@ -96,6 +98,16 @@ impl PendingNotes {
             self.unfollowed += 1;
             self.waiting.push(Note::warning(format!(
                 "process {pid} ran a setuid or unreadable program, which perf may not follow, so its misses are unplaced"
+            )));
+        }
+    }
+
+    pub fn too_large_to_inspect(&mut self, pid: Pid) {
+        if !std::mem::replace(&mut self.has_uninspected, true) {
+            self.waiting.push(Note::warning(format!(
+                "advice that bypassed the library may be missing for process {pid}: asking the kernel \
+                 would hold up one with over {} GiB in memory or {MAX_AREAS} mappings",
+                MAX_RESIDENT_BYTES >> 30
             )));
         }
     }

@@ -184,7 +184,8 @@ impl ProcessTree {
                 report.totals = None;
             }
         } else if !is_birth && !self.tasks.contains(pid) {
-            if namespace.is_some() || matches!(event.kind, EventKind::Scanned(_)) {
+            let is_reading = matches!(event.kind, EventKind::Scanned(_) | EventKind::Inspected(_));
+            if namespace.is_some() || is_reading {
                 return false;
             }
             // The record of its birth was lost.

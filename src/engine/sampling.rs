@@ -1,15 +1,16 @@
 //! The engine's side of the sampler: what has been asked, and where the answers go.
 
+use super::inspections::InspectionOrder;
 use super::notes::PendingNotes;
 use super::observers::Observers;
 use super::schedule::Schedule;
-use crate::model::Model;
+use crate::model::{Model, Tasks};
 use crate::observe::hook_server::HookServer;
 use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
 use crate::types::{
-    FileKey, FileTarget, HeldFile, MILLISECOND, MemorySample, MemoryTarget, Nanos, Pid, Residency,
-    Text, Unseen,
+    Event, EventKind, FileKey, FileTarget, HeldFile, MILLISECOND, MemorySample, MemoryTarget,
+    Nanos, Pid, Pressure, Residency, Text, Unseen,
 };
 
 /// Scans take at most 1/50 of the time, and so do listings.
@@ -20,6 +21,9 @@ const PAUSE_PER_ROW: Nanos = 10_000;
 
 /// With intervals of this length or more, each has a round.
 const LONGEST_PAUSE: Nanos = 750 * MILLISECOND;
+
+/// Intervals that are shorter than this share a reading of the memory's pressure.
+const PRESSURE_PAUSE: Nanos = 100 * MILLISECOND;
 
 pub(super) struct Sampling {
     sampler: Sampler,
@@ -36,6 +40,13 @@ pub(super) struct Sampling {
     next_listing_at: Option<Nanos>,
     /// The files that processes hold open, until the model can take them.
     listings: Vec<(Pid, Vec<HeldFile>)>,
+    inspections: InspectionOrder,
+    /// The process whose cgroup is read: the one that was last seen to miss most.
+    followed: Pid,
+    /// The earliest end of an interval that is to have a reading.
+    next_pressure_for: Nanos,
+    /// The readings since the last interval's end.
+    pressure: Pressure,
 }
 
 impl Sampling {
@@ -52,6 +63,29 @@ impl Sampling {
             unreleased,
             next_listing_at: Some(0),
             listings: Vec::new(),
+            inspections: InspectionOrder::default(),
+            followed: 0,
+            next_pressure_for: PRESSURE_PAUSE,
+            pressure: Pressure::default(),
+        }
+    }
+
+    /// Reads this process's cgroup at once, since growth needs an earlier reading, and from now on.
+    pub fn follow(&mut self, pid: Pid) {
+        self.followed = pid;
+        let _ = self.sampler.ask(SamplerJob::Pressure(pid));
+    }
+
+    pub fn take_pressure(&mut self) -> Pressure {
+        std::mem::take(&mut self.pressure)
+    }
+
+    /// Has a process inspected, if one is due.
+    pub fn inspect(&mut self, tasks: &Tasks) {
+        let Some(pid) = self.inspections.take_due(tasks, clock::now()) else { return };
+        self.follow(pid);
+        if self.sampler.ask(SamplerJob::Inspect(pid)).is_err() {
+            self.inspections.finish(0, clock::now());
         }
     }
 
@@ -120,7 +154,12 @@ impl Sampling {
         is_last: bool,
     ) {
         self.round_for = ended_at;
-        if files.is_empty() && memory.is_empty() {
+        let reads_pressure = is_last || ended_at >= self.next_pressure_for;
+        if reads_pressure {
+            self.next_pressure_for = ended_at + PRESSURE_PAUSE;
+            self.follow(self.followed);
+        }
+        if files.is_empty() && memory.is_empty() && !reads_pressure {
             self.covered_until = ended_at;
         } else {
             self.is_in_round =
@@ -167,6 +206,21 @@ impl Sampling {
                     }
                     self.next_listing_at = Some(clock::now() + SCAN_PAUSE * cost);
                     self.listings.extend(listings);
+                }
+                SamplerReply::Inspected { pid, time, inspection, cost } => {
+                    self.inspections.finish(cost, time);
+                    if inspection.is_too_large {
+                        notes.too_large_to_inspect(pid);
+                    }
+                    observers.push(Event {
+                        time,
+                        pid,
+                        kind: EventKind::Inspected(inspection.into()),
+                    });
+                }
+                SamplerReply::Pressure(reading) => {
+                    let earlier = std::mem::replace(&mut self.pressure, reading);
+                    self.pressure.add_earlier(earlier);
                 }
                 SamplerReply::RoundDone { is_complete, pause } => {
                     self.is_in_round = false;

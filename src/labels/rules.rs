@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::paths;
 use crate::protocol::advice::{MAX_RULES, MAX_TEXT, Obstacles, SharedAdvice, WORDS};
 use crate::protocol::glob::names;
+use crate::types::Advice;
 
 /// One or more of `GLOB=ADVICE`, joined by commas.
 #[derive(Clone, Debug)]
@@ -22,6 +23,15 @@ struct AdviceRule {
 }
 
 impl AdviceRule {
+    fn pattern(&self) -> Option<Advice> {
+        match WORDS[self.word].1 {
+            libc::MADV_NORMAL => Some(Advice::empty()),
+            libc::MADV_RANDOM => Some(Advice::RANDOM),
+            libc::MADV_SEQUENTIAL => Some(Advice::SEQUENTIAL),
+            _ => None,
+        }
+    }
+
     fn names(&self, path: &str) -> bool {
         names(&self.glob, path) || paths::resolved(&self.glob).is_some_and(|real| real == path)
     }
@@ -31,6 +41,13 @@ impl Rules {
     /// Whether some rule names this path, which is spelled as in the log.
     pub(crate) fn name(&self, path: &str) -> bool {
         self.0.iter().any(|rule| rule.names(path))
+    }
+
+    /// The text of the rule that sets this path's pattern of access, if that is not `pattern`.
+    pub(crate) fn contradicted_by(&self, path: &str, pattern: Advice) -> Option<&str> {
+        let mut patterns = self.0.iter().filter_map(|rule| Some((rule, rule.pattern()?)));
+        let (rule, given) = patterns.rfind(|(rule, _)| rule.names(path))?;
+        (given != pattern).then_some(rule.text.as_str())
     }
 
     /// The text of a rule that names none of these paths.

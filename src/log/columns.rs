@@ -69,4 +69,14 @@ columns! {
     ReadResident, read_resident, read_number;
     LeastResident, least_resident, read_number;
     LeastFileResident, least_file_resident, read_number;
+    OrderedMisses, ordered_misses, read_number;
+    SwapMisses, swap_misses, read_number;
+    MemoryLimit, memory_limit, read_number;
+    LimitFile, limit_file, read_text;
+    LimitHits, limit_hits, read_number;
+    MemoryUsed, memory_used, read_number;
+    Reclaimed, reclaimed, read_number;
+    HostReclaimed, host_reclaimed, read_number;
+    Refaulted, refaulted, read_number;
+    SwappedIn, swapped_in, read_number;
 }

@@ -7,8 +7,8 @@ use super::columns::{COLUMNS, LogColumn};
 use super::format::{escape, guard};
 use super::{Kind, Method, method_of};
 use crate::types::{
-    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Nanos, Note, RegionKind,
-    RegionRow,
+    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Nanos, Note, Pressure,
+    RegionKind, RegionRow,
 };
 
 /// Milliseconds as seconds, with the decimals that multiples of `step` need.
@@ -160,7 +160,34 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.measure(LogColumn::TaskMisses, check.task_misses);
         self.measure(LogColumn::ReadBytes, check.read_bytes);
         self.set(LogColumn::Lost, check.lost);
+        self.pressure(&self.interval.pressure);
         self.finish(Kind::Check, self.interval.pid, &self.interval.process)
+    }
+
+    fn pressure(&mut self, pressure: &Pressure) {
+        self.measure(LogColumn::MemoryLimit, pressure.memory_limit);
+        self.text(LogColumn::LimitFile, pressure.limit_file.as_deref().unwrap_or_default());
+        self.measure(LogColumn::LimitHits, pressure.limit_hits);
+        self.measure(LogColumn::MemoryUsed, pressure.memory_used);
+        self.measure(LogColumn::Reclaimed, pressure.reclaimed);
+        self.measure(LogColumn::HostReclaimed, pressure.host_reclaimed);
+        self.measure(LogColumn::Refaulted, pressure.refaulted);
+        self.measure(LogColumn::SwappedIn, pressure.swapped_in);
+    }
+
+    fn kinds_of_miss(&mut self, extras: &Extras) {
+        let none = FaultCounts::default();
+        let counts = extras.get().unwrap_or(&none);
+        if self.interval.method != CountMethod::Estimated {
+            self.set(LogColumn::RepeatMisses, counts.repeat_misses);
+            self.set(LogColumn::OrderedMisses, counts.ordered_misses);
+        }
+        if self.interval.detail.cached_misses != CachedMisses::default() {
+            self.set(LogColumn::CachedMisses, counts.cached_misses);
+        }
+        if counts.swap_misses > 0 {
+            self.set(LogColumn::SwapMisses, counts.swap_misses);
+        }
     }
 
     fn populate(&mut self, time: Option<Nanos>) {
@@ -204,16 +231,7 @@ impl<'a, 'out> RowWriter<'a, 'out> {
                 self.set(LogColumn::TouchMethod, method.as_str());
             }
         }
-        if self.interval.method != CountMethod::Estimated {
-            self.set(
-                LogColumn::RepeatMisses,
-                row.extras.get().map_or(0, |counts| counts.repeat_misses),
-            );
-        }
-        if self.interval.detail.cached_misses != CachedMisses::default() {
-            let cached = row.extras.get().map_or(0, |counts| counts.cached_misses);
-            self.set(LogColumn::CachedMisses, cached);
-        }
+        self.kinds_of_miss(&row.extras);
         self.measure(LogColumn::Resident, row.resident);
         self.measure(LogColumn::Loaded, row.loaded);
         if row.loaded.get().is_some() {

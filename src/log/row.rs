@@ -124,6 +124,10 @@ pub struct Row {
     pub repeat_misses: Option<u64>,
     /// An estimate of the `misses` that started no read, which only kernels before 6.6 count.
     pub cached_misses: Option<u64>,
+    /// The `misses` on the page after their thread's last miss in the file.
+    pub ordered_misses: Option<u64>,
+    /// A lower bound of the `misses` on a private mapping's copied pages, which came from swap.
+    pub swap_misses: Option<u64>,
     /// Minor faults in this interval.
     pub minor_faults: Option<u64>,
     /// Microseconds that threads spent in faults here, CPU time included.
@@ -162,6 +166,22 @@ pub struct Row {
     pub read_bytes: Option<u64>,
     /// On check rows: records that a full ring dropped.
     pub lost: Option<u64>,
+    /// On check rows: the limit that binds the program's cgroup, or else the host's memory.
+    pub memory_limit: Option<u64>,
+    /// On check rows: the cgroup's file that holds that limit, such as `/db.slice/memory.max`.
+    pub limit_file: Option<String>,
+    /// On check rows: how often the program's cgroup, or one above it, reached a limit.
+    pub limit_hits: Option<u64>,
+    /// On check rows: bytes that the program's cgroup uses. A level: do not add it up.
+    pub memory_used: Option<u64>,
+    /// On check rows: bytes that were reclaimed from the program's cgroup.
+    pub reclaimed: Option<u64>,
+    /// On check rows: bytes that were reclaimed from anybody because the host was short.
+    pub host_reclaimed: Option<u64>,
+    /// On check rows: bytes of files that the program's cgroup read again after they were reclaimed.
+    pub refaulted: Option<u64>,
+    /// On check rows: bytes that came back from swap for the program's cgroup.
+    pub swapped_in: Option<u64>,
     /// On note rows: `key=value`.
     pub note: Option<String>,
 }

@@ -106,8 +106,10 @@ impl FaultPlacer {
             return;
         }
         let offset = segment.offset_of(fault.address);
-        let mut kind = MissKind::Other;
-        if !fault.is_minor
+        let (mut kind, mut is_in_order) = (MissKind::Other, false);
+        if !fault.is_minor && regions[segment.region].has_copied(offset) {
+            kind = MissKind::Swapped;
+        } else if !fault.is_minor
             && let Some(key) = regions[segment.region].source.file()
             && let Ok(page) = u32::try_from(offset / regions.page_size())
         {
@@ -119,6 +121,7 @@ impl FaultPlacer {
                 is_writable: segment.protection & Mapping::WRITABLE != 0,
                 is_random: regions[segment.region].advice.intersects(Advice::RANDOM),
             };
+            is_in_order = self.classifier.is_in_order(miss);
             kind = self.classifier.classify(miss, &mut regions.files[key]);
             regions.files.note_miss(miss, kind);
         }
@@ -133,6 +136,9 @@ impl FaultPlacer {
         };
         if is_counted {
             extras.count(&fault, kind);
+        }
+        if is_in_order && kind != MissKind::Cached {
+            extras.get_mut().ordered_misses += 1;
         }
         if let Some(trace) = &mut self.trace
             && (!fault.is_minor || self.traces_minor || fault.has_slept || is_first_touch)

@@ -9,6 +9,7 @@ use super::estimate::Estimator;
 use super::faults::FaultPlacer;
 use super::files::MappedFiles;
 use super::held_files::{HeldFiles, SampleTime};
+use super::inspections::{Inspections, UnreportedAdvice};
 use super::labels::LabelTable;
 use super::mappings::Mappings;
 use super::memory::CurveRecorder;
@@ -18,8 +19,8 @@ use super::sampling::SampleRequests;
 use super::touches::{self, TouchTracking};
 use super::{hidden, populate, snapshot};
 use crate::types::{
-    Detail, Event, EventKind, ExitReport, FileKey, FileTarget, HeldFile, KernelVersion, Labels,
-    Mapping, Nanos, NewTag, Note, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent,
+    Advice, Detail, Event, EventKind, ExitReport, FileKey, FileTarget, HeldFile, KernelVersion,
+    Labels, Mapping, Nanos, NewTag, Note, Pid, RegionRow, Residency, Scan, Spans, Text, TraceEvent,
     TraceEventKind, Unseen,
 };
 
@@ -52,6 +53,7 @@ pub(crate) struct Model {
     /// Those of them that have had no sample.
     newly_held: Vec<FileTarget>,
     estimator: Option<Estimator>,
+    inspections: Inspections,
     refused_tags: u64,
 }
 
@@ -76,6 +78,7 @@ impl Model {
             held: HeldFiles::new(options.page_size),
             newly_held: Vec::new(),
             estimator: options.is_estimating.then(|| Estimator::new(options.kernel)),
+            inspections: Inspections::default(),
             refused_tags: 0,
         }
     }
@@ -147,7 +150,10 @@ impl Model {
             }
             EventKind::Advised { range, set, clear } => {
                 let (process, regions) = self.running(pid);
-                process.advise(&range, set, clear, regions);
+                process.advise(&range, (set, clear), time, regions);
+                if clear.intersects(Advice::PATTERN) {
+                    self.inspections.note_report(pid, &range, time);
+                }
             }
             EventKind::Populated(call) => {
                 populate::place(&mut self.mappings, self.faults.unplaced(), (pid, time), &call);
@@ -157,6 +163,9 @@ impl Model {
                 regions.files.expect_mapping(pid, time, *baseline);
             }
             EventKind::Scanned(scan) => self.reconcile(pid, &scan),
+            EventKind::Inspected(found) => {
+                self.inspections.apply(&mut self.mappings, pid, time, &found);
+            }
             EventKind::Tagged(tag) => self.tag(pid, *tag, time),
             EventKind::Untagged(id) => {
                 let (process, regions) = self.running(pid);
@@ -446,6 +455,10 @@ impl Model {
 
     pub fn has_tag(&self, pid: Pid, id: u64) -> bool {
         self.mappings.processes.get(&pid).is_some_and(|process| process.tags.contains(id))
+    }
+
+    pub fn unreported_advice(&self) -> &[UnreportedAdvice] {
+        self.inspections.unreported()
     }
 
     /// How many tags were refused for being too many.

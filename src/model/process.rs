@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inheritance::{Inheritance, SharedMappings};
+use super::inspections::INSPECTED_ADVICE;
 use super::region::RegionSource;
 use super::regions::{RegionKey, Regions};
 use super::space::{Segment, SegmentMap};
@@ -346,8 +347,8 @@ impl Process {
     pub fn advise(
         &mut self,
         range: &Range<u64>,
-        set: Advice,
-        clear: Advice,
+        (set, clear): (Advice, Advice),
+        time: Nanos,
         regions: &mut Regions,
     ) {
         let mut covered = FxHashMap::<RegionKey, u64>::default();
@@ -355,16 +356,26 @@ impl Process {
             *covered.entry(segment.region).or_default() += segment.len();
         }
         for (key, bytes) in covered {
-            self.unshare(key, regions);
             let region = &mut regions[key];
-            let kept = if bytes == region.mapped_bytes {
-                region.advice.difference(clear)
-            } else {
-                region.advice
-            };
-            region.has_changed |= kept.union(set) != region.advice;
-            region.advice = kept.union(set);
+            if set.union(clear).intersects(INSPECTED_ADVICE) {
+                region.advised_at = time;
+            }
+            let clear = if bytes == region.mapped_bytes { clear } else { Advice::empty() };
+            self.change_advice(key, (set, clear), regions);
         }
+    }
+
+    pub fn change_advice(
+        &mut self,
+        key: RegionKey,
+        (set, clear): (Advice, Advice),
+        regions: &mut Regions,
+    ) {
+        self.unshare(key, regions);
+        let region = &mut regions[key];
+        let advice = region.advice.difference(clear).union(set);
+        region.has_changed |= advice != region.advice;
+        region.advice = advice;
     }
 
     /// The first half of an `mremap`. Another thread can reuse the old addresses before the call returns.

@@ -6,7 +6,7 @@ use super::claims::Claim;
 use super::parts::Tagged;
 use super::space::Segment;
 use super::touches::RegionTouches;
-use crate::types::{Advice, Backing, Extras, FileId, FileKey, Measure, Pid, Spans, Text};
+use crate::types::{Advice, Backing, Extras, FileId, FileKey, Measure, Nanos, Pid, Spans, Text};
 
 /// What a region's memory is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +34,10 @@ pub(super) struct Region {
     /// Given with its first row.
     pub number: Measure,
     pub advice: Advice,
+    /// When a hook last told of advice that an inspection shows too.
+    pub advised_at: Nanos,
+    /// The offsets at which it has private copies of its file's pages, once any was seen in swap.
+    pub copied: Option<Box<Spans>>,
     pub mapped_bytes: u64,
     /// All that it has ever had mapped lies within these.
     pub address_hull: Range<u64>,
@@ -85,6 +89,11 @@ impl Region {
                 hull.start.min(new.start)..hull.end.max(new.end)
             };
         }
+    }
+
+    pub fn has_copied(&self, offset: u64) -> bool {
+        let byte = offset..offset.saturating_add(1);
+        self.copied.as_ref().is_some_and(|copied| copied.total_within(byte) > 0)
     }
 
     /// Keeps in mind, until the interval's end, what a tag named that has ended.

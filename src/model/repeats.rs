@@ -116,6 +116,16 @@ impl MissClassifier {
         kind
     }
 
+    /// Whether it is on the page after its thread's last miss. Comes before [`Self::classify`].
+    pub fn is_in_order(&self, miss: PageMiss) -> bool {
+        self.last_of_thread(miss)
+            .is_some_and(|(last, _)| miss.page.checked_sub(last.page) == Some(1))
+    }
+
+    fn last_of_thread(&self, miss: PageMiss) -> Option<&(PageMiss, MissKind)> {
+        self.recent.iter().find(|(other, _)| (other.file, other.tid) == (miss.file, miss.tid))
+    }
+
     /// Threads that wait for the same read may each count one.
     fn is_shared_with_another_thread(&self, miss: PageMiss) -> bool {
         self.recent.iter().any(|(other, _)| {
@@ -130,10 +140,7 @@ impl MissClassifier {
         if miss.is_random || !self.kernel_counts.readahead_waits {
             return false;
         }
-        let is_own = |other: &PageMiss| (other.file, other.tid) == (miss.file, miss.tid);
-        let Some((last, kind)) = self.recent.iter().find(|(other, _)| is_own(other)) else {
-            return false;
-        };
+        let Some((last, kind)) = self.last_of_thread(miss) else { return false };
         // Going a page at a time is also how a mapping without readahead misses, whose advice may be
         // unknown. Only where each write counts is that the less likely cause.
         let shortest = if self.kernel_counts.warm_writes && miss.is_writable { 1 } else { 2 };

@@ -238,6 +238,7 @@ impl Tasks {
             | EventKind::Untagged(_)
             | EventKind::Touched(_)
             | EventKind::Scanned(_)
+            | EventKind::Inspected(_)
             | EventKind::Gone => {}
         }
     }
@@ -348,6 +349,12 @@ impl Tasks {
     /// Whether every process that has died is in the totals in full.
     pub fn is_complete(&self) -> bool {
         !self.is_partial && !self.tasks.values().any(|task| task.has_lost_a_child(self.has_samples))
+    }
+
+    /// Each process that runs, and the misses that it has ever had.
+    pub fn misses(&self) -> impl Iterator<Item = (Pid, u64)> {
+        let running = self.tasks.iter().filter(|(_, task)| !task.has_ended);
+        running.map(|(pid, task)| (*pid, task.reading.misses.max(task.sampled)))
     }
 
     /// Each process, and the bytes that it and the children that it has waited for have read.

@@ -73,6 +73,10 @@ impl HookServer {
         self.rules = Some(rules.clone());
     }
 
+    pub fn rules(&self) -> Option<&Rules> {
+        self.rules.as_ref()
+    }
+
     pub fn has_unmatched_rule(&self) -> bool {
         self.rules.as_ref().is_some_and(|rules| rules.has_unmatched(&self.header().advice))
     }

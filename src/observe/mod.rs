@@ -1,5 +1,6 @@
 //! The observers. Each reads one kernel interface, and yields events or samples.
 
+mod cgroup;
 mod cpus;
 pub(crate) mod denial;
 mod file_cache;
@@ -17,11 +18,13 @@ pub(crate) mod perf;
 mod perf_record;
 mod perf_stream;
 pub(crate) mod populate_calls;
+mod pressure;
 pub(crate) mod procfs;
 pub(crate) mod readahead;
 pub(crate) mod registry;
 mod residency;
 pub(crate) mod sampler;
+pub(crate) mod smaps;
 pub(crate) mod stalls;
 pub(crate) mod touches;
 #[cfg(feature = "stacks")]

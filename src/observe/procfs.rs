@@ -6,7 +6,9 @@ use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
+use crate::sys::memory::page_size;
 use crate::sys::pidfd;
 use crate::types::{Pid, TaskReading, Text};
 
@@ -60,13 +62,12 @@ impl Procfs {
     }
 
     pub fn read(self, pid: Pid, name: &str) -> io::Result<Vec<u8>> {
-        // `fs::read` would ask for a size that such a file does not have, and then read in small steps.
-        let (mut file, mut text, mut buffer) =
-            (fs::File::open(self.path(pid, name))?, Vec::new(), [0; 2048]);
-        while let count @ 1.. = io::Read::read(&mut file, &mut buffer)? {
-            text.extend(&buffer[..count]);
-        }
-        Ok(text)
+        read_whole(self.path(pid, name).as_ref())
+    }
+
+    /// 0 for a process that has begun to exit.
+    pub fn resident_bytes(self, pid: Pid) -> Option<u64> {
+        Some(numbers::<u64>(&self.read(pid, "statm").ok()?, "").get(1)? * page_size())
     }
 
     /// `None` once the process has been reaped, and when it cannot be read.
@@ -152,6 +153,20 @@ impl Procfs {
         let pids = numbers(&self.read(pid, "status").ok()?, "NSpid:");
         Some((pids.last().copied().unwrap_or(pid), namespace))
     }
+}
+
+/// `fs::read` would ask for a size that the kernel's own files do not have, and then read in small steps.
+pub(super) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut text, mut buffer) = (fs::File::open(path)?, Vec::new(), [0; 4096]);
+    while let count @ 1.. = io::Read::read(&mut file, &mut buffer)? {
+        text.extend(&buffer[..count]);
+    }
+    Ok(text)
+}
+
+/// The bytes on a line of `/proc/meminfo`.
+pub(super) fn host_memory(label: &str) -> Option<u64> {
+    Some(numbers::<u64>(&read_whole("/proc/meminfo".as_ref()).ok()?, label).first()? << 10)
 }
 
 /// What a time namespace adds to our `CLOCK_MONOTONIC`. perf's time stamps lack it.

@@ -10,14 +10,15 @@ use rustc_hash::FxHashSet;
 use super::file_cache::FileCache;
 use super::held_files::FileLister;
 use super::page_tables::PageTableSampler;
+use super::pressure::PressureReader;
 use super::procfs::Procfs;
-use super::{maps, residency};
+use super::{maps, residency, smaps};
 use crate::protocol::shared::SharedMemory;
 use crate::sys::sandbox::Survivable;
 use crate::sys::{clock, thread};
 use crate::types::{
-    Event, EventKind, FileKey, FileTarget, HeldFile, Look, MILLISECOND, MemorySample, MemoryTarget,
-    Nanos, Pid, Residency, Text, Unseen,
+    Event, EventKind, FileKey, FileTarget, HeldFile, Inspection, Look, MILLISECOND, MemorySample,
+    MemoryTarget, Nanos, Pid, Pressure, Residency, Text, Unseen,
 };
 
 /// The thread earns 1/30 of the time that passes, and can save up this much.
@@ -36,6 +37,9 @@ pub(crate) enum SamplerJob {
     Scan(Vec<Pid>),
     /// The files that these processes hold open.
     List(Vec<Pid>),
+    Inspect(Pid),
+    /// Of this process's cgroup.
+    Pressure(Pid),
     Round {
         files: Vec<FileTarget>,
         memory: Vec<MemoryTarget>,
@@ -59,6 +63,13 @@ pub(crate) enum SamplerReply {
         on_fuse: Vec<Text>,
         cost: Nanos,
     },
+    Inspected {
+        pid: Pid,
+        time: Nanos,
+        inspection: Inspection,
+        cost: Nanos,
+    },
+    Pressure(Pressure),
     RoundDone {
         /// Every file was sampled, or at least surveyed.
         is_complete: bool,
@@ -89,6 +100,7 @@ impl Sampler {
                 residency: residency::FileSampler::new(FileCache::new(procfs, shared), survivable),
                 page_tables: PageTableSampler { procfs, may_scan: survivable.ioctl },
                 lister: FileLister::new(procfs),
+                pressure: PressureReader::new(procfs),
                 budget: CpuBudget::new(),
                 outbox,
             };
@@ -144,6 +156,15 @@ impl CpuBudget {
         self.until_cpu_time = self.until_cpu_time.max(clock::thread_cpu_time() + credit);
     }
 
+    /// Does work that has a pace of its own, and takes nothing from the rounds. Returns its cost too.
+    fn leave_out<T>(&mut self, work: impl FnOnce() -> T) -> (T, Nanos) {
+        let before = clock::thread_cpu_time();
+        let result = work();
+        let cost = clock::thread_cpu_time() - before;
+        self.until_cpu_time += cost;
+        (result, cost)
+    }
+
     /// How long it takes until it has `credit`, or all that it can have.
     fn time_until(&self, credit: Nanos) -> Nanos {
         let wanted = clock::thread_cpu_time() + credit.min(MAX_CREDIT);
@@ -160,6 +181,7 @@ struct SamplerThread {
     residency: residency::FileSampler,
     page_tables: PageTableSampler,
     lister: FileLister,
+    pressure: PressureReader,
     budget: CpuBudget,
     outbox: Sender<SamplerReply>,
 }
@@ -191,13 +213,18 @@ impl SamplerThread {
                 self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
             }
             SamplerJob::List(pids) => {
-                let before = clock::thread_cpu_time();
-                let listings = pids.into_iter().map(|pid| (pid, self.lister.list(pid))).collect();
-                let cost = clock::thread_cpu_time() - before;
-                // Listings are paced by their own cost, and take nothing from the rounds.
-                self.budget.until_cpu_time += cost;
+                let list = || pids.into_iter().map(|pid| (pid, self.lister.list(pid))).collect();
+                let (listings, cost) = self.budget.leave_out(list);
                 let on_fuse = self.lister.take_new_on_fuse();
                 self.reply(SamplerReply::Listed { listings, on_fuse, cost });
+            }
+            SamplerJob::Inspect(pid) => {
+                let (inspection, cost) = self.budget.leave_out(|| smaps::inspect(self.procfs, pid));
+                self.reply(SamplerReply::Inspected { pid, time: clock::now(), inspection, cost });
+            }
+            SamplerJob::Pressure(pid) => {
+                let (pressure, _) = self.budget.leave_out(|| self.pressure.read(pid));
+                self.reply(SamplerReply::Pressure(pressure));
             }
             SamplerJob::Round { files, memory, is_last } => {
                 let before = clock::thread_cpu_time();

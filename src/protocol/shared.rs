@@ -18,7 +18,7 @@ use crate::sys::{futex, process};
 use crate::types::{MILLISECOND, Nanos, ShortText};
 
 /// Changes whenever the layout or a message does. A library of another version stays out.
-const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x04");
+const MAGIC: u64 = u64::from_le_bytes(*b"fmap\0\0\0\x05");
 
 /// A process maps the small part, which ordinary use never outgrows. It maps the whole only for a
 /// burst, since every mapped byte counts against its limits on address space and locked memory.
@@ -71,6 +71,8 @@ pub(crate) struct SharedHeader {
     /// record in the ring.
     pub forks_begun: AtomicU32,
     pub forks_announced: AtomicU32,
+    /// Set once a file's `mmap` has passed a hook, as none of a Go program's does.
+    pub has_seen_file: AtomicU32,
     /// When the oldest fork began whose child has not run yet.
     forking_since: AtomicU64,
     /// What went wrong after the start, for the first process to print. It ends at a NUL.

@@ -5,10 +5,10 @@ use std::io::{self, BufRead, BufReader};
 
 use crate::types::{Backing, FileId, Mapping};
 
-#[cfg_attr(not(feature = "trap"), allow(dead_code, reason = "only a trap asks for the flags"))]
 pub(crate) struct MapsLine {
     pub mapping: Mapping,
     pub is_shared: bool,
+    #[cfg_attr(not(feature = "trap"), allow(dead_code, reason = "only a trap asks for it"))]
     pub has_inode: bool,
 }
 
@@ -17,7 +17,7 @@ pub(crate) fn read(path: &str) -> io::Result<Vec<MapsLine>> {
     lines.filter_map(|line| line.map(|line| parse(&line)).transpose()).collect()
 }
 
-fn parse(line: &[u8]) -> Option<MapsLine> {
+pub(crate) fn parse(line: &[u8]) -> Option<MapsLine> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();

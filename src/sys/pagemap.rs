@@ -15,6 +15,9 @@ use super::memory::page_size;
 const MAX_READ_PAGES: u64 = 1 << 22;
 
 const PRESENT: u64 = 1 << 63;
+const SWAPPED: u64 = 1 << 62;
+const OF_FILE: u64 = 1 << 61;
+const ARMED: u64 = 1 << 57;
 
 pub(crate) struct Pagemap(File);
 
@@ -43,7 +46,7 @@ impl Pagemap {
         match self.scan(addresses, filter, |run, kind| take(run, kind == abi::PAGE_IS_WPALLOWED)) {
             Ok(()) => Some(()),
             // It came with Linux 6.7.
-            Err(_) => self.read(addresses, PRESENT, |run| take(run, false)),
+            Err(_) => self.read(addresses, is_present, |run| take(run, false)),
         }
     }
 
@@ -56,7 +59,7 @@ impl Pagemap {
     ) -> Option<()> {
         match may_scan {
             true => self.present(addresses, |run, _| take(run)),
-            false => self.read(addresses, PRESENT, take),
+            false => self.read(addresses, is_present, take),
         }
     }
 
@@ -67,11 +70,23 @@ impl Pagemap {
         addresses: &Range<u64>,
         mut take: impl FnMut(Range<u64>),
     ) -> Option<()> {
-        const SWAPPED: u64 = 1 << 62;
         let any_of = abi::PAGE_IS_PRESENT | abi::PAGE_IS_SWAPPED;
         let filter = Filter { any_of, returned: any_of, ..Filter::default() };
         let scanned = self.scan(addresses, filter, |run, _| take(run));
-        scanned.ok().or_else(|| self.read(addresses, PRESENT | SWAPPED, take))
+        scanned
+            .ok()
+            .or_else(|| self.read(addresses, |entry| entry & (PRESENT | SWAPPED) != 0, take))
+    }
+
+    /// Passes each run of pages that a private mapping has copied, whether in memory or in swap.
+    pub fn copied(&self, addresses: &Range<u64>, take: impl FnMut(Range<u64>)) {
+        // A page that is armed for touches, and not mapped, passes for one in swap.
+        let is_copy = |entry| match entry & (PRESENT | SWAPPED | OF_FILE) {
+            PRESENT => true,
+            SWAPPED => entry & ARMED == 0,
+            _ => false,
+        };
+        self.read(addresses, is_copy, take);
     }
 
     /// Passes each run of armed pages that have been written, and arms them again in the same step.
@@ -124,11 +139,11 @@ impl Pagemap {
         Ok(())
     }
 
-    /// Passes each run of pages whose entries have any of `bits`.
+    /// Passes each run of pages whose entries are wanted.
     fn read(
         &self,
         addresses: &Range<u64>,
-        bits: u64,
+        is_wanted: fn(u64) -> bool,
         mut take: impl FnMut(Range<u64>),
     ) -> Option<()> {
         let pages = addresses.start / page_size()..addresses.end / page_size();
@@ -139,18 +154,22 @@ impl Pagemap {
         for first in pages.clone().step_by(entries.len()) {
             let entries = &mut entries[..(pages.end - first).min(2048) as usize];
             self.0.read_exact_at(entries.as_flattened_mut(), first * 8).ok()?;
-            let is_present = |entry: &[u8; 8]| u64::from_ne_bytes(*entry) & bits != 0;
+            let is_wanted = |entry: &[u8; 8]| is_wanted(u64::from_ne_bytes(*entry));
             let mut address = first * page_size();
-            for run in entries.chunk_by(|a, b| is_present(a) == is_present(b)) {
+            for run in entries.chunk_by(|a, b| is_wanted(a) == is_wanted(b)) {
                 let start = address;
                 address += run.len() as u64 * page_size();
-                if is_present(&run[0]) {
+                if is_wanted(&run[0]) {
                     take(start..address);
                 }
             }
         }
         Some(())
     }
+}
+
+fn is_present(entry: u64) -> bool {
+    entry & PRESENT != 0
 }
 
 /// Which pages a scan reports, by `PAGE_IS_` bits.
@@ -182,7 +201,7 @@ mod tests {
         let indices = |run: Range<u64>| (run.start - start) / page..(run.end - start) / page;
         let (mut scanned, mut read) = (Vec::new(), Vec::new());
         pagemap.present(&addresses, |run, _| scanned.extend(indices(run))).unwrap();
-        pagemap.read(&addresses, PRESENT, |run| read.extend(indices(run))).unwrap();
+        pagemap.read(&addresses, is_present, |run| read.extend(indices(run))).unwrap();
         assert_eq!([scanned, read], [touched; 2]);
     }
 }

@@ -16,6 +16,11 @@ bitflags::bitflags! {
     }
 }
 
+impl Advice {
+    /// One of these replaces the other, and `normal` ends both.
+    pub const PATTERN: Self = Self::RANDOM.union(Self::SEQUENTIAL);
+}
+
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut separator = "";

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Advice, Nanos, PageFault, Pid, StackCopy, Text, TouchScan};
+use super::{Advice, Nanos, PageFault, Pid, Spans, StackCopy, Text, TouchScan};
 
 /// Something that happened in one process.
 #[derive(Clone, Debug)]
@@ -67,6 +67,8 @@ pub(crate) enum EventKind {
     Touched(Box<TouchScan>),
     /// The contents of `/proc/PID/maps`, stamped when the reading ended.
     Scanned(Box<Scan>),
+    /// The same for `/proc/PID/smaps`.
+    Inspected(Box<Inspection>),
     /// This process is new, with a copy of its parent's mappings.
     Forked {
         parent: Pid,
@@ -199,6 +201,23 @@ pub(crate) struct Baseline {
 pub(crate) struct Scan {
     pub began: Nanos,
     pub mappings: Vec<Mapping>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Inspection {
+    pub began: Nanos,
+    /// Those that map a file.
+    pub areas: Vec<InspectedArea>,
+    /// So some areas, or all, are missing.
+    pub is_too_large: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct InspectedArea {
+    pub addresses: Range<u64>,
+    pub advice: Advice,
+    /// The addresses at which a private mapping has its own copy of a page, if any copy is in swap.
+    pub copied: Spans,
 }
 
 /// What a process says as it exits.

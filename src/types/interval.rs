@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Detail, Extras, Nanos, Note, Pid, Text, TouchCells};
+use super::{Advice, Detail, Extras, Nanos, Note, Pid, Pressure, Text, TouchCells};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -159,6 +159,7 @@ pub(crate) struct Interval {
     pub method: CountMethod,
     pub rows: Vec<RegionRow>,
     pub check: CheckRow,
+    pub pressure: Pressure,
     /// Of the faults that perf reported and no region got.
     pub unplaced: Extras,
     /// Which columns were measured.

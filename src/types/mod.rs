@@ -9,6 +9,7 @@ mod interval;
 mod kernel;
 mod labels;
 mod note;
+mod pressure;
 mod sample;
 mod spans;
 mod tally;
@@ -22,13 +23,15 @@ pub(crate) use curve::{Curve, CurveDoubt, CurveNote, CurvePoint};
 pub use error::Error;
 pub(crate) use error::failed_to;
 pub(crate) use event::{
-    Backing, Baseline, Event, EventKind, ExitReport, FileId, Mapping, NewTag, PopulateCall, Scan,
+    Backing, Baseline, Event, EventKind, ExitReport, FileId, InspectedArea, Inspection, Mapping,
+    NewTag, PopulateCall, Scan,
 };
 pub(crate) use fault::{Code, Detail, PageFault, Place, StackCopy, TraceEvent, TraceEventKind};
 pub(crate) use interval::{CheckRow, CountMethod, Interval, Measure, RegionKind, RegionRow};
 pub(crate) use kernel::{CachedMisses, KernelVersion};
 pub(crate) use labels::{LabelRange, Labels, Matcher};
 pub(crate) use note::{Note, NoteKey, WarningCause};
+pub(crate) use pressure::Pressure;
 pub(crate) use sample::{
     FileKey, FileTarget, HeldFile, Look, MappedPart, MemorySample, MemoryTarget, ProcessReads,
     Residency, TaskReading,

@@ -23,11 +23,15 @@ pub(crate) enum WarningCause {
     NoResidency,
     /// A rule of `--advise` matched no mapping.
     UnmatchedAdvice,
+    /// The program undid one, by a call that no hook saw.
+    OverriddenAdvice,
 }
 
 impl WarningCause {
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::NoResidency, Self::UnmatchedAdvice].into_iter().find(|cause| cause.as_str() == name)
+        [Self::NoResidency, Self::UnmatchedAdvice, Self::OverriddenAdvice]
+            .into_iter()
+            .find(|cause| cause.as_str() == name)
     }
 
     pub fn note(self) -> Note {
@@ -38,6 +42,7 @@ impl WarningCause {
         match self {
             Self::NoResidency => "no_residency",
             Self::UnmatchedAdvice => "unmatched_advice",
+            Self::OverriddenAdvice => "overridden_advice",
         }
     }
 }
@@ -108,6 +113,7 @@ note_keys! {
     Reader = "reader", AfterRows;
     CurveBefore = "curve_before", AfterRows;
     Curve = "curve", AfterRows;
+    Unhooked = "unhooked", AfterRows;
     Cause = "cause", AfterRows;
     Warning = "warning", AfterRows;
     Exit = "exit", AfterRows;

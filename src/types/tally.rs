@@ -11,6 +11,8 @@ pub(crate) enum MissKind {
     Repeat,
     /// It was in memory or on its way, as far as can be told.
     Cached,
+    /// It is a private copy, and so came from swap and not from the file.
+    Swapped,
     Other,
 }
 
@@ -36,6 +38,8 @@ pub(crate) struct Extras(Option<Box<FaultCounts>>);
 pub(crate) struct FaultCounts {
     pub repeat_misses: u64,
     pub cached_misses: u64,
+    pub swap_misses: u64,
+    pub ordered_misses: u64,
     pub minor_faults: u64,
     /// Pages first touched; those of them that may only have been mapped; and pages written.
     pub touched: u64,
@@ -70,6 +74,7 @@ impl Extras {
         let counts = self.0.get_or_insert_default();
         counts.repeat_misses += u64::from(kind == MissKind::Repeat);
         counts.cached_misses += u64::from(kind == MissKind::Cached);
+        counts.swap_misses += u64::from(kind == MissKind::Swapped);
         counts.minor_faults += u64::from(fault.is_minor);
         counts.fault_time += fault.took.get().unwrap_or(0);
         if let Some(stall) = fault.stall() {
@@ -92,6 +97,8 @@ impl Extras {
         let counts = self.0.get_or_insert_default();
         counts.repeat_misses += other.repeat_misses;
         counts.cached_misses += other.cached_misses;
+        counts.swap_misses += other.swap_misses;
+        counts.ordered_misses += other.ordered_misses;
         counts.minor_faults += other.minor_faults;
         counts.touched += other.touched;
         counts.doubtful += other.doubtful;

@@ -111,7 +111,7 @@ impl Trial {
                     .with_context(|| format!("round {}, with advice {name:?}", round + 1))?;
                 ensure!(
                     changes[at].advice().is_none() || run.is_advised,
-                    "advice {name:?} never reached the program: {}",
+                    "advice {name:?} never reached the program, or did not hold: {}",
                     printable(&run.warnings.join("; "))
                 );
                 for warning in &run.warnings {

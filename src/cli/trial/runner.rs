@@ -29,7 +29,7 @@ pub(super) struct TrialRun {
     pub figures: RunFigures,
     /// The files that it mapped, and with `--reads` those that it held open.
     pub files: BTreeSet<String>,
-    /// Whether the library was in the program, and found work for every rule.
+    /// Whether the library was in the program, and every rule found work and held.
     pub is_advised: bool,
     /// Whether it left processes running, whose work its figures lack.
     pub has_ended_early: bool,
@@ -38,7 +38,7 @@ pub(super) struct TrialRun {
 
 impl TrialRun {
     fn add_warning(&mut self, cause: Option<WarningCause>, text: &str) {
-        if cause == Some(WarningCause::UnmatchedAdvice) {
+        if let Some(WarningCause::UnmatchedAdvice | WarningCause::OverriddenAdvice) = cause {
             self.is_advised = false;
         }
         // A trial's figures do not depend on residency.
@@ -125,7 +125,9 @@ mod tests {
     fn a_warning_counts_by_its_cause_whatever_its_words() {
         let run = read(&["advise=*=random", "cause=no_residency", "warning=a", "warning=b"]);
         assert_eq!((run.is_advised, run.warnings), (true, vec!["b".into()]));
-        let run = read(&["advise=*=random", "cause=unmatched_advice", "warning=c"]);
-        assert_eq!((run.is_advised, run.warnings), (false, vec!["c".into()]));
+        for cause in ["cause=unmatched_advice", "cause=overridden_advice"] {
+            let run = read(&["advise=*=random", cause, "warning=c"]);
+            assert_eq!((run.is_advised, run.warnings), (false, vec!["c".into()]));
+        }
     }
 }

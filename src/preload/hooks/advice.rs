@@ -99,11 +99,10 @@ pub(crate) unsafe fn mlockall(flags: c_int) -> c_int {
 }
 
 pub(in crate::preload) fn report_madvise(start: *const c_void, length: usize, advice: c_int) {
-    let pattern = Advice::RANDOM | Advice::SEQUENTIAL;
     let (set, clear) = match advice {
-        libc::MADV_NORMAL => (Advice::empty(), pattern),
-        libc::MADV_RANDOM => (Advice::RANDOM, pattern),
-        libc::MADV_SEQUENTIAL => (Advice::SEQUENTIAL, pattern),
+        libc::MADV_NORMAL => (Advice::empty(), Advice::PATTERN),
+        libc::MADV_RANDOM => (Advice::RANDOM, Advice::PATTERN),
+        libc::MADV_SEQUENTIAL => (Advice::SEQUENTIAL, Advice::PATTERN),
         libc::MADV_WILLNEED => (Advice::WILLNEED, Advice::empty()),
         libc::MADV_POPULATE_READ | libc::MADV_POPULATE_WRITE => (Advice::POPULATE, Advice::empty()),
         libc::MADV_HUGEPAGE => (Advice::HUGEPAGE, Advice::NOHUGEPAGE),

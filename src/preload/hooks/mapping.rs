@@ -1,6 +1,7 @@
 //! The hooks on `mmap`, `munmap` and `mremap`.
 
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{c_int, c_void};
 use rustix::fd::BorrowedFd;
@@ -57,7 +58,9 @@ fn has_work(length: usize, flags: c_int) -> bool {
         session.has(acts_on_all)
             || flags & (libc::MAP_POPULATE | libc::MAP_LOCKED) != 0
             || (flags & libc::MAP_ANONYMOUS == 0
-                && (length as u64 >= LARGE_MAPPING || populate::locks_future()))
+                && (length as u64 >= LARGE_MAPPING
+                    || populate::locks_future()
+                    || session.header().has_seen_file.load(Relaxed) == 0))
     })
 }
 
@@ -79,6 +82,9 @@ unsafe fn map(
     }
     let (length, offset) = (length as u64, offset as u64);
     let is_file = flags & libc::MAP_ANONYMOUS == 0 && fd >= 0;
+    if is_file {
+        session.header().has_seen_file.store(1, Relaxed);
+    }
     // SAFETY: it is not negative, and the program lends it for the call. A closed one only fails.
     let fd = is_file.then(|| unsafe { BorrowedFd::borrow_raw(fd) });
     // Without perf, loaded pages are the only evidence of misses, so every file needs a baseline.
