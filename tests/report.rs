@@ -2,6 +2,8 @@
 
 #![cfg(feature = "cli")]
 
+#[path = "report/causes.rs"]
+mod causes;
 #[path = "report/command.rs"]
 mod command;
 #[path = "report/copies.rs"]
@@ -47,7 +49,8 @@ impl Log {
 
     /// With the columns that have been added since version 0.1.0.
     fn latest() -> Self {
-        let added = ",populate_us,read_loaded,read_method,read_size,read_resident,least_resident,least_file_resident\n";
+        let added = ",populate_us,read_loaded,read_method,read_size,read_resident,least_resident,least_file_resident,\
+            ordered_misses,swap_misses,memory_limit,limit_file,limit_hits,memory_used,reclaimed,host_reclaimed,refaulted,swapped_in\n";
         Self::with_header(HEADER.replace('\n', added), "100", "1").note("page_size=4096")
     }
 

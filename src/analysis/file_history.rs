@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::sums::{Sums, add_cell};
-use crate::log::Row;
+use crate::log::{Kind, Row};
 
 /// A file's start is this long, from its first row in a log.
 const START: Duration = Duration::from_secs(60);
 
-/// Misses that are neither repeats nor on cached pages, and the bytes that were loaded meanwhile.
+/// Misses that are neither repeats nor on cached or copied pages, and the bytes that were loaded meanwhile.
 #[derive(Clone, Copy, Default)]
 pub struct Loading {
     pub misses: u64,
@@ -49,8 +49,11 @@ pub struct FileHistory {
     pub sums: Sums,
     /// The most that was mapped at one time.
     pub mapped: u64,
-    /// Its cache could be seen.
-    pub is_sampled: bool,
+    /// The most that was resident at one time, if its cache could be seen.
+    pub resident: Option<u64>,
+    pub ordered_misses: u64,
+    /// It has no storage but swap.
+    pub is_shared_memory: bool,
     pub is_advised_random: bool,
     /// The program asked for pages in advance, so those are not readahead's doing.
     pub is_prefetched: bool,
@@ -62,7 +65,9 @@ pub struct FileHistory {
 impl FileHistory {
     pub fn add(&mut self, row: &Row, log: usize) {
         self.sums.add(row);
-        self.is_sampled |= row.file_resident.is_some();
+        self.resident = self.resident.max(row.file_resident);
+        self.ordered_misses = self.ordered_misses.saturating_add(row.ordered_misses.unwrap_or(0));
+        self.is_shared_memory |= row.kind == Kind::Shm;
         self.mapped = self.mapped.max(row.file_mapped.unwrap_or(0));
         for word in row.advice.iter().flat_map(|advice| advice.split('+')) {
             self.is_advised_random |= word == "random";
@@ -76,7 +81,7 @@ impl FileHistory {
             began: row.time,
             ..LogLoading::default()
         });
-        let others = [row.repeat_misses, row.cached_misses].into_iter().flatten();
+        let others = [row.repeat_misses, row.cached_misses, row.swap_misses].into_iter().flatten();
         let misses = others.fold(row.misses.unwrap_or(0), u64::saturating_sub);
         let mut loading = Loading { misses, loaded: row.loaded };
         add_cell(&mut loading.loaded, row.read_loaded);
@@ -110,7 +115,9 @@ impl FileHistory {
         self.run = None;
         self.sums.merge(&other.sums);
         self.mapped = self.mapped.saturating_add(other.mapped);
-        self.is_sampled |= other.is_sampled;
+        add_cell(&mut self.resident, other.resident);
+        self.ordered_misses = self.ordered_misses.saturating_add(other.ordered_misses);
+        self.is_shared_memory |= other.is_shared_memory;
         self.is_advised_random |= other.is_advised_random;
         self.is_prefetched |= other.is_prefetched;
     }

@@ -14,6 +14,7 @@ use super::joined::JoinedLogs;
 use super::log_status::LogStatus;
 use super::notes::LogNotes;
 use super::parts;
+use super::pressure::PressureSums;
 use super::series::TimeAxis;
 use super::sums::{Sums, combine};
 use crate::log::{Error, Kind, Method, Reader, Row};
@@ -39,6 +40,7 @@ pub struct Analysis {
     pub has_least_levels: bool,
     /// The check rows.
     pub unplaced: Group,
+    pub pressure: PressureSums,
 }
 
 impl Analysis {
@@ -49,6 +51,11 @@ impl Analysis {
     /// Whether misses that belong to a region may have gone to a check row instead.
     pub fn has_holes(&self) -> bool {
         self.logs.iter().any(LogStatus::has_holes)
+    }
+
+    /// Whether perf counted in every log.
+    pub fn has_perf(&self) -> bool {
+        self.logs.iter().all(|log| log.counts().counter.is_some())
     }
 
     pub fn misses_before(&self) -> Option<u64> {
@@ -109,6 +116,7 @@ impl Fold {
             tags: Groups::new(By::Tag),
             has_least_levels: false,
             unplaced: Group::default(),
+            pressure: PressureSums::default(),
         })
     }
 
@@ -196,6 +204,7 @@ impl Fold {
             analysis.files.fold(row, glob, own_path);
         }
         analysis.total.add(row);
+        analysis.pressure.add(row);
         if !is_region {
             analysis.unplaced.count(row, tick);
         }

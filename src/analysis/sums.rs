@@ -137,6 +137,7 @@ pub struct Sums {
     pub read_bytes: Option<u64>,
     pub repeat_misses: Option<u64>,
     pub cached_misses: Option<u64>,
+    pub swap_misses: Option<u64>,
     pub minor_faults: Option<u64>,
     pub fault_us: Option<u64>,
     /// Whole microseconds if it comes from a log.
@@ -189,9 +190,10 @@ impl Sums {
         }
     }
 
-    /// The misses that are not taken to have found their page cached or on its way.
+    /// The misses that are not taken to have found their page cached, on its way, or copied to swap.
     pub fn reading_misses(&self) -> u64 {
-        self.misses.saturating_sub(self.cached_misses.unwrap_or(0))
+        let others = [self.cached_misses, self.swap_misses].into_iter().flatten();
+        others.fold(self.misses, u64::saturating_sub)
     }
 
     /// The bytes loaded that can have been read.
@@ -290,6 +292,7 @@ impl Sums {
         add_cell(&mut self.read_bytes, row.read_bytes);
         add_cell(&mut self.repeat_misses, row.repeat_misses);
         add_cell(&mut self.cached_misses, row.cached_misses);
+        add_cell(&mut self.swap_misses, row.swap_misses);
         add_cell(&mut self.minor_faults, row.minor_faults);
         add_cell(&mut self.fault_us, row.fault_us);
         add_time(&mut self.stall, row.stall_us.map(Duration::from_micros));
@@ -308,6 +311,7 @@ impl Sums {
         add_cell(&mut self.read_bytes, other.read_bytes);
         add_cell(&mut self.repeat_misses, other.repeat_misses);
         add_cell(&mut self.cached_misses, other.cached_misses);
+        add_cell(&mut self.swap_misses, other.swap_misses);
         add_cell(&mut self.minor_faults, other.minor_faults);
         add_cell(&mut self.fault_us, other.fault_us);
         add_time(&mut self.stall, other.stall);

@@ -17,16 +17,17 @@ pub fn operand(path: &[u8]) -> String {
     if path.starts_with(b"-") { quote(&[b"./", path].concat()) } else { quote(path) }
 }
 
-/// The flag `--advise` with one rule.
-pub fn advise(glob: &str, advice: &str) -> String {
+/// The flag `--advise`, with a rule for each glob.
+pub fn advise(globs: &[String], advice: &str) -> String {
     // After an `=`, a comma would begin the next rule.
-    let rule = match glob.split_once('=') {
+    let rule = |glob: &String| match glob.split_once('=') {
         Some((before, after)) => format!("{before}={}={advice}", after.replace(',', "?")),
         None => format!("{glob}={advice}"),
     };
+    let rules = Vec::from_iter(globs.iter().map(rule)).join(",");
     // As a word of its own, such a rule would be taken for a flag.
-    let separator = if rule.starts_with('-') { '=' } else { ' ' };
-    format!("--advise{separator}{}", quote(rule.as_bytes()))
+    let separator = if rules.starts_with('-') { '=' } else { ' ' };
+    format!("--advise{separator}{}", quote(rules.as_bytes()))
 }
 
 /// The note `command=` quoted afresh, since a log may hold anything. `None` if it is not whole.
@@ -47,6 +48,7 @@ mod tests {
 
     #[test]
     fn a_suggested_rule_stays_one_value_and_one_rule() {
+        let advise = |glob: &str, advice| advise(&[glob.into()], advice);
         assert_eq!(advise("/db/a,b", "random"), "--advise /db/a,b=random");
         assert_eq!(advise("/db/day=1,2", "random"), "--advise '/db/day=1?2=random'");
         assert_eq!(advise("-*.seg", "random"), "--advise='-*.seg=random'");

@@ -44,8 +44,11 @@ fn a_cold_scan_is_a_cold_start_and_nothing_else_and_a_warm_one_is_nothing() {
 fn pages_that_are_evicted_and_read_again_are_a_working_set_that_does_not_stay() {
     every_user(|lab| {
         let found = findings(lab, &lab.cold_file("data", 300 * page()), "1 3 random", &[]);
-        assert_eq!(kinds(&found), ["working_set"]);
+        assert_eq!(kinds(&found), ["working_set", "page_at_a_time"]);
         assert_eq!(found[0]["certain"], true);
+        assert!(found[0]["evidence"].as_str().unwrap().contains("advice random"), "{found:#?}");
+        let scattered = findings(lab, &lab.cold_file("more", 600 * page()), "2 3 random", &[]);
+        assert_eq!(kinds(&scattered), ["working_set"]);
     });
 }
 

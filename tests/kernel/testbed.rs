@@ -1,5 +1,6 @@
 //! Tests that change the machine, or need an older kernel. `tests/testbed/run` runs them in its guests.
 
+mod causes;
 mod containers;
 mod cpus;
 mod curve;

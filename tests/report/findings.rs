@@ -16,7 +16,7 @@ fn start() -> Log {
     Log::new().note("page_size=4096")
 }
 
-fn finding(logs: &[&str], args: &str, kind: &str) -> Option<Value> {
+pub fn finding(logs: &[&str], args: &str, kind: &str) -> Option<Value> {
     let json = json_of(logs, args);
     json["findings"].as_array().unwrap().iter().find(|one| one["kind"] == kind).cloned()
 }
@@ -136,8 +136,13 @@ fn all_findings_at_once_still_fit_a_screen_that_ends_with_the_verdict() {
         assert_eq!(json_of(&[&log], "")["findings"].as_array().unwrap().len(), 5);
         let table = report(&[&log], "");
         assert!(table.lines().count() < 24, "{table}");
-        assert!(table.lines().all(|line| line.width() <= 80), "{table}");
-        assert!(table.contains("\n  next: faultmap run --stalls -- db --serve\n"), "{table}");
+        // A command stays on one line, so that it can be pasted.
+        let fits = |line: &str| line.width() <= 80 || line.starts_with("  next: ");
+        assert!(table.lines().all(fits), "{table}");
+        assert!(
+            table.contains("\n  next: faultmap run --memory --stalls -- db --serve\n"),
+            "{table}"
+        );
         assert!(table.contains("more findings; see --format json"), "{table}");
         assert!(table.lines().last().unwrap().starts_with("Counters agree"), "{table}");
     }

@@ -104,7 +104,9 @@ fn many_files_are_taken_together_only_where_none_leads() {
         !report(&[&led], "").contains('*') && !names(&report(&[&flat], "--top 5"))[0].contains('*')
     );
 
-    for (log, next) in [(flat, "faultmap warm /db/*.sst"), (nested, "faultmap warm /db/parts/")] {
+    for (log, next) in
+        [(flat, "faultmap warm /db/*.sst /db/*.idx"), (nested, "faultmap warm /db/parts/")]
+    {
         let report = json_of(&[&log], "");
         assert_eq!(report["rows"].as_array().unwrap().len(), 201);
         assert_eq!(report["findings"].as_array().unwrap().last().unwrap()["next"], next);

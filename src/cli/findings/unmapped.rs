@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::case::NAME_WIDTH;
 use super::next::NextCommands;
 use super::{Finding, MIN_BYTES};
 use crate::analysis::Analysis;
@@ -33,7 +34,7 @@ pub(super) fn finding(analysis: &Analysis, next: &NextCommands) -> Option<Findin
     let has_reads = analysis.logs.iter().all(|log| log.notes.has_reads);
     match files.first() {
         Some((path, history)) if total.unmapped >= (read - mapped) / 2 => {
-            let (name, most) = (keep_end(path, 40), bytes(history.sums.unmapped));
+            let (name, most) = (keep_end(path, NAME_WIDTH), bytes(history.sums.unmapped));
             evidence += &format!(". Of that, {most} is from {name}.");
         }
         _ if has_reads => {
@@ -44,15 +45,12 @@ pub(super) fn finding(analysis: &Analysis, next: &NextCommands) -> Option<Findin
     }
     Some(Finding {
         kind: "unmapped_reads",
+        cause: None,
         is_certain: true,
         paths: files.iter().map(|(path, _)| (*path).into()).collect(),
         sentence: "Most of what was read from storage was not mapped, so no miss shows it.".into(),
         evidence,
-        next: if has_reads {
-            next.report("--sort loaded --top 20")
-        } else {
-            next.record("--reads")
-        },
+        next: if has_reads { next.by_time() } else { next.record("--reads") },
     })
 }
 

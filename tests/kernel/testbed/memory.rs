@@ -4,13 +4,18 @@ use super::{Change, Guest, findings};
 use crate::support::{Lab, Launcher, MIB, User, each_of, page};
 
 /// Puts this process, and so all that it starts, in a cgroup of 16 MiB.
-fn limit_memory(guest: &Guest) -> Change {
+pub(super) fn limit_memory(guest: &Guest) -> Change {
     let (pid, home) = (std::process::id(), guest.sh("sed -n 's/^0:://p' /proc/self/cgroup"));
     let script = format!(
         "echo +memory >cgroup.subtree_control; mkdir -p limited
         echo 16M >limited/memory.max; echo {pid} >limited/cgroup.procs"
     );
     guest.change("/sys/fs/cgroup".as_ref(), &script, &format!("echo {pid} >.{home}/cgroup.procs"))
+}
+
+pub(super) fn swap_on(guest: &Guest, lab: &Lab) -> Change {
+    let script = "fallocate -l 64M swap; chmod 600 swap; mkswap -q swap; swapon swap";
+    guest.change(lab.folder(), script, "swapoff swap")
 }
 
 #[test]
@@ -55,8 +60,7 @@ fn under_a_limit_loaded_is_near_the_bytes_read() {
 fn pages_that_come_back_from_swap_are_misses_of_their_region() {
     let guest = Guest::new();
     let lab = Lab::new(Launcher::Preload, User::Root).unwrap();
-    let script = "fallocate -l 64M swap; chmod 600 swap; mkswap -q swap; swapon swap";
-    let _swap = guest.change(lab.folder(), script, "swapoff swap");
+    let _swap = swap_on(&guest, &lab);
     let launch =
         lab.record("act").args(["memfd", &(20 * MIB / page()).to_string(), "write", "read"]);
     let limit = limit_memory(&guest);
