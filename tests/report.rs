@@ -16,6 +16,8 @@ mod findings;
 mod glance;
 #[path = "report/groups.rs"]
 mod groups;
+#[path = "report/hosts.rs"]
+mod hosts;
 #[path = "report/memory.rs"]
 mod memory;
 #[path = "report/ranking.rs"]
@@ -50,7 +52,8 @@ impl Log {
     /// With the columns that have been added since version 0.1.0.
     fn latest() -> Self {
         let added = ",populate_us,read_loaded,read_method,read_size,read_resident,least_resident,least_file_resident,\
-            ordered_misses,swap_misses,memory_limit,limit_file,limit_hits,memory_used,reclaimed,host_reclaimed,refaulted,swapped_in\n";
+            ordered_misses,swap_misses,memory_limit,limit_file,limit_hits,memory_used,reclaimed,host_reclaimed,refaulted,swapped_in,\
+            cgroup,file_id,kernel_misses\n";
         Self::with_header(HEADER.replace('\n', added), "100", "1").note("page_size=4096")
     }
 

@@ -10,7 +10,7 @@ use super::log_status::LogStatus;
 use super::parts::RecordingKey;
 use super::sums::add_cell;
 
-/// Three counts of the same misses.
+/// Several counts of the same misses.
 #[derive(Clone, Copy, Default)]
 pub struct AuditCounts {
     pub logged: u64,
@@ -18,6 +18,8 @@ pub struct AuditCounts {
     pub unplaced: u64,
     pub counter: Option<u64>,
     pub task: Option<u64>,
+    /// `pgmajfault`, which is only near the others, and so has no part in the verdict.
+    pub kernel: Option<u64>,
 }
 
 impl AuditCounts {
@@ -26,6 +28,7 @@ impl AuditCounts {
         self.unplaced = self.unplaced.saturating_add(other.unplaced);
         add_cell(&mut self.counter, other.counter);
         add_cell(&mut self.task, other.task);
+        add_cell(&mut self.kernel, other.kernel);
     }
 
     fn is_off(self, is_partial: bool) -> bool {

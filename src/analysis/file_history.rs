@@ -52,6 +52,8 @@ pub struct FileHistory {
     /// The most that was resident at one time, if its cache could be seen.
     pub resident: Option<u64>,
     pub ordered_misses: u64,
+    /// In a recording of several: the cgroup of its row with the most misses, and those.
+    pub cgroup: Option<(u64, String)>,
     /// It has no storage but swap.
     pub is_shared_memory: bool,
     pub is_advised_random: bool,
@@ -68,6 +70,11 @@ impl FileHistory {
         self.resident = self.resident.max(row.file_resident);
         self.ordered_misses = self.ordered_misses.saturating_add(row.ordered_misses.unwrap_or(0));
         self.is_shared_memory |= row.kind == Kind::Shm;
+        if let Some((misses, cgroup)) = row.misses.zip(row.cgroup.as_ref())
+            && self.cgroup.as_ref().is_none_or(|(most, _)| misses > *most)
+        {
+            self.cgroup = Some((misses, cgroup.clone()));
+        }
         self.mapped = self.mapped.max(row.file_mapped.unwrap_or(0));
         for word in row.advice.iter().flat_map(|advice| advice.split('+')) {
             self.is_advised_random |= word == "random";
@@ -118,6 +125,9 @@ impl FileHistory {
         add_cell(&mut self.resident, other.resident);
         self.ordered_misses = self.ordered_misses.saturating_add(other.ordered_misses);
         self.is_shared_memory |= other.is_shared_memory;
+        if other.cgroup > self.cgroup {
+            self.cgroup.clone_from(&other.cgroup);
+        }
         self.is_advised_random |= other.is_advised_random;
         self.is_prefetched |= other.is_prefetched;
     }

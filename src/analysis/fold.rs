@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::audit::Audit;
 use super::counted::LogReading;
+use super::file_names::FileNames;
 use super::files::FileTable;
 use super::glob::Glob;
 use super::group::{By, Group, Groups};
@@ -36,6 +37,9 @@ pub struct Analysis {
     pub groups: Groups,
     /// Filled for [`By::File`], from tagged rows only.
     pub tags: Groups,
+    /// Filled from the rows that have one.
+    pub cgroups: Groups,
+    pub file_names: FileNames,
     /// Some residency is a lower bound.
     pub has_least_levels: bool,
     /// The check rows.
@@ -51,6 +55,12 @@ impl Analysis {
     /// Whether misses that belong to a region may have gone to a check row instead.
     pub fn has_holes(&self) -> bool {
         self.logs.iter().any(LogStatus::has_holes)
+    }
+
+    /// Of all cgroups on a host, the check rows tell only of those that missed most.
+    pub fn has_readings_of(&self, cgroup: &str) -> bool {
+        let is_leading = || self.cgroups.misses_of(cgroup) > self.total.misses / 2;
+        self.pressure.is_under_reached_limit(cgroup).unwrap_or_else(is_leading)
     }
 
     /// Whether perf counted in every log.
@@ -70,10 +80,15 @@ impl Analysis {
 
     /// For a flaw that may touch any sum over time.
     fn doubt_sums(&mut self, method: Method) {
-        let lines = self.groups.sums_mut().chain(self.tags.sums_mut());
-        for sums in lines.chain([&mut self.unplaced.sums, &mut self.total]) {
+        for sums in self.lines() {
             sums.doubt(method);
         }
+        self.unplaced.sums.doubt(method);
+        self.total.doubt(method);
+    }
+
+    fn lines(&mut self) -> impl Iterator<Item = &mut Sums> {
+        self.groups.sums_mut().chain(self.tags.sums_mut()).chain(self.cgroups.sums_mut())
     }
 
     /// What a note says, if all logs agree on it.
@@ -114,6 +129,8 @@ impl Fold {
             intervals: BTreeMap::new(),
             groups: Groups::new(by),
             tags: Groups::new(By::Tag),
+            cgroups: Groups::new(By::Cgroup),
+            file_names: FileNames::default(),
             has_least_levels: false,
             unplaced: Group::default(),
             pressure: PressureSums::default(),
@@ -193,6 +210,10 @@ impl Fold {
         let Self(analysis) = self;
         let is_region = row.kind != Kind::Check;
         analysis.has_least_levels |= row.least_resident.is_some();
+        if row.cgroup.is_some() {
+            analysis.file_names.rename(row);
+            analysis.cgroups.add(row, tick);
+        }
         // Tags come before the grouping of files, since their residency is added up path by path.
         if is_region && analysis.by == By::Tag {
             analysis.groups.add(row, tick);
@@ -236,7 +257,7 @@ impl Fold {
         }
         // A region whose every sample was lost has no row that could say so.
         if analysis.has_holes() {
-            for sums in analysis.groups.sums_mut().chain(analysis.tags.sums_mut()) {
+            for sums in analysis.lines() {
                 sums.method = combine(sums.method, Method::LowerBound);
             }
         }

@@ -1,4 +1,4 @@
-//! Sorts rows into groups by file, region, tag or process, and keeps a bounded record of each.
+//! Sorts rows into groups by file, region, tag, process or cgroup, and keeps a bounded record of each.
 
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ pub enum By {
     Tag,
     /// A process
     Pid,
+    /// A cgroup, in a recording of one or of the host
+    Cgroup,
 }
 
 /// What tells a group from the others. Fields that its [`By`] ignores are empty.
@@ -32,7 +34,7 @@ pub enum By {
 pub struct GroupKey {
     pub region: Option<u64>,
     pub pid: Option<u32>,
-    /// A path, or a tag. It is empty for all that has no tag.
+    /// A path, a tag or a cgroup. It is empty for all that has no tag.
     pub name: String,
 }
 
@@ -47,6 +49,7 @@ impl GroupKey {
             By::Region => (row.region, row.pid, path),
             By::Tag => (None, None, row.tag.as_deref().unwrap_or_default()),
             By::Pid => (None, row.pid, ""),
+            By::Cgroup => (None, None, row.cgroup.as_deref().unwrap_or_default()),
         };
         (self.region, self.pid) = (region, pid);
         self.name.push_str(name);
@@ -118,7 +121,7 @@ impl Group {
             By::Region => Level::of_part(row),
             By::Tag if row.kind == Kind::Read => None,
             By::Tag => return self.tag.add(&RegionPart::of_row(row)),
-            By::Time | By::Pid => None,
+            By::Time | By::Pid | By::Cgroup => None,
         };
         Level::keep_latest(&mut self.level, sample);
     }
@@ -168,11 +171,17 @@ impl Groups {
 
     /// Sets the latest sample of the line with this name, if there is one.
     pub(super) fn set_level(&mut self, name: &str, level: Level) {
-        if let Some(&place) =
-            self.places.get(&GroupKey { name: name.into(), ..GroupKey::default() })
-        {
+        if let Some(place) = self.place_of(name) {
             self.groups[place].level = Some(level);
         }
+    }
+
+    pub(super) fn misses_of(&self, name: &str) -> u64 {
+        self.place_of(name).map_or(0, |place| self.groups[place].sums.misses)
+    }
+
+    fn place_of(&self, name: &str) -> Option<usize> {
+        self.places.get(&GroupKey { name: name.into(), ..GroupKey::default() }).copied()
     }
 
     pub fn has_names(&self) -> bool {

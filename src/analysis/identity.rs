@@ -62,6 +62,7 @@ impl LogIdentity {
 /// What tells a row from the others of its log.
 pub(super) fn row_key(row: &Row) -> u64 {
     let mut hasher = FxHasher::default();
-    (row.time, row.kind, row.pid, row.region, &row.path, &row.tag, &row.note).hash(&mut hasher);
+    (row.time, row.kind, row.pid, row.region, &row.path, &row.tag, &row.note, &row.cgroup)
+        .hash(&mut hasher);
     hasher.finish()
 }

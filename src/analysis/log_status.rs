@@ -132,6 +132,7 @@ impl LogStatus {
             unplaced: row.misses.unwrap_or(0),
             counter: row.counter_misses,
             task: row.task_misses,
+            kernel: row.kernel_misses,
         });
     }
 
@@ -159,7 +160,7 @@ impl LogStatus {
     pub fn counts(&self) -> AuditCounts {
         let (mut counts, mut repeated) = (self.counts, self.repeated_counts);
         if self.has_copied_rows() {
-            (repeated.counter, repeated.task) = (None, None);
+            (repeated.counter, repeated.task, repeated.kernel) = (None, None, None);
         }
         counts.merge(repeated);
         counts

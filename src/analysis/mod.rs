@@ -5,9 +5,11 @@
 //! keys in its own way. What they keep for a key are the same [`Sums`] and the same residency.
 
 mod audit;
+mod cgroup_names;
 mod clusters;
 mod counted;
 mod file_history;
+mod file_names;
 mod files;
 mod fold;
 mod glob;
@@ -30,7 +32,9 @@ mod traced_tags;
 
 pub use self::glob::Glob;
 pub use audit::{Audit, AuditCounts, AuditVerdict};
+pub use cgroup_names::{cgroup_name, container_of};
 pub use file_history::FileHistory;
+pub use file_names::FileNames;
 pub use files::FileSet;
 pub use fold::{Analysis, Fold, FoldedRow, decimals};
 pub use group::{By, Group, GroupKey, Groups};

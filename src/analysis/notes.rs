@@ -22,6 +22,8 @@ pub enum LogNote<'a> {
     /// What all files of one recording share, and no other has.
     Recording(&'a str),
     Command(&'a str),
+    /// The flags of `attach` that name a cgroup or the host.
+    Scope(&'a str),
     Started {
         is_attached: bool,
     },
@@ -106,6 +108,7 @@ impl<'a> LogNote<'a> {
             NoteKey::Host => Self::Host(value),
             NoteKey::Duration => Self::Duration(seconds()),
             NoteKey::Command => Self::Command(value),
+            NoteKey::Scope => Self::Scope(value),
             NoteKey::Interval => Self::Interval(seconds().filter(|time| !time.is_zero())),
             NoteKey::Kernel => Self::Kernel(KernelVersion::parse(value)),
             NoteKey::PageSize => Self::PageSize(number.filter(|&size| size > 0)),
@@ -144,6 +147,7 @@ impl<'a> LogNote<'a> {
 pub struct LogNotes {
     pub recording: Option<String>,
     pub command: Option<String>,
+    pub scope: Option<String>,
     /// `None` in a log of version 0.1.0.
     is_attached: Option<bool>,
     pub has_reads: bool,
@@ -194,6 +198,7 @@ impl LogNotes {
             LogNote::Host(host) => self.host = Some(host.into()),
             LogNote::Duration(duration) => self.duration = duration,
             LogNote::Command(command) => self.command = Some(command.into()),
+            LogNote::Scope(flags) => self.scope = Some(flags.into()),
             LogNote::Interval(interval) => self.interval = interval,
             LogNote::Kernel(version) => self.kernel = version,
             LogNote::PageSize(size) => self.page_size = size,
@@ -233,6 +238,8 @@ impl LogNotes {
     /// Why the recording ended before the work did, if so.
     pub fn early_end(&self) -> Option<&'static str> {
         match self.end? {
+            // A host has no end of its work.
+            LogEnd::Signal if self.scope.is_some() => None,
             LogEnd::Signal => Some("its recorder got a signal"),
             LogEnd::Sandbox => Some("the program sandboxed itself"),
             LogEnd::Duration => Some("its --duration was over"),

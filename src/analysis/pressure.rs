@@ -1,6 +1,7 @@
 //! Why pages left memory, by what the check rows say of the program's cgroup and of the host.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::sums::add_cell;
 use crate::log::{Kind, Row};
@@ -116,6 +117,12 @@ impl PressureSums {
         } else {
             EvictionCause::NotRecorded
         }
+    }
+
+    /// Whether a cgroup is under the limit that was reached, if one was.
+    pub(super) fn is_under_reached_limit(&self, cgroup: &str) -> Option<bool> {
+        let limit = self.limit.as_ref().filter(|limit| limit.hits > 0)?;
+        Some(Path::new(cgroup).starts_with(Path::new(limit.file.as_ref()?).parent()?))
     }
 
     /// Whether so many bytes can be in memory at once, as far as is known.

@@ -184,7 +184,7 @@ impl Sums {
             misses,
             method,
             repeat_misses: (method != Method::Estimated).then_some(counts.repeat_misses),
-            minor_faults: (detail.minor_faults || detail.stalls).then_some(counts.minor_faults),
+            minor_faults: detail.has_minor_faults().then_some(counts.minor_faults),
             stall: detail.stalls.then(|| Duration::from_nanos(counts.stall_time)),
             ..Self::default()
         }

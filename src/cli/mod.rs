@@ -28,6 +28,7 @@ mod output_file;
 mod page;
 mod preloadable;
 mod recording;
+mod scope;
 mod symbols;
 mod table;
 mod text;

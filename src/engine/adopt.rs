@@ -25,8 +25,7 @@ pub(super) fn adopt_mappings(
 pub(super) fn name_threads(model: &mut Model, procfs: Procfs, tree: &ProcessTree, now: Nanos) {
     for pid in tree.tasks().oldest_first() {
         for (tid, folder) in procfs.threads(pid) {
-            if let Ok(line) = procfs.read(pid, &format!("task/{folder}/comm")) {
-                let name = line.strip_suffix(b"\n").unwrap_or(&line).into();
+            if let Some(name) = procfs.thread_name(pid, folder) {
                 model.trace(pid, now, TraceEventKind::Named { tid, name });
             }
         }

@@ -29,6 +29,7 @@ pub(super) struct CountingRules {
     pub fork_delay: Nanos,
     /// After this long without an event, the engine may take long sleeps.
     pub quiet_after: Nanos,
+    pub longest_sleep: Nanos,
 }
 
 const WITH_PERF: CountingRules = CountingRules {
@@ -38,6 +39,7 @@ const WITH_PERF: CountingRules = CountingRules {
     reports_processes: true,
     fork_delay: 0,
     quiet_after: SECOND,
+    longest_sleep: Nanos::MAX,
 };
 
 const WITHOUT_PERF: CountingRules = CountingRules {
@@ -48,7 +50,12 @@ const WITHOUT_PERF: CountingRules = CountingRules {
     // A child tells of its fork only once it has run.
     fork_delay: 250 * MILLISECOND,
     quiet_after: Nanos::MAX,
+    longest_sleep: Nanos::MAX,
 };
+
+/// A process whose mappings are unknown has to be read soon after its first miss.
+const OF_HOST: CountingRules =
+    CountingRules { has_totals: false, longest_sleep: 100 * MILLISECOND, ..WITH_PERF };
 
 const UNCOUNTED: CountingRules =
     CountingRules { best_method: CountMethod::LowerBound, has_totals: false, ..WITHOUT_PERF };
@@ -96,15 +103,24 @@ impl Counting {
             return without_perf(WITHOUT_PERF, None);
         }
         let is_safe = if platform.survivable().perf { Ok(()) } else { Err(Errno::EPERM) };
-        let source = match is_safe.and_then(|()| PerfSource::open(tree, reach, wanted)) {
-            Ok(source) => source,
-            Err(error) => return without_perf(WITHOUT_PERF, Some(explain_denial(error))),
-        };
+        match is_safe.and_then(|()| PerfSource::open(tree, reach, wanted)) {
+            Ok(source) => Self::with_perf(source, WITH_PERF, wanted),
+            Err(error) => without_perf(WITHOUT_PERF, Some(explain_denial(error))),
+        }
+    }
+
+    /// Counts the misses of every process, which nothing but perf can. `tree` stays empty.
+    pub fn of_host(config: &Config, tree: &mut ProcessTree) -> nix::Result<Self> {
+        let wanted = Detail { is_scoped: true, ..config.detail() };
+        Ok(Self::with_perf(PerfSource::open(tree, Reach::Host, wanted)?, OF_HOST, wanted))
+    }
+
+    fn with_perf(source: PerfSource, rules: CountingRules, wanted: Detail) -> Self {
         let cached_misses = kernel::version().map(|version| version.cached_misses());
         let detail = Detail { cached_misses: cached_misses.unwrap_or_default(), ..source.detail() };
         let why = "this user's memory for perf is spent (raise `ulimit -l`)";
         Self {
-            rules: WITH_PERF,
+            rules,
             detail,
             perf_note: if source.sees_kernel() { "all" } else { "user" },
             warnings: Vec::from_iter(explain_missing(wanted, detail, why)),

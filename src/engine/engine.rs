@@ -82,9 +82,12 @@ impl Engine {
             outputs,
         };
         let sampled = catch_panic(|| {
-            engine.sampling.follow(engine.observers.tree().first());
+            if !detail.is_scoped {
+                engine.sampling.follow(engine.observers.tree().first());
+            }
+            engine.scan_ahead();
             engine.sampling.begin_round(engine.model.take_wanted_files(), Vec::new(), 0, false);
-            engine.wait_while(|engine| engine.sampling.is_in_round());
+            engine.wait_while(|it| it.sampling.is_in_round() || it.sampling.is_scanning_ahead());
         });
         if let Err(panic) = sampled {
             let last = engine.last_interval_after_panic(panic);
@@ -114,7 +117,7 @@ impl Engine {
         }
         let resample_at = self.model.want_loading_files(clock::now());
         let scan_at = self.sampling.ask(&mut self.model);
-        self.sampling.inspect(self.observers.tree().tasks());
+        self.sampling.inspect(&self.observers);
         let sweeps = self.observers.sweeps();
         let sweep_at = sweeps.and_then(|sweeps| sweeps.ask(&self.model, &self.schedule));
         let due_times =
@@ -131,6 +134,7 @@ impl Engine {
             // Programs map most files as they start, and one without the hooks wakes nobody.
             (age / 4).clamp(BUSY_SLEEP, IDLE_SLEEP)
         };
+        let sleep = sleep.min(self.observers.rules().longest_sleep);
         self.observers.wait(sleep.min(due_at.saturating_sub(now)), others);
         self.poller.poll(&mut self.observers, &mut self.sampling, &mut self.model);
         self.catch_up();
@@ -146,6 +150,7 @@ impl Engine {
             }
         }
         self.observers.drain();
+        self.scan_ahead();
         let until = self.observers.complete_until();
         loop {
             self.observers.apply_before(self.schedule.ends_at(), &mut self.model);
@@ -180,6 +185,12 @@ impl Engine {
         }
         .close(model);
         self.backlog.take_settled().collect()
+    }
+
+    fn scan_ahead(&mut self) {
+        if let Some(dormant) = self.observers.dormant() {
+            self.sampling.scan_ahead(dormant);
+        }
     }
 
     fn feed_trace(&mut self) {
@@ -337,9 +348,8 @@ impl Engine {
         interval.notes.extend(notes);
         let warnings: Vec<_> = unmatched.into_iter().chain(shortfall).collect();
         interval.notes.extend(notes::refused_tags(self.model.refused_tags()));
-        let tree = self.observers.tree();
-        let is_exact = tree.is_complete() && self.ledger.matches_task_accounting();
-        interval.notes.extend(notes::closing(tree, is_exact, reason));
+        let is_exact = self.observers.has_every_miss(&self.ledger);
+        interval.notes.extend(notes::closing(self.observers.tree(), is_exact, reason));
         LastInterval {
             interval,
             warning: (!warnings.is_empty()).then(|| warnings.join("; ")),

@@ -9,6 +9,7 @@ use super::observers::PendingEvent;
 use super::process_tree::ProcessTree;
 use crate::observe::perf::{Perf, Reach};
 use crate::sys::clock;
+use crate::sys::perf::EVERY_THREAD;
 use crate::types::{Detail, Event, EventKind, Nanos};
 
 /// Threads that are born while their parent is being attached to need another pass.
@@ -97,6 +98,9 @@ impl PerfSource {
 }
 
 fn follow_all(perf: &mut Perf, tree: &mut ProcessTree) -> nix::Result<()> {
+    if perf.reach() == Reach::Host {
+        return perf.follow(EVERY_THREAD);
+    }
     let mut followed = FxHashSet::default();
     for _ in 0..ATTACH_PASSES {
         let mut new = tree.threads();

@@ -11,11 +11,13 @@ mod failure;
 #[cfg(test)]
 mod fuzz;
 mod inspections;
+mod members;
 mod miss_source;
 mod notes;
 mod observers;
 mod platform;
 mod poller;
+mod privilege;
 mod process_tree;
 mod sampling;
 mod schedule;
@@ -32,6 +34,7 @@ pub(crate) use config::{
 pub(crate) use engine::Engine;
 pub(crate) use failure::RecordingFailure;
 pub(crate) use platform::{Placement, Platform};
+pub(crate) use privilege::check_host_access;
 pub(crate) use start::{HostOptions, OpenedRecording, StartedRecording};
 
 pub(crate) use crate::labels::Rules;

@@ -11,7 +11,7 @@ use crate::observe::kernel;
 use crate::observe::procfs::Procfs;
 use crate::observe::smaps::{MAX_AREAS, MAX_RESIDENT_BYTES};
 use crate::sys::memory::page_size;
-use crate::types::{Note, NoteKey, Pid, Text, Unseen, WarningCause};
+use crate::types::{Note, NoteKey, Pid, Scope, Text, Unseen, WarningCause};
 
 /// How many files are named as lacking residency.
 const MAX_UNSEEN: u32 = 20;
@@ -33,7 +33,7 @@ impl PendingNotes {
         command: Note,
         schedule: &Schedule,
         counting: &Counting,
-        misses_before: u64,
+        misses_before: Option<u64>,
     ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let mut waiting = vec![
@@ -46,8 +46,8 @@ impl PendingNotes {
             Note::new(NoteKey::Kernel, kernel::release()),
             Note::new(NoteKey::PageSize, page_size()),
             Note::new(NoteKey::Perf, counting.perf_note),
-            Note::new(NoteKey::MissesBefore, misses_before),
         ];
+        waiting.extend(misses_before.map(|misses| Note::new(NoteKey::MissesBefore, misses)));
         let detail = counting.detail;
         waiting.extend(detail.stalls.then(|| Note::new(NoteKey::Stalls, "on")));
         waiting.extend(detail.minor_faults.then(|| Note::new(NoteKey::Faults, "all")));
@@ -77,6 +77,9 @@ impl PendingNotes {
             }
             Unseen::Leased => "it has a write lease, which opening it would break",
             Unseen::OnFuse => "it is on FUSE, where opening it can empty its cache",
+            Unseen::NotLocal => {
+                "its file system may not answer; `faultmap attach PID` asks it anyway"
+            }
             Unseen::NotOpened | Unseen::NotRegular => {
                 "the recorder could not open it, as it was deleted, renamed or out of reach"
             }
@@ -141,6 +144,10 @@ pub(super) fn command(procfs: Procfs, pid: Pid, given: Option<&[Vec<u8>]>) -> No
         }
     };
     Note { key: NoteKey::Command, value }
+}
+
+pub(super) fn scope(scope: &Scope) -> Note {
+    Note { key: NoteKey::Scope, value: command_line(scope.arguments().iter().map(Vec::as_slice)) }
 }
 
 /// The warning about labels that named no part of any mapping, if there are any.

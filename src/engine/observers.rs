@@ -12,13 +12,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::EventFd;
+use rustc_hash::FxHashMap;
 
 use super::counting::{Counting, CountingRules};
 use super::engine::BUSY_SLEEP;
+use super::members::ScopeMembers;
 use super::miss_source::MissSource;
 use super::process_tree::ProcessTree;
 use super::sweeps::TouchSweeps;
-use crate::model::{Counters, Model};
+use crate::model::{Counters, DormantProcesses, Ledger, Model};
 use crate::observe::hook_reader::HookReader;
 use crate::observe::hook_server::HookServer;
 use crate::observe::populate_calls::PopulateCalls;
@@ -42,6 +44,8 @@ pub(super) struct OptionalObservers {
     pub hooks: Option<HookServer>,
     pub tags: Option<TagSubscription>,
     pub sweeps: Option<TouchSweeps>,
+    /// For a cgroup or the host, in place of a tree of processes.
+    pub members: Option<ScopeMembers>,
 }
 
 pub(super) struct Observers {
@@ -53,6 +57,7 @@ pub(super) struct Observers {
     fault_timer: Option<FaultTimer>,
     populate_calls: PopulateCalls,
     tree: ProcessTree,
+    members: Option<ScopeMembers>,
     /// The first process's name, as of the events that the model has taken.
     first_name: Text,
     wake: Arc<EventFd>,
@@ -72,7 +77,7 @@ impl Observers {
     /// The recorder's other threads raise `wake` when they have something.
     pub fn new(
         Counting { source, rules, detail, .. }: Counting,
-        OptionalObservers { hooks, tags, sweeps }: OptionalObservers,
+        OptionalObservers { hooks, tags, sweeps, members }: OptionalObservers,
         mut tree: ProcessTree,
         first_name: Text,
         wake: Arc<EventFd>,
@@ -91,6 +96,7 @@ impl Observers {
             fault_timer: detail.stalls.then(FaultTimer::default),
             populate_calls: PopulateCalls::default(),
             tree,
+            members,
             first_name,
             wake,
             unsorted: Vec::new(),
@@ -118,6 +124,26 @@ impl Observers {
 
     pub fn tree_mut(&mut self) -> &mut ProcessTree {
         &mut self.tree
+    }
+
+    pub fn dormant(&mut self) -> Option<&mut DormantProcesses> {
+        self.members.as_mut().map(ScopeMembers::dormant)
+    }
+
+    /// Of the recorded processes that run.
+    pub fn misses_by_process(&self) -> FxHashMap<Pid, u64> {
+        match &self.members {
+            Some(members) => members.misses_by_process(),
+            None => self.tree.tasks().misses().collect(),
+        }
+    }
+
+    /// Whether the log, once its last interval is in the ledger, has all misses that there were.
+    pub fn has_every_miss(&self, ledger: &Ledger) -> bool {
+        match &self.members {
+            Some(members) => members.is_complete(ledger.total(), self.lost() > 0),
+            None => self.tree.is_complete() && ledger.matches_task_accounting(),
+        }
     }
 
     pub fn sweeps(&mut self) -> Option<&mut TouchSweeps> {
@@ -170,6 +196,9 @@ impl Observers {
 
     pub fn stop_counting(&mut self) {
         self.misses.stop();
+        if let Some(members) = &mut self.members {
+            members.stop();
+        }
     }
 
     /// Sleeps until there is something to read, here or on one of `others`.
@@ -249,12 +278,17 @@ impl Observers {
                 continue;
             }
             self.has_lost_records |= matches!(event.kind, EventKind::RecordsLost { .. });
-            if self.tree.admit(&mut event, namespace) {
+            let is_miss = event.kind.is_miss();
+            let is_released = if let Some(members) = &mut self.members {
+                members.admit(event, &mut self.released)
+            } else if self.tree.admit(&mut event, namespace) {
                 self.populate_calls.pair(&mut event);
                 self.released.push_back(event);
+                true
             } else {
-                self.samples_waiting -= u64::from(event.kind.is_miss());
-            }
+                false
+            };
+            self.samples_waiting -= u64::from(is_miss && !is_released);
         }
         self.complete_until = time;
     }
@@ -351,16 +385,21 @@ impl Observers {
         for pid in reaped {
             self.release_end(pid);
         }
-        let counter_misses = self.misses.without_repeats(count);
         let (task_misses, read_bytes) = self.tree.tasks().totals();
-        Counters {
-            counter_misses,
+        let mut counters = Counters {
+            counter_misses: self.misses.without_repeats(count),
             task_misses: self.rules.has_totals.then_some(task_misses),
             read_bytes: if self.rules.has_totals { read_bytes } else { None },
-            misses: task_misses.max(counter_misses.unwrap_or(0)),
             samples_ahead: self.samples_waiting,
             claims_ahead,
+            ..Counters::default()
+        };
+        if let Some(members) = &mut self.members {
+            members.tidy(self.complete_until, model, &mut self.released);
+            counters.counter_misses = members.counter_misses(counters.counter_misses);
+            (counters.kernel_misses, counters.read_bytes) = members.read_totals();
         }
+        Counters { misses: task_misses.max(counters.counter_misses.unwrap_or(0)), ..counters }
     }
 
     fn release_end(&mut self, pid: Pid) {

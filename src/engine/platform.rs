@@ -43,6 +43,11 @@ impl Platform {
         Ok(Self { procfs, survivable, counts_faults })
     }
 
+    /// For recording other users' processes with privilege.
+    pub fn wary(self) -> Self {
+        Self { procfs: self.procfs.wary(), ..self }
+    }
+
     pub fn procfs(self) -> Procfs {
         self.procfs
     }

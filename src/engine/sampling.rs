@@ -4,7 +4,7 @@ use super::inspections::InspectionOrder;
 use super::notes::PendingNotes;
 use super::observers::Observers;
 use super::schedule::Schedule;
-use crate::model::{Model, Tasks};
+use crate::model::{DormantProcesses, Model};
 use crate::observe::hook_server::HookServer;
 use crate::observe::sampler::{Sampler, SamplerJob, SamplerReply};
 use crate::sys::clock;
@@ -15,6 +15,9 @@ use crate::types::{
 
 /// Scans take at most 1/50 of the time, and so do listings.
 const SCAN_PAUSE: Nanos = 50;
+
+/// So many dormant processes are scanned in one job, which others may have to wait for.
+const SCANNED_AHEAD: usize = 16;
 
 /// The pause that building rows earns for each region or part, which keeps that to a tenth of the time.
 const PAUSE_PER_ROW: Nanos = 10_000;
@@ -29,6 +32,7 @@ pub(super) struct Sampling {
     sampler: Sampler,
     /// `None` while a scan is under way.
     next_scan_at: Option<Nanos>,
+    is_scanning_ahead: bool,
     is_in_round: bool,
     /// The end of the interval that the latest round was for, and of the latest that had a complete one.
     round_for: Nanos,
@@ -56,6 +60,7 @@ impl Sampling {
         Self {
             sampler,
             next_scan_at,
+            is_scanning_ahead: false,
             is_in_round,
             round_for,
             covered_until,
@@ -81,8 +86,9 @@ impl Sampling {
     }
 
     /// Has a process inspected, if one is due.
-    pub fn inspect(&mut self, tasks: &Tasks) {
-        let Some(pid) = self.inspections.take_due(tasks, clock::now()) else { return };
+    pub fn inspect(&mut self, observers: &Observers) {
+        let misses = || observers.misses_by_process();
+        let Some(pid) = self.inspections.take_due(misses, clock::now()) else { return };
         self.follow(pid);
         if self.sampler.ask(SamplerJob::Inspect(pid)).is_err() {
             self.inspections.finish(0, clock::now());
@@ -110,6 +116,17 @@ impl Sampling {
         if self.sampler.ask(SamplerJob::Scan(model.take_wanted_scans())).is_ok() {
             self.next_scan_at = None;
         }
+    }
+
+    pub fn scan_ahead(&mut self, dormant: &mut DormantProcesses) {
+        if !self.is_scanning_ahead && dormant.wants_scans() {
+            let job = SamplerJob::ScanAhead(dormant.take_wanted_scans(SCANNED_AHEAD));
+            self.is_scanning_ahead = self.sampler.ask(job).is_ok();
+        }
+    }
+
+    pub fn is_scanning_ahead(&self) -> bool {
+        self.is_scanning_ahead
     }
 
     /// Asks which files these processes hold open, the most pressing first.
@@ -200,6 +217,7 @@ impl Sampling {
                 SamplerReply::ScansDone { cost } => {
                     self.next_scan_at = Some(clock::now() + SCAN_PAUSE * cost)
                 }
+                SamplerReply::ScansAheadDone => self.is_scanning_ahead = false,
                 SamplerReply::Listed { listings, on_fuse, cost } => {
                     for path in on_fuse {
                         notes.unseen(&path, Unseen::OnFuse);

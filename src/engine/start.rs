@@ -18,15 +18,18 @@ use super::config::with_pid;
 use super::counting::{Counting, CountingRules};
 use super::engine::Engine;
 use super::failure::catch_panic;
+use super::members::ScopeMembers;
 use super::notes::{self, PendingNotes};
 use super::observers::{Observers, OptionalObservers};
 use super::platform::Platform;
+use super::privilege::{check_host_access, drop_capabilities};
 use super::process_tree::ProcessTree;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use super::sweeps::TouchSweeps;
 use super::{Config, Error};
 use crate::model::{Model, ModelOptions};
+use crate::observe::cgroup_tree::CgroupTree;
 use crate::observe::hook_server::HookServer;
 use crate::observe::kernel;
 use crate::observe::perf::Reach;
@@ -38,8 +41,8 @@ use crate::output::whereabouts::SharedWhereabouts;
 use crate::protocol::message::SenderId;
 use crate::protocol::shared::HookFlags;
 use crate::sys::memory::page_size;
-use crate::sys::{sandbox, thread};
-use crate::types::{Detail, Labels, Note, NoteKey, Pid, failed_to};
+use crate::sys::{clock, sandbox, thread};
+use crate::types::{Detail, Labels, Note, NoteKey, Pid, Scope, failed_to};
 
 /// How long labels may take to come through a pipe. The library gives up on a recorder after 10 s.
 const LIBRARY_PATIENCE: Duration = Duration::from_secs(5);
@@ -51,6 +54,8 @@ pub(crate) struct HostOptions {
     pub pid: Pid,
     /// [`Reach::ThreadsOnly`] means that `pid` is our own process.
     pub reach: Reach,
+    /// With [`Reach::Host`]: what to keep of all that it sees. `pid` is our own then.
+    pub scope: Option<Scope>,
     /// For a program that has the library in it.
     pub hooks: Option<HookServer>,
     /// The library starts the recording. Its program runs already, so the recording does without
@@ -72,6 +77,7 @@ impl HostOptions {
         Self {
             pid,
             reach,
+            scope: None,
             hooks: None,
             is_started_by_library: false,
             command: None,
@@ -86,7 +92,7 @@ impl HostOptions {
         match self.reach {
             _ if self.is_started_by_library => "preload",
             Reach::TreeFromExec => "run",
-            Reach::Tree => "attach",
+            Reach::Tree | Reach::Host => "attach",
             Reach::ThreadsOnly => "recorder",
         }
     }
@@ -160,6 +166,8 @@ impl OpenedRecording {
         let wake = Arc::new(wake.map_err(failed_to("make an eventfd"))?);
         let tags = host.api_wakeups.as_ref().map(|(wake, _)| TagSubscription::open(wake.clone()));
 
+        let of_scope = |scope| open_scope(platform, &config, scope, &mut warnings);
+        let (of_host, members) = host.scope.clone().map(of_scope).transpose()?.unzip();
         let (may_scan, may_watch) =
             if config.touches { sandbox::survives_touches() } else { (false, false) };
         if config.touches && !may_scan {
@@ -171,9 +179,14 @@ impl OpenedRecording {
 
         let own_threads = (host.reach == Reach::ThreadsOnly).then_some(tids.as_slice());
         let mut tree = ProcessTree::new(procfs, pid, own_threads);
-        let misses_before = tree.adopt_all().ok_or(Errno::ESRCH);
-        let misses_before = misses_before.map_err(failed_to(format!("record process {pid}")))?;
-        let mut counting = Counting::open(&config, platform, host.reach, &mut tree);
+        let (mut counting, misses_before) = match of_host {
+            Some(counting) => (counting, None),
+            None => {
+                let before = tree.adopt_all().ok_or(Errno::ESRCH);
+                let before = before.map_err(failed_to(format!("record process {pid}")))?;
+                (Counting::open(&config, platform, host.reach, &mut tree), Some(before))
+            }
+        };
         warnings.append(&mut counting.warnings);
         let (held_files, populate_calls) = (config.reads, host.hooks.is_some());
         let (detail, rules) =
@@ -185,7 +198,7 @@ impl OpenedRecording {
 
         let mut model = Model::new(ModelOptions {
             page_size: page_size(),
-            changes_only: config.changes_only,
+            changes_only: config.changes_only || detail.is_scoped,
             is_estimating: !rules.reports_misses,
             follows_touches: sweeps.is_some(),
             has_trace: config.trace.is_some(),
@@ -201,6 +214,7 @@ impl OpenedRecording {
         let command = notes::command(procfs, pid, host.command.as_deref());
         let mut notes = PendingNotes::opening(command, &schedule, &counting, misses_before);
         notes.add_all([Note::new(NoteKey::Started, host.started())]);
+        notes.add_all(host.scope.as_ref().map(notes::scope));
         notes.add_all(config.reads.then(|| Note::new(NoteKey::Reads, "on")));
         notes.add_all(config.memory.then(|| Note::new(NoteKey::Memory, "on")));
         notes.add_all(host.duration.map(|time| Note::new(NoteKey::Duration, time.as_secs_f64())));
@@ -230,7 +244,7 @@ impl OpenedRecording {
         configure_hooks(platform, &config, &host, rules, touch_flags, tree.namespace());
 
         let first_name = model.name_of(pid).cloned().unwrap_or_default();
-        let optional = OptionalObservers { hooks: host.hooks, tags, sweeps };
+        let optional = OptionalObservers { hooks: host.hooks, tags, sweeps, members };
         let observers = Observers::new(counting, optional, tree, first_name, wake);
         let sampling = Sampling::new(sampler);
         Ok(StartedRecording {
@@ -241,6 +255,30 @@ impl OpenedRecording {
             thread_count: tids.len(),
         })
     }
+}
+
+/// Opens perf for the whole host, and then gives up the privilege for that, before any thread has it.
+fn open_scope(
+    platform: Platform,
+    config: &Config,
+    scope: Scope,
+    warnings: &mut Vec<String>,
+) -> Result<(Counting, ScopeMembers), Error> {
+    let ((mount, _), procfs) = (check_host_access(platform)?, platform.procfs());
+    let counting =
+        Counting::of_host(config, &mut ProcessTree::new(procfs, std::process::id(), None));
+    let counting = counting.map_err(failed_to("open perf's events for the host"))?;
+    warnings.extend(drop_capabilities(config.log.as_deref())?);
+    // From here on, perf tells of each cgroup that is made.
+    let mut cgroups = CgroupTree::new(scope, mount, clock::now());
+    if !cgroups.has_scope() {
+        warnings.push("the unit was not running; it is recorded whenever it starts".into());
+    } else if cgroups.read_kernel_misses().is_none() {
+        warnings
+            .push("no memory controller counts this cgroup's misses, so there is no audit".into());
+    }
+    let members = ScopeMembers::new(procfs, cgroups, counting.detail);
+    Ok((counting, members))
 }
 
 fn output_options(platform: Platform, config: &Config, host: &HostOptions) -> OutputOptions {

@@ -1,4 +1,5 @@
-//! `faultmap attach`: the command is the recorder of a process that already runs.
+//! `faultmap attach`: the command is the recorder of a process that already runs, of a cgroup or
+//! of the host.
 
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -14,26 +15,43 @@ use crate::engine::{
 use crate::observe::perf::Reach;
 use crate::observe::procfs::Procfs;
 use crate::output::whereabouts::LogWhereabouts;
-use crate::types::{Pid, failed_to};
+use crate::types::{Pid, Scope, failed_to};
 
-/// Records a process and its descendants until they have ended, `duration` has passed, or a signal
-/// asks us to stop. `started` gets the log's path and a warning, if any.
+pub enum AttachTarget {
+    /// With its descendants.
+    Process(Pid),
+    Scope(Scope),
+}
+
+/// Records until a process and its descendants have ended, `duration` has passed, or a signal asks us
+/// to stop. `started` gets the log's path and a warning, if any.
 pub fn attach(
     config: &Config,
-    pid: u32,
+    target: AttachTarget,
     duration: Option<Duration>,
     started: impl FnOnce(&Path, Option<&str>),
 ) -> Result<LogWhereabouts, Error> {
     let platform = Platform::check(Placement::OwnProcess)?;
-    check_target(platform.procfs(), pid)
-        .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
+    let (platform, host) = match target {
+        AttachTarget::Process(pid) => {
+            check_target(platform.procfs(), pid)
+                .map_err(|why| failed_to(format!("attach to {pid}"))(std::io::Error::other(why)))?;
+            (platform, HostOptions::new(pid, Reach::Tree))
+        }
+        AttachTarget::Scope(scope) => {
+            let command =
+                Some([vec![b"faultmap".into(), b"attach".into()], scope.arguments()].concat());
+            let host = HostOptions::new(std::process::id(), Reach::Host);
+            (platform.wary(), HostOptions { scope: Some(scope), command, ..host })
+        }
+    };
     own_process::tune();
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
     let signals = own_process::receive_signals(signals)?;
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::empty())
         .map_err(failed_to("make a timer"))?;
 
-    let host = HostOptions { duration, ..HostOptions::new(pid, Reach::Tree) };
+    let (pid, host) = (host.pid, HostOptions { duration, ..host });
     let StartedRecording { engine, log_path, log, warning, .. } =
         OpenedRecording::open(platform, config, host)?.start()?;
     if let Some(duration) = duration {
@@ -43,6 +61,7 @@ pub fn attach(
     }
     started(&log_path, warning.as_deref());
 
+    // For a cgroup or the host it is our own, so the recording outlasts all others.
     let mut first = ExitWatch::new(platform, pid);
     engine.run(|engine| {
         loop {

@@ -79,4 +79,7 @@ columns! {
     HostReclaimed, host_reclaimed, read_number;
     Refaulted, refaulted, read_number;
     SwappedIn, swapped_in, read_number;
+    Cgroup, cgroup, read_text;
+    FileId, file_id, read_text;
+    KernelMisses, kernel_misses, read_number;
 }

@@ -7,8 +7,8 @@ use super::columns::{COLUMNS, LogColumn};
 use super::format::{escape, guard};
 use super::{Kind, Method, method_of};
 use crate::types::{
-    CachedMisses, CountMethod, Extras, FaultCounts, Interval, Measure, Nanos, Note, Pressure,
-    RegionKind, RegionRow,
+    CachedMisses, CountMethod, Extras, FaultCounts, FileId, Interval, Measure, Nanos, Note,
+    Pressure, RegionKind, RegionRow, ScopeCells,
 };
 
 /// Milliseconds as seconds, with the decimals that multiples of `step` need.
@@ -130,11 +130,13 @@ impl<'a, 'out> RowWriter<'a, 'out> {
     fn extras(&mut self, extras: &Extras) {
         let (none, detail) = (FaultCounts::default(), self.interval.detail);
         let counts = extras.get().unwrap_or(&none);
-        if detail.minor_faults || detail.stalls {
+        if detail.has_minor_faults() {
             self.set(LogColumn::MinorFaults, counts.minor_faults);
         }
-        if detail.stalls {
+        if detail.stalls && detail.has_minor_faults() {
             self.set(LogColumn::FaultUs, (counts.fault_time + 500) / 1000);
+        }
+        if detail.stalls {
             self.set(LogColumn::StallUs, (counts.stall_time + 500) / 1000);
         }
         if !counts.stalls.is_empty()
@@ -158,6 +160,7 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.populate(self.interval.unplaced_populate_time());
         self.measure(LogColumn::CounterMisses, check.counter_misses);
         self.measure(LogColumn::TaskMisses, check.task_misses);
+        self.measure(LogColumn::KernelMisses, check.kernel_misses);
         self.measure(LogColumn::ReadBytes, check.read_bytes);
         self.set(LogColumn::Lost, check.lost);
         self.pressure(&self.interval.pressure);
@@ -173,6 +176,17 @@ impl<'a, 'out> RowWriter<'a, 'out> {
         self.measure(LogColumn::HostReclaimed, pressure.host_reclaimed);
         self.measure(LogColumn::Refaulted, pressure.refaulted);
         self.measure(LogColumn::SwappedIn, pressure.swapped_in);
+    }
+
+    fn scoped(&mut self, cells: &ScopeCells) {
+        self.text(LogColumn::Cgroup, &cells.cgroup);
+        if let Some(FileId { device, inode, generation }) = cells.file {
+            let (major, minor) = (libc::major(device), libc::minor(device));
+            self.set(LogColumn::FileId, format_args!("{major}:{minor}:{inode}"));
+            if generation != 0 {
+                self.set(LogColumn::FileId, format_args!(".{generation}"));
+            }
+        }
     }
 
     fn kinds_of_miss(&mut self, extras: &Extras) {
@@ -232,6 +246,9 @@ impl<'a, 'out> RowWriter<'a, 'out> {
             }
         }
         self.kinds_of_miss(&row.extras);
+        if let Some(cells) = &row.scoped {
+            self.scoped(cells);
+        }
         self.measure(LogColumn::Resident, row.resident);
         self.measure(LogColumn::Loaded, row.loaded);
         if row.loaded.get().is_some() {

@@ -88,6 +88,10 @@ pub struct Row {
     pub pid: Option<u32>,
     /// The process's name.
     pub process: Option<String>,
+    /// In a recording of a cgroup or the host: the process's cgroup, as a path from the root.
+    pub cgroup: Option<String>,
+    /// In such a recording: the file's device, inode and any generation, such as `8:1:1507.93`.
+    pub file_id: Option<String>,
     /// The mapping's number, unique in the log. `None` where rows were folded.
     pub region: Option<u64>,
     /// A full path, or a name such as `[heap]`. Backslashes and invalid UTF-8 stay spelled `\xNN`.
@@ -162,6 +166,8 @@ pub struct Row {
     pub counter_misses: Option<u64>,
     /// On check rows: growth of major faults by task accounting.
     pub task_misses: Option<u64>,
+    /// On check rows of a cgroup or the host: growth of the kernel's `pgmajfault`.
+    pub kernel_misses: Option<u64>,
     /// On check rows: growth of bytes read from storage.
     pub read_bytes: Option<u64>,
     /// On check rows: records that a full ring dropped.

@@ -105,6 +105,9 @@ impl FaultPlacer {
         if !is_counted && !is_first_touch {
             return;
         }
+        if process.cgroup.is_some() && regions[segment.region].cgroup.is_none() {
+            regions[segment.region].cgroup.clone_from(&process.cgroup);
+        }
         let offset = segment.offset_of(fault.address);
         let (mut kind, mut is_in_order) = (MissKind::Other, false);
         if !fault.is_minor && regions[segment.region].has_copied(offset) {

@@ -180,7 +180,15 @@ impl MappedFile {
         // On overlayfs and btrfs, the kernel's interfaces disagree about the device.
         let is_on_its_device =
             (device_tells || self.kind == RegionKind::Shm) && self.id.device == id.device;
-        (is_on_its_device || unmarked(&self.path) == unmarked(path)) && self.has_inode_of(id)
+        // Two containers can each have a disk of their own, with the same inode under the same path.
+        let may_be_misnamed = self.id.has_virtual_device() || id.has_virtual_device();
+        (is_on_its_device || (may_be_misnamed && unmarked(&self.path) == unmarked(path)))
+            && self.has_inode_of(id)
+    }
+
+    /// With the device that `stat` gives, once that is known.
+    pub fn identity(&self) -> FileId {
+        FileId { device: self.own_device.unwrap_or(self.id.device), ..self.id }
     }
 
     /// The same for a report of a mapping that lies just where one of this file did.

@@ -8,6 +8,8 @@ use crate::types::{CheckRow, Measure, RegionRow};
 pub(crate) struct Counters {
     pub counter_misses: Option<u64>,
     pub task_misses: Option<u64>,
+    /// `pgmajfault`. It comes late and counts other faults, so it is logged and has no say.
+    pub kernel_misses: Option<u64>,
     pub read_bytes: Option<u64>,
     /// The best lower bound of all misses so far.
     pub misses: u64,
@@ -25,6 +27,7 @@ pub(crate) struct Ledger {
     unplaced: u64,
     counter_misses: u64,
     task_misses: u64,
+    kernel_misses: u64,
     read_bytes: u64,
     lost: u64,
     latest_task_misses: Option<u64>,
@@ -110,6 +113,10 @@ impl LedgerEntry<'_> {
                 counters.and_then(|c| c.counter_misses),
             ),
             task_misses: growth(&mut ledger.task_misses, ledger.latest_task_misses),
+            kernel_misses: growth(
+                &mut ledger.kernel_misses,
+                counters.and_then(|c| c.kernel_misses),
+            ),
             read_bytes: growth(&mut ledger.read_bytes, counters.and_then(|c| c.read_bytes)),
             lost: growth(&mut ledger.lost, Some(lost)).get().unwrap_or(0),
         }

@@ -5,6 +5,7 @@
 mod backlog;
 mod claims;
 mod closing;
+mod dormant;
 mod estimate;
 mod faults;
 mod file;
@@ -47,6 +48,7 @@ mod watch_list;
 
 pub(crate) use backlog::Backlog;
 pub(crate) use closing::{EndedInterval, IntervalRows};
+pub(crate) use dormant::DormantProcesses;
 pub(crate) use held_files::MAX_HELD_FILES;
 pub(crate) use inspections::UnreportedAdvice;
 pub(crate) use labels::{LabelMap, LabelTable};

@@ -68,8 +68,9 @@ impl Model {
         let labels = options.labels.map(|labels| LabelTable::new(labels, options.page_size));
         let curve =
             options.has_memory_curve.then(|| Box::new(CurveRecorder::new(options.page_size)));
-        let regions =
+        let mut regions =
             Regions::new(MappedFiles::new(labels, curve), options.page_size, touch_tracking);
+        regions.shows_idle = !options.detail.is_scoped;
         Self {
             mappings: Mappings { processes: <_>::default(), regions },
             faults,
@@ -179,6 +180,14 @@ impl Model {
             EventKind::ThreadEnded { tid, .. } => self.end_thread(pid, tid, time),
             EventKind::Exiting(report) => self.note_exit(pid, &report),
             EventKind::Gone => self.end_process(pid, time),
+            EventKind::InCgroup(cgroup) => {
+                if self.running(pid).0.cgroup.is_some() {
+                    self.faults.give_up_in(&mut self.mappings, pid, &EVERYTHING);
+                }
+                let (process, regions) = self.running(pid);
+                process.move_to(cgroup, regions);
+            }
+            EventKind::CgroupMade { .. } => {}
             EventKind::RecordsLost { until } => self.distrust(until),
             // All that these say here is that the process runs.
             EventKind::Found { .. }

@@ -38,6 +38,8 @@ pub(super) struct Process {
     pub pid: Pid,
     pub name: Text,
     pub threads: FxHashSet<Pid>,
+    /// Where a cgroup or the host is recorded: that of its latest fault.
+    pub cgroup: Option<Text>,
     pub space: SegmentMap,
     /// What it has from its parent, and is not in `space` yet.
     inheritance: Option<Inheritance>,
@@ -72,6 +74,7 @@ impl Process {
             pid,
             name,
             threads,
+            cgroup: None,
             space: SegmentMap::default(),
             inheritance: None,
             shared: Weak::new(),
@@ -459,22 +462,24 @@ impl Process {
         !segments.is_empty()
     }
 
+    /// A region's rows have one cgroup, so those that have faulted in another end, and begin anew.
+    pub fn move_to(&mut self, cgroup: Text, regions: &mut Regions) {
+        if self.cgroup.replace(cgroup).is_none() {
+            return;
+        }
+        let segments = self.space.iter().filter(|segment| regions[segment.region].cgroup.is_some());
+        for segment in segments.copied().collect::<Vec<_>>() {
+            let (mapping, advice) = (regions.mapping_of(&segment), regions[segment.region].advice);
+            self.unmap(&mapping.addresses, Nanos::MAX, regions);
+            if let Some(key) = self.learn(&mapping, segment.as_of, LearnedFrom::Record, regions) {
+                regions[key].advice = advice;
+            }
+        }
+    }
+
     /// Its executable mappings, for the trace.
     pub fn code(&mut self, regions: &Regions) -> Code {
-        let mapping = |segment: &Segment| Mapping {
-            addresses: segment.addresses(),
-            offset: segment.offset,
-            protection: segment.protection,
-            backing: match regions[segment.region].source {
-                RegionSource::File(key) => Backing::File {
-                    id: regions.files[key].id,
-                    path: regions.path_of(segment.region),
-                },
-                RegionSource::Heap | RegionSource::Stack | RegionSource::Anonymous => {
-                    Backing::Anonymous
-                }
-            },
-        };
+        let mapping = |segment| regions.mapping_of(segment);
         let executable =
             self.space.iter().filter(|segment| segment.protection & Mapping::EXECUTABLE != 0);
         self.code.get_or_insert_with(|| executable.map(mapping).collect()).clone()

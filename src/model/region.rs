@@ -31,6 +31,8 @@ pub(super) struct Region {
     pub source: RegionSource,
     /// A file with several names goes by the one that it was mapped under.
     pub path: Option<Text>,
+    /// That of its faults, where a cgroup or the host is recorded.
+    pub cgroup: Option<Text>,
     /// Given with its first row.
     pub number: Measure,
     pub advice: Advice,

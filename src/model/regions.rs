@@ -33,8 +33,10 @@ pub(super) struct Regions {
     /// Of the regions with rows that have ended, and that children may have copies of.
     ended_lineages: FxHashSet<u64>,
     /// Regions that began and ended in this interval. Later ones of their kind are folded into them.
-    folds: FxHashMap<(Pid, RegionSource, Advice), RegionKey>,
+    folds: FxHashMap<(Pid, RegionSource, Advice, Option<Text>), RegionKey>,
     pub files: MappedFiles,
+    /// Data files and tags have rows before they fault.
+    pub shows_idle: bool,
     page_size: u64,
     touch_tracking: TouchTracking,
 }
@@ -50,6 +52,7 @@ impl Regions {
             ended_lineages,
             folds,
             files,
+            shows_idle: true,
             page_size,
             touch_tracking,
         }
@@ -175,7 +178,9 @@ impl Regions {
             || region.extras.is_some()
             || region.tagged.as_ref().is_some_and(|tagged| !tagged.counts.is_empty())
             || region.number != Measure::NONE
-            || ((region.tagged.is_some() || self.is_data(region)) && !is_idle_copy)
+            || ((region.tagged.is_some() || self.is_data(region))
+                && !is_idle_copy
+                && self.shows_idle)
     }
 
     /// Its path as the log gives it.
@@ -191,6 +196,19 @@ impl Regions {
             RegionSource::Stack => NAMES[1].clone(),
             RegionSource::Anonymous => NAMES[2].clone(),
         }
+    }
+
+    pub fn mapping_of(&self, segment: &Segment) -> Mapping {
+        let backing = match self[segment.region].source {
+            RegionSource::File(key) => {
+                Backing::File { id: self.files[key].id, path: self.path_of(segment.region) }
+            }
+            RegionSource::Heap => Backing::Heap,
+            RegionSource::Stack => Backing::Stack,
+            RegionSource::Anonymous => Backing::Anonymous,
+        };
+        let Segment { offset, protection, .. } = *segment;
+        Mapping { addresses: segment.addresses(), offset, protection, backing }
     }
 
     /// Gives `misses` to the tag at an address or the label at its offset, whichever is smaller.
@@ -255,7 +273,8 @@ impl Regions {
         // A program can map its own executable as data too, with advice that its code never had.
         let is_code = source.file().is_some_and(|file| self.files[file].is_background);
         let advice = if is_code { advice } else { Advice::empty() };
-        let into = *self.folds.entry((pid, source, advice)).or_insert(key);
+        let into =
+            *self.folds.entry((pid, source, advice, self[key].cgroup.clone())).or_insert(key);
         if into != key && self[into].path == self[key].path {
             let ended = self.remove(key);
             let fold = &mut self[into];

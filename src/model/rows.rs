@@ -4,7 +4,7 @@ use super::mappings::Mappings;
 use super::parts::Division;
 use super::shapes::{RegionShape, tags_on};
 use super::touch_rows;
-use crate::types::{Measure, RegionKind, RegionRow};
+use crate::types::{Measure, RegionKind, RegionRow, ScopeCells};
 
 /// A row for each of the division's parts, and last the one for the rest.
 pub(super) fn rows_without_residency(
@@ -13,6 +13,7 @@ pub(super) fn rows_without_residency(
     division: &Division,
     template: RegionRow,
 ) -> Vec<RegionRow> {
+    let file = shape.source.file().map(|key| regions.files[key].identity());
     let region = &mut regions[shape.region];
     let lowest = shape.offsets.start();
     let is_file = shape.source.file().is_some();
@@ -31,6 +32,7 @@ pub(super) fn rows_without_residency(
         advice: region.advice,
         ended: region.ended_in.is_some(),
         is_hooked: region.is_hooked || processes.get(&region.pid).is_some_and(|it| it.has_hooks),
+        scoped: region.cgroup.clone().map(|cgroup| ScopeCells { cgroup, file }.into()),
         ..template
     };
     let mut rows = Vec::with_capacity(division.parts.len() + 1);

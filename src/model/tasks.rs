@@ -239,6 +239,8 @@ impl Tasks {
             | EventKind::Touched(_)
             | EventKind::Scanned(_)
             | EventKind::Inspected(_)
+            | EventKind::CgroupMade { .. }
+            | EventKind::InCgroup(_)
             | EventKind::Gone => {}
         }
     }

@@ -28,7 +28,7 @@ const VERSION_1: [LimitFiles; 2] = [
     LimitFiles { limit: "memory.memsw.limit_in_bytes", hits: "memory.memsw.failcnt", label: "" },
 ];
 
-pub(super) struct MemoryLimit {
+pub(super) struct CgroupLimit {
     /// From the root, such as `/system.slice/db.service/memory.max`.
     pub file: PathBuf,
     pub bytes: u64,
@@ -72,14 +72,14 @@ impl MemoryCgroup {
     }
 
     /// Its own and its parents', the nearest first.
-    pub fn limits(&self) -> Vec<MemoryLimit> {
+    pub fn limits(&self) -> Vec<CgroupLimit> {
         let mut limits = Vec::new();
         for group in self.path.ancestors() {
             for files in if self.is_version_1 { &VERSION_1 } else { &VERSION_2 } {
                 if let Some(bytes @ ..NO_LIMIT) = self.number(group, files.limit, "") {
                     let hits = self.number(group, files.hits, files.label);
                     let file = Path::new("/").join(group).join(files.limit);
-                    limits.push(MemoryLimit { file, bytes, hits });
+                    limits.push(CgroupLimit { file, bytes, hits });
                 }
             }
         }

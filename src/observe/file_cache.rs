@@ -59,7 +59,7 @@ impl FileCache {
         let mapped = Mapped::from(target);
         let file = locate::find(self.procfs, &mapped)
             .and_then(|found| found.open(self.procfs, &mapped, &self.leases));
-        if let Err(why @ (Unseen::OnFuse | Unseen::Leased)) = file {
+        if let Err(why @ (Unseen::OnFuse | Unseen::NotLocal | Unseen::Leased)) = file {
             self.avoided.insert(target.key, why);
         }
         file

@@ -15,6 +15,7 @@ use nix::sys::statfs::{
 
 use super::leases::WriteLeases;
 use super::procfs::{Procfs, numbered_entries};
+use super::wary_lookup;
 use crate::sys::maps;
 use crate::sys::memory::Map;
 use crate::types::{Backing, FileId, FileTarget, Pid, Text, Unseen};
@@ -45,13 +46,18 @@ pub(crate) struct FoundFile {
 
 pub(crate) fn find(procfs: Procfs, target: &Mapped) -> Result<FoundFile, Unseen> {
     let folder = procfs.path(target.pid, "");
+    let Range { start, end } = target.addresses;
+    // Only root may follow these.
+    let by_address = format!("{folder}map_files/{start:x}-{end:x}");
+    if procfs.is_wary() {
+        return find_warily(&folder, &by_address, target);
+    }
     let path = |parts: &[&[u8]]| PathBuf::from(OsStr::from_bytes(&parts.concat()));
     let names = [
         path(&[folder.as_bytes(), b"root", &target.path]),
         // The process may have gone by now.
         path(&[&target.path]),
-        // Only root may follow these.
-        format!("{folder}map_files/{:x}-{:x}", target.addresses.start, target.addresses.end).into(),
+        by_address.into(),
     ];
     let mut copied_up = None;
     for name in names {
@@ -65,6 +71,28 @@ pub(crate) fn find(procfs: Procfs, target: &Mapped) -> Result<FoundFile, Unseen>
         }
     }
     find_by_descriptor(&folder, target).or(copied_up).ok_or(Unseen::NotOpened)
+}
+
+fn find_warily(folder: &str, by_address: &str, target: &Mapped) -> Result<FoundFile, Unseen> {
+    let check = |handle: Option<File>| {
+        let handle = handle.ok_or(Unseen::NotOpened)?;
+        wary_lookup::check_local(&handle, folder)?;
+        FoundFile::of(handle)
+    };
+    let is_it =
+        |found: &FoundFile| found.has_id_of(target) || found.file_system == OVERLAYFS_SUPER_MAGIC;
+    match check(wary_lookup::behind(by_address)) {
+        Ok(found) if is_it(&found) => return Ok(found),
+        Err(Unseen::NotLocal) => return Err(Unseen::NotLocal),
+        Ok(_) | Err(_) => {}
+    }
+    let in_its_root = check(wary_lookup::below(&format!("{folder}root"), &target.path));
+    // The process may have gone. Its path may mean another file to us, so the device has to fit too.
+    let in_our_root = || {
+        let found = check(wary_lookup::below("/", &target.path)).ok()?;
+        (found.has_id_of(target) && found.status.dev() == target.id.device).then_some(found)
+    };
+    in_its_root.ok().filter(is_it).or_else(in_our_root).ok_or(Unseen::NotOpened)
 }
 
 fn find_by_descriptor(folder: &str, target: &Mapped) -> Option<FoundFile> {
@@ -90,7 +118,10 @@ fn find_by_descriptor(folder: &str, target: &Mapped) -> Option<FoundFile> {
 impl FoundFile {
     pub(super) fn at(path: PathBuf) -> Result<Self, Unseen> {
         let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path);
-        let handle = handle.map_err(|_| Unseen::NotOpened)?;
+        Self::of(handle.map_err(|_| Unseen::NotOpened)?)
+    }
+
+    fn of(handle: File) -> Result<Self, Unseen> {
         let file_system = fstatfs(&handle).map_err(|_| Unseen::NotOpened)?.filesystem_type();
         if file_system == FUSE_SUPER_MAGIC {
             return Err(Unseen::OnFuse);

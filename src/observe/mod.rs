@@ -1,6 +1,7 @@
 //! The observers. Each reads one kernel interface, and yields events or samples.
 
 mod cgroup;
+pub(crate) mod cgroup_tree;
 mod cpus;
 pub(crate) mod denial;
 mod file_cache;
@@ -29,3 +30,4 @@ pub(crate) mod stalls;
 pub(crate) mod touches;
 #[cfg(feature = "stacks")]
 pub(crate) mod uncached;
+mod wary_lookup;

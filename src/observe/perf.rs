@@ -11,7 +11,7 @@ use super::perf_record::{self, PerfRecord};
 use super::perf_stream::{PerfStream, RingSizing};
 use super::procfs;
 use crate::sys::clock;
-use crate::sys::perf::{PerfEvent, abi, software};
+use crate::sys::perf::{EVERY_THREAD, PerfEvent, abi, software};
 use crate::types::{Detail, Event, EventKind, Pid};
 
 const MISS_RINGS: RingSizing = RingSizing {
@@ -19,6 +19,9 @@ const MISS_RINGS: RingSizing = RingSizing {
     each: (128 << 10, 512 << 10),
     longest_record: perf_record::LONGEST,
 };
+/// These also take the mappings of every process on the host.
+const HOST_RINGS: RingSizing =
+    RingSizing { total: 16 << 20, each: (512 << 10, 2 << 20), ..MISS_RINGS };
 const MINOR_RINGS: RingSizing =
     RingSizing { total: 16 << 20, each: (256 << 10, 2 << 20), longest_record: 128 };
 const STACK_RINGS: RingSizing = RingSizing {
@@ -33,6 +36,8 @@ pub(crate) enum Reach {
     TreeFromExec,
     Tree,
     ThreadsOnly,
+    /// Every thread, with its cgroup. Nothing is inherited, or switched with a task.
+    Host,
 }
 
 pub(crate) struct Perf {
@@ -56,10 +61,23 @@ fn sampling(config: u32, reach: Reach) -> abi::perf_event_attr {
     attr.sample_type = perf_record::SAMPLE_TYPE;
     attr.read_format = abi::PERF_FORMAT_LOST.into();
     attr.set_sample_id_all(1);
-    attr.set_inherit(1);
+    if reach == Reach::Host {
+        attr.sample_type |= perf_record::CGROUP_SAMPLE_TYPE;
+    }
+    attr.set_inherit((reach != Reach::Host).into());
     attr.set_inherit_thread((reach == Reach::ThreadsOnly).into());
     attr.set_enable_on_exec((reach == Reach::TreeFromExec).into());
     attr
+}
+
+/// Whether this kernel and user allow [`Reach::Host`].
+pub(crate) fn try_whole_host() -> nix::Result<()> {
+    let attr = abi::perf_event_attr {
+        read_format: 0,
+        ..sampling(abi::PERF_COUNT_SW_PAGE_FAULTS_MAJ, Reach::Host)
+    };
+    let cpu = *Cpus::new().take_new().first().ok_or(Errno::ENODEV)?;
+    PerfEvent::open(attr, EVERY_THREAD, cpu).map(drop)
 }
 
 impl Perf {
@@ -77,14 +95,16 @@ impl Perf {
         misses.set_comm(1);
         misses.set_comm_exec(1);
         misses.set_task(1);
+        misses.set_cgroup((reach == Reach::Host).into());
+        let sizing = if reach == Reach::Host { HOST_RINGS } else { MISS_RINGS };
         let mut cpus = Cpus::new();
         let newest_cpus = cpus.take_new();
-        let misses = PerfStream::new(vec![misses], MISS_RINGS, &newest_cpus)?;
+        let misses = PerfStream::new(vec![misses], sizing, &newest_cpus)?;
 
         let mut minors = vec![minor];
         if detail.stalls {
             minors[0].set_context_switch(1);
-            entry.sample_type = perf_record::ENTRY_SAMPLE_TYPE;
+            entry.sample_type |= perf_record::ENTRY_SAMPLE_TYPE;
             minors.push(entry);
         }
         let minors = (detail.minor_faults || detail.stalls || detail.touches)
@@ -176,6 +196,10 @@ impl Perf {
         self.detail
     }
 
+    pub fn reach(&self) -> Reach {
+        self.reach
+    }
+
     pub fn is_following(&self) -> bool {
         !self.misses.events.is_empty()
     }
@@ -239,7 +263,7 @@ impl Perf {
         }
         if let Some(minors) = &mut self.minors
             && let Some(time) = minors.drain(offset, |record, time| {
-                if let Some(event) = record.minor_event(time) {
+                if let Some(event) = record.minor_event(time, self.reach == Reach::Host) {
                     emit(event);
                 }
             })

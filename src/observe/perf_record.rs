@@ -18,6 +18,9 @@ pub(super) const ENTRY_SAMPLE_TYPE: u64 = SAMPLE_TYPE | abi::PERF_SAMPLE_CPU as 
 pub(super) const STACK_SAMPLE_TYPE: u64 =
     SAMPLE_TYPE | (abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER) as u64;
 
+/// It adds a last word to a sample.
+pub(super) const CGROUP_SAMPLE_TYPE: u64 = abi::PERF_SAMPLE_CGROUP as u64;
+
 /// How much of a stack is copied.
 pub(super) const STACK_BYTES: u32 = 16 << 10;
 
@@ -67,6 +70,7 @@ impl<'a> PerfRecord<'a> {
         match self.u32(0) {
             abi::PERF_RECORD_SAMPLE => [self.u64(0), self.u64(16), self.u64(32)],
             abi::PERF_RECORD_SWITCH => [self.u64(0), self.u64(8), 0],
+            abi::PERF_RECORD_SWITCH_CPU_WIDE => [self.u64(0), self.u64(16), self.time()],
             _ => [self.u64(0), self.u64(8), self.u64(16)],
         }
     }
@@ -94,24 +98,26 @@ impl<'a> PerfRecord<'a> {
             tid,
             is_minor,
             is_in_kernel,
+            cgroup: self.u64(SAMPLE_LENGTH),
             ..PageFault::default()
         })
     }
 
     /// For a record from the rings of minor faults.
-    pub fn minor_event(self, time: Nanos) -> Option<Event> {
+    pub fn minor_event(self, time: Nanos, has_cgroup: bool) -> Option<Event> {
+        let completion = SAMPLE_LENGTH + 8 * usize::from(has_cgroup);
         let kind = match self.u32(0) {
-            abi::PERF_RECORD_SAMPLE if self.0.len() == SAMPLE_LENGTH => self.fault(true),
+            abi::PERF_RECORD_SAMPLE if self.0.len() == completion => self.fault(true),
             abi::PERF_RECORD_SAMPLE => {
                 EventKind::Entered { tid: self.u32(20), address: self.u64(32) }
             }
-            abi::PERF_RECORD_SWITCH
+            abi::PERF_RECORD_SWITCH | abi::PERF_RECORD_SWITCH_CPU_WIDE
                 if self.misc()
                     & (abi::PERF_RECORD_MISC_SWITCH_OUT
                         | abi::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
                     == abi::PERF_RECORD_MISC_SWITCH_OUT =>
             {
-                EventKind::Slept(self.u32(12))
+                EventKind::Slept(self.u32(self.0.len().saturating_sub(TRAILER) + 4))
             }
             _ => return None,
         };
@@ -168,6 +174,9 @@ impl<'a> PerfRecord<'a> {
                 if names_threads {
                     emit(EventKind::NameTaken { tid, from: self.u32(20) });
                 }
+            }
+            abi::PERF_RECORD_CGROUP => {
+                emit(EventKind::CgroupMade { id: self.u64(8), path: self.text(16).into() })
             }
             abi::PERF_RECORD_EXIT => {
                 emit(EventKind::ThreadEnded { tid: self.u32(16), parent: self.u32(12) })

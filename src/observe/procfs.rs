@@ -32,12 +32,32 @@ pub(crate) struct ProcessStat {
 pub(crate) struct Procfs {
     /// How many pid namespaces ours lies below that of `/proc`.
     depth: usize,
+    /// We are privileged and the processes are not, so their paths may be traps.
+    is_wary: bool,
 }
 
 impl Procfs {
     pub fn new() -> io::Result<Self> {
         let pids = numbers::<Pid>(&fs::read("/proc/self/status")?, "NSpid:");
-        Ok(Self { depth: pids.len().saturating_sub(1) })
+        Ok(Self { depth: pids.len().saturating_sub(1), is_wary: false })
+    }
+
+    pub fn wary(self) -> Self {
+        Self { is_wary: true, ..self }
+    }
+
+    pub fn is_wary(self) -> bool {
+        self.is_wary
+    }
+
+    pub fn processes(self) -> Vec<Pid> {
+        numbered_entries("/proc").into_iter().filter_map(|outer| self.inner(outer)).collect()
+    }
+
+    /// `folder` is the number of the thread's folder.
+    pub fn thread_name(self, pid: Pid, folder: Pid) -> Option<Text> {
+        let line = self.read(pid, &format!("task/{folder}/comm")).ok()?;
+        Some(line.strip_suffix(b"\n").unwrap_or(&line).into())
     }
 
     /// The number of a process's folder.
@@ -67,7 +87,16 @@ impl Procfs {
 
     /// 0 for a process that has begun to exit.
     pub fn resident_bytes(self, pid: Pid) -> Option<u64> {
-        Some(numbers::<u64>(&self.read(pid, "statm").ok()?, "").get(1)? * page_size())
+        self.memory_field(pid, 1)
+    }
+
+    pub fn mapped_bytes(self, pid: Pid) -> Option<u64> {
+        self.memory_field(pid, 0)
+    }
+
+    /// Unlike `stat`, `statm` waits for no lock.
+    fn memory_field(self, pid: Pid, index: usize) -> Option<u64> {
+        Some(numbers::<u64>(&self.read(pid, "statm").ok()?, "").get(index)? * page_size())
     }
 
     /// `None` once the process has been reaped, and when it cannot be read.

@@ -35,6 +35,8 @@ pub(crate) const LAST_ROUND_CREDIT: Nanos = 200 * MILLISECOND;
 pub(crate) enum SamplerJob {
     Watch(Vec<FileTarget>),
     Scan(Vec<Pid>),
+    /// The same for processes that nothing waits for, at a pace of its own.
+    ScanAhead(Vec<Pid>),
     /// The files that these processes hold open.
     List(Vec<Pid>),
     Inspect(Pid),
@@ -57,6 +59,7 @@ pub(crate) enum SamplerReply {
     ScansDone {
         cost: Nanos,
     },
+    ScansAheadDone,
     Listed {
         listings: Vec<(Pid, Vec<HeldFile>)>,
         /// Files that are left out, each told once.
@@ -176,6 +179,15 @@ impl CpuBudget {
     }
 }
 
+fn scan(procfs: Procfs, pids: Vec<Pid>, outbox: &Sender<SamplerReply>) {
+    for pid in pids {
+        if let Ok(scan) = maps::scan(procfs, pid) {
+            let kind = EventKind::Scanned(scan.into());
+            let _ = outbox.send(SamplerReply::Scanned(Event { time: clock::now(), pid, kind }));
+        }
+    }
+}
+
 struct SamplerThread {
     procfs: Procfs,
     residency: residency::FileSampler,
@@ -201,16 +213,12 @@ impl SamplerThread {
             }
             SamplerJob::Scan(pids) => {
                 let before = clock::thread_cpu_time();
-                for pid in pids {
-                    if let Ok(scan) = maps::scan(self.procfs, pid) {
-                        self.reply(SamplerReply::Scanned(Event {
-                            time: clock::now(),
-                            pid,
-                            kind: EventKind::Scanned(scan.into()),
-                        }));
-                    }
-                }
+                scan(self.procfs, pids, &self.outbox);
                 self.reply(SamplerReply::ScansDone { cost: clock::thread_cpu_time() - before });
+            }
+            SamplerJob::ScanAhead(pids) => {
+                self.budget.leave_out(|| scan(self.procfs, pids, &self.outbox));
+                self.reply(SamplerReply::ScansAheadDone);
             }
             SamplerJob::List(pids) => {
                 let list = || pids.into_iter().map(|pid| (pid, self.lister.list(pid))).collect();

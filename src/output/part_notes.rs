@@ -8,6 +8,8 @@ pub(super) struct FileSums {
     pub rows: u64,
     pub counter: u64,
     pub task: u64,
+    /// So there is no task accounting, and perf's counter has the say.
+    is_scoped: bool,
 }
 
 impl FileSums {
@@ -16,11 +18,12 @@ impl FileSums {
             rows: self.rows + interval.misses(),
             counter: self.counter + interval.check.counter_misses.get().unwrap_or(0),
             task: self.task + interval.check.task_misses.get().unwrap_or(0),
+            is_scoped: interval.detail.is_scoped,
         }
     }
 
     fn is_exact(self) -> bool {
-        self.task == self.rows
+        self.rows == if self.is_scoped { self.counter } else { self.task }
     }
 
     /// The last notes of a file that has these sums, and that another follows.

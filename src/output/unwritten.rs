@@ -23,6 +23,7 @@ impl Unwritten {
         check.misses += earlier.misses;
         check.counter_misses = check.counter_misses.plus(earlier.counter_misses);
         check.task_misses = check.task_misses.plus(earlier.task_misses);
+        check.kernel_misses = check.kernel_misses.plus(earlier.kernel_misses);
         check.read_bytes = check.read_bytes.plus(earlier.read_bytes);
         check.lost += earlier.lost;
         interval.pressure.add_earlier(pressure);

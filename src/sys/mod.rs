@@ -6,6 +6,7 @@
 // Wrapping raw system calls is this module's job.
 #![allow(unsafe_code)]
 
+pub(crate) mod capabilities;
 pub(crate) mod clock;
 pub(crate) mod descriptors;
 pub(crate) mod exercise;

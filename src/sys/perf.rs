@@ -10,6 +10,9 @@ use super::checked;
 use super::memory::{Map, page_size};
 use crate::types::Pid;
 
+/// The kernel's -1.
+pub(crate) const EVERY_THREAD: Pid = Pid::MAX;
+
 /// An attribute for a software event that stamps its records with `CLOCK_MONOTONIC`.
 pub(crate) fn software(config: u32) -> abi::perf_event_attr {
     let mut attr = abi::perf_event_attr {
@@ -35,7 +38,8 @@ pub(crate) fn cpu_count() -> u32 {
 pub(crate) struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
-    /// Opens an event on one thread, for when it runs on one CPU. Thread 0 is the caller.
+    /// Opens an event on one thread, for when it runs on one CPU. Thread 0 is the caller, and
+    /// [`EVERY_THREAD`] all that run there.
     pub fn open(mut attr: abi::perf_event_attr, tid: Pid, cpu: u32) -> nix::Result<Self> {
         let flags = abi::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: the attribute is valid for its stated size, and holds no pointer.

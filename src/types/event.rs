@@ -87,6 +87,13 @@ pub(crate) enum EventKind {
     Exiting(Box<ExitReport>),
     /// The process no longer runs.
     Gone,
+    /// Of no process. `id` is the number that faults will name it by.
+    CgroupMade {
+        id: u64,
+        path: Text,
+    },
+    /// The faults that follow are of this cgroup.
+    InCgroup(Text),
     /// Records of any process may be missing from this moment on, up to `until`.
     RecordsLost {
         until: Nanos,

@@ -18,6 +18,15 @@ pub(crate) struct Detail {
     pub populate_calls: bool,
     /// Those that are told from other misses. Nobody has to ask for that.
     pub cached_misses: CachedMisses,
+    /// A cgroup or the host is recorded. Only regions that fault have rows then.
+    pub is_scoped: bool,
+}
+
+impl Detail {
+    /// Whether each minor fault is counted. On a whole host, `--stalls` keeps only those that slept.
+    pub fn has_minor_faults(self) -> bool {
+        self.minor_faults || (self.stalls && !self.is_scoped)
+    }
 }
 
 /// A fault that has been resolved.
@@ -32,6 +41,8 @@ pub(crate) struct PageFault {
     pub has_slept: bool,
     /// From its entry, if that was seen.
     pub took: super::Measure,
+    /// The number of its thread's cgroup, where a cgroup or the host is recorded.
+    pub cgroup: u64,
 }
 
 impl PageFault {

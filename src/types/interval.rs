@@ -1,6 +1,6 @@
 //! What the model hands to the writer.
 
-use super::{Advice, Detail, Extras, Nanos, Note, Pid, Pressure, Text, TouchCells};
+use super::{Advice, Detail, Extras, Nanos, Note, Pid, Pressure, ScopeCells, Text, TouchCells};
 
 /// A number that may not have been measured. It is half the size of an `Option<u64>`, which counts
 /// when an interval has 60,000 rows.
@@ -79,6 +79,7 @@ pub(crate) struct RegionRow {
     pub extras: Extras,
     pub touches: Option<Box<TouchCells>>,
     pub indirect: Option<Box<IndirectCells>>,
+    pub scoped: Option<Box<ScopeCells>>,
     pub resident: Measure,
     pub loaded: Measure,
     pub loaded_method: CountMethod,
@@ -111,6 +112,7 @@ impl RegionRow {
             size,
             advice,
             is_hooked,
+            scoped: self.scoped.clone(),
             ..<_>::default()
         }
     }
@@ -145,6 +147,7 @@ pub(crate) struct CheckRow {
     pub misses: u64,
     pub counter_misses: Measure,
     pub task_misses: Measure,
+    pub kernel_misses: Measure,
     pub read_bytes: Measure,
     pub lost: u64,
 }

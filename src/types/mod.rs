@@ -11,6 +11,7 @@ mod labels;
 mod note;
 mod pressure;
 mod sample;
+mod scope;
 mod spans;
 mod tally;
 mod text;
@@ -36,6 +37,7 @@ pub(crate) use sample::{
     FileKey, FileTarget, HeldFile, Look, MappedPart, MemorySample, MemoryTarget, ProcessReads,
     Residency, TaskReading,
 };
+pub(crate) use scope::{Scope, ScopeCells};
 pub(crate) use spans::Spans;
 pub(crate) use tally::{Extras, FaultCounts, MissKind, PartCounts};
 pub(crate) use text::{ShortText, as_plain, decimal, spell, switch};

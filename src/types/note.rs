@@ -94,6 +94,7 @@ note_keys! {
     Recording = "recording", Opening;
     Command = "command", Opening;
     Started = "started", Opening;
+    Scope = "scope", Opening;
     Interval = "interval", Opening;
     Duration = "duration", Opening;
     Host = "host", Opening;

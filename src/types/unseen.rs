@@ -10,6 +10,8 @@ pub(crate) enum Unseen {
     Leased,
     /// Opening or mapping a file there can empty its cache.
     OnFuse,
+    /// A privileged recorder asks nothing of a server or a daemon, which might never answer.
+    NotLocal,
     /// Deleted, renamed or out of reach.
     NotOpened,
     /// A device, or another thing without a page cache of its own.

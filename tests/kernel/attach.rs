@@ -126,3 +126,19 @@ fn it_says_so_and_is_not_killed_when_a_filter_kills_for_a_call_that_it_needs() {
         }
     });
 }
+
+#[test]
+fn without_privilege_a_cgroup_or_the_host_is_refused_with_what_it_needs_and_the_alternative() {
+    let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) else { return };
+    for scope in ["--all", "--unit=db", "--cgroup=/"] {
+        let out = lab.faultmap(["attach", scope, "-o", "log.csv"]).code(1);
+        let words = ["root", "CAP_PERFMON", "faultmap attach PID"];
+        assert!(words.iter().all(|word| out.stderr.contains(word)), "{out:#?}");
+        assert!(!lab.path("log.csv").exists());
+    }
+    for usage in
+        ["", "--all 1", "--all --unit=db", "--all --no-perf", "--all --touches", "--unit=a/b"]
+    {
+        lab.faultmap(["attach"].into_iter().chain(usage.split_whitespace())).code(2);
+    }
+}

@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::launching::assert_one_line_naming;
 use crate::support::{
-    Lab, Launcher, Log, Recording, User, every_host, every_way, has_tool, page, python_with,
-    wait_until,
+    Lab, Launcher, Log, Process, Recording, User, every_host, every_way, has_tool, page,
+    python_with, wait_until,
 };
 
 fn get(address: &str, path: &str) -> Option<String> {
@@ -37,6 +37,42 @@ fn serving(lab: &Lab, name: &str) -> (Recording, String) {
     (recording, log.note("metrics").unwrap().into())
 }
 
+struct Prometheus {
+    server: Process,
+    address: String,
+}
+
+impl Prometheus {
+    fn start(lab: &Lab, targets: &[&str]) -> Self {
+        let job =
+            format!("job_name: db, scrape_interval: 100ms, static_configs: [targets: {targets:?}]");
+        lab.write("prometheus.yml", format!("scrape_configs: [{{{job}}}]"));
+        let flags = [
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=tsdb",
+            "--web.listen-address=127.0.0.1:0",
+        ];
+        let server = lab.spawn(
+            lab.command("sh").args(["-c", r#"exec prometheus "$@" 2>server.log"#, "-"]).args(flags),
+        );
+        let address = wait_until("Prometheus", || {
+            let said = std::fs::read_to_string(lab.path("server.log")).ok()?;
+            Some(said.split_once("\"Listening on\" address=")?.1.split_once('\n')?.0.to_string())
+        });
+        Self { server, address }
+    }
+
+    fn query(&self, query: &str) -> Option<Vec<Value>> {
+        let answer = get(&self.address, &format!("/api/v1/query?query={query}"))?;
+        serde_json::from_str::<Value>(&answer).ok()?["data"]["result"].as_array().cloned()
+    }
+
+    fn stop(self) {
+        self.server.signal(nix::sys::signal::SIGTERM);
+        self.server.wait();
+    }
+}
+
 #[test]
 fn a_real_prometheus_has_the_logs_total_and_a_hostile_path_as_text() {
     if !has_tool("prometheus", "--version") {
@@ -45,27 +81,8 @@ fn a_real_prometheus_has_the_logs_total_and_a_hostile_path_as_text() {
     let Some(lab) = Lab::new(Launcher::Preload, User::Unprivileged) else { return };
     let name = "a\"} 1\n# EOF\né";
     let (mut recording, target) = serving(&lab, name);
-    let config = format!(
-        "scrape_configs: [{{job_name: db, scrape_interval: 100ms, static_configs: [targets: ['{target}']]}}]"
-    );
-    lab.write("prometheus.yml", config);
-    let flags = [
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=tsdb",
-        "--web.listen-address=127.0.0.1:0",
-    ];
-    let server = lab.spawn(
-        lab.command("sh").args(["-c", r#"exec prometheus "$@" 2>server.log"#, "-"]).args(flags),
-    );
-    let address = wait_until("Prometheus", || {
-        let said = std::fs::read_to_string(lab.path("server.log")).ok()?;
-        Some(said.split_once("\"Listening on\" address=")?.1.split_once('\n')?.0.to_string())
-    });
-    let query = |query: &str| {
-        let answer: Value =
-            serde_json::from_str(&get(&address, &format!("/api/v1/query?query={query}"))?).ok()?;
-        Some(answer["data"]["result"][0].clone()).filter(|series| !series.is_null())
-    };
+    let prometheus = Prometheus::start(&lab, &[&target]);
+    let query = |query: &str| prometheus.query(query)?.into_iter().next();
     let value = |series: Value| series["value"][1].as_str().unwrap().parse::<f64>().unwrap();
     let log = || Log::so_far(&recording.log).unwrap();
     for total in ["sum(faultmap_misses_total)", "faultmap_recording_misses_total"] {
@@ -79,10 +96,51 @@ fn a_real_prometheus_has_the_logs_total_and_a_hostile_path_as_text() {
     assert_eq!(value(query("max(faultmap_resident_bytes)").unwrap()), (300 * page()) as f64);
     let stall_us = value(query("sum(faultmap_stall_seconds_total)").unwrap()) * 1e6;
     assert!((stall_us - log().sum("stall_us") as f64).abs() < 100.0);
-    server.signal(nix::sys::signal::SIGTERM);
-    server.wait();
+    prometheus.stop();
     recording.resume();
     recording.finish();
+}
+
+#[test]
+fn a_real_prometheus_ranks_files_across_two_recorders() {
+    if !has_tool("prometheus", "--version") {
+        return;
+    }
+    let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) else { return };
+    for (name, pages) in [("shared", 200), ("a", 300), ("b", 100)] {
+        lab.cold_file(name, pages * page());
+    }
+    let recorders = ["a", "b"].map(|own| {
+        let steps = ["map", own, "read", "map", "shared", "read", "evict", "await", "done"];
+        let launch = lab.record("act").option("metrics", "0").option("interval", "50ms");
+        let mut recording = launch.args(steps).spawn();
+        recording.wait_for("done");
+        let log = recording.wait_for_log("an address", |log| log.note("metrics").is_some());
+        (log.note("metrics").unwrap().to_owned(), recording)
+    });
+    let prometheus = Prometheus::start(&lab, &[&recorders[0].0, &recorders[1].0]);
+    let expected = [("shared", "400"), ("a", "300"), ("b", "100")];
+    let expected = expected.map(|(name, misses)| json!([lab.path(name), misses]));
+    wait_until("the files in order", || {
+        let ranked = prometheus.query("topk(3,sum(faultmap_misses_total)by(path))")?;
+        let ranked =
+            ranked.iter().map(|series| json!([series["metric"]["path"], series["value"][1]]));
+        ranked.eq(expected.clone()).then_some(())
+    });
+    prometheus.stop();
+    for (_, recording) in recorders {
+        recording.finish();
+    }
+}
+
+#[test]
+fn the_alert_rules_pass_their_tests() {
+    if has_tool("promtool", "--version") {
+        let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/prometheus/alerts.test.yml");
+        let out =
+            std::process::Command::new("promtool").args(["test", "rules", tests]).output().unwrap();
+        assert!(out.status.success(), "{out:?}");
+    }
 }
 
 #[test]

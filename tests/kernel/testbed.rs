@@ -7,6 +7,7 @@ mod curve;
 mod file_systems;
 mod kernels;
 mod memory;
+mod scopes;
 mod services;
 
 use std::fs;

@@ -1,7 +1,7 @@
 //! `faultmap top` of processes and commands, in a real terminal.
 
 mod logs;
-mod tmux;
+pub mod tmux;
 
 use std::fs;
 use std::path::Path;
@@ -9,8 +9,10 @@ use std::path::Path;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{HeldPages, Lab, every_user, evict, page, wait_until};
-use tmux::in_tmux;
+use crate::support::{
+    HeldPages, Lab, Launcher, User, every_user, evict, has_tool, page, wait_until,
+};
+use tmux::{Tmux, in_tmux};
 
 fn has_ended(pid: i32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).ok().is_none_or(|stat| stat.contains(") Z "))
@@ -53,6 +55,32 @@ fn an_attached_process_shows_its_misses_and_outlives_the_view() {
         program.wait().success();
         assert_eq!(logs_in(lab), [""; 0]);
     });
+}
+
+#[test]
+fn without_privilege_top_ranks_the_users_own_processes_and_enter_attaches() {
+    if !has_tool("tmux", "-V") {
+        return;
+    }
+    let Some(lab) = Lab::new(Launcher::Run, User::Unprivileged) else { return };
+    let tmux = Tmux::start(&lab);
+    lab.cold_file("first", 200 * page());
+    lab.cold_file("second", 300 * page());
+    let steps = "map first await a read await b map second read await c".split(' ');
+    let mut program = lab.spawn(lab.command(lab.program("act")).args(steps));
+    let pid = program.wait_for("a");
+    tmux.top("");
+    assert!(tmux.sees(" misses/s").contains("needs root"));
+    program.resume();
+    tmux.press(&["/", &format!("{pid} act"), "Enter"]);
+    tmux.sees_line("200", &format!(" {pid} act"));
+    tmux.press(&["Enter"]);
+    tmux.sees_line("0 100%", "/first");
+    program.resume();
+    tmux.sees_line("300 100%", "/second");
+    tmux.press(&["q"]);
+    assert_eq!(tmux.back_at_shell(), 0);
+    program.wait().success();
 }
 
 #[test]

@@ -71,7 +71,11 @@ fn a_limit_is_named_with_its_value_and_the_setting_that_changes_it() {
             "MemoryMax= of db.service",
         ),
         ("/db.slice/memory.high", "cgroup /db.slice", "MemoryHigh= of db.slice"),
-        ("/system.slice/docker-1f.scope/memory.max", "docker-1f.scope", "container's --memory."),
+        (
+            &format!("/system.slice/docker-{}.scope/memory.max", "1f".repeat(32)),
+            "1f1f.scope",
+            "container's --memory.",
+        ),
         ("/memory.limit_in_bytes", "its container", "container's --memory."),
         ("/kubepods.slice/kubepods-pod1.slice/memory.max", "pod1.slice", "resources.limits.memory"),
         ("/mine/memory.max", "cgroup /mine", "that cgroup's memory.max"),

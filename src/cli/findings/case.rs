@@ -20,6 +20,8 @@ pub(super) struct FileCase<'a> {
     pub page_size: Option<u64>,
     /// Bytes that the whole recording read from storage, and that no file was seen to load.
     pub unexplained_reads: Option<u64>,
+    /// What the log says of memory is of this file's cgroup, and not of another on the host.
+    pub has_readings: bool,
     /// Of the whole recording.
     total_cost: u64,
     pressure: &'a PressureSums,
@@ -35,6 +37,10 @@ impl<'a> FileCase<'a> {
             history.sums.method = combine(history.sums.method, Method::LowerBound);
         }
         Self {
+            has_readings: history
+                .cgroup
+                .as_ref()
+                .is_none_or(|(_, it)| analysis.has_readings_of(it)),
             files,
             history,
             page_size: analysis.common_note(|notes| notes.page_size),
@@ -107,9 +113,7 @@ impl<'a> FileCase<'a> {
             Some(resident) => sums.evicted >= Some(read / 2) || *resident < read / 2,
             None => !self.pressure.has_room_for(*mapped) || self.is_refaulted(),
         };
-        sums.reading_misses() >= MIN_MISSES
-            && does_not_stay
-            && self.pressure.cause(read).is_shortage()
+        sums.reading_misses() >= MIN_MISSES && does_not_stay && self.cause_of(read).is_shortage()
     }
 
     /// Whether the kernel knew a fifth as many bytes as it loaded for ones that it had reclaimed.
@@ -126,7 +130,11 @@ impl<'a> FileCase<'a> {
         let sums = &self.history.sums;
         let repeated = sums.repeat_misses.unwrap_or(0);
         let repeated = repeated.saturating_mul(self.page_size.unwrap_or(MIN_PAGE_SIZE));
-        self.pressure.cause(repeated.max(sums.evicted.unwrap_or(0)).min(self.weight()))
+        self.cause_of(repeated.max(sums.evicted.unwrap_or(0)).min(self.weight()))
+    }
+
+    fn cause_of(&self, bytes: u64) -> EvictionCause {
+        if self.has_readings { self.pressure.cause(bytes) } else { EvictionCause::NotRecorded }
     }
 
     /// The microseconds in calls that load it, if they are a fifth of all the time lost.

@@ -1,6 +1,6 @@
 //! How a finding tells why pages left memory, and what to change.
 
-use crate::analysis::{EvictionCause, MemoryLimit};
+use crate::analysis::{EvictionCause, MemoryLimit, container_of};
 use crate::cli::text::{bytes, keep_end};
 
 /// A cgroup's path says most at its end.
@@ -71,8 +71,7 @@ fn of_limit(limit: &MemoryLimit, file: &str) -> (String, String) {
 /// What sets a cgroup's file, going by the names that those who make cgroups give them.
 fn setting(cgroup: &str, file: &str) -> String {
     let last = cgroup.rsplit('/').next().unwrap_or_default();
-    let is_container = cgroup.is_empty()
-        || ["/docker/", "/docker-", "/libpod-"].iter().any(|mark| cgroup.contains(mark));
+    let is_container = cgroup.is_empty() || container_of(last).is_some();
     let is_unit = [".service", ".scope", ".slice"].iter().any(|kind| last.ends_with(kind));
     match file {
         _ if cgroup.contains("/kubepods") => "the pod's resources.limits.memory".into(),

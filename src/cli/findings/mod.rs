@@ -113,8 +113,8 @@ pub fn find(analysis: &Analysis, trace: Option<&Path>) -> Vec<Finding> {
     // Where memory is short, a first miss is no sign of a cold start, and warming pushes out more.
     let is_short = [&working_set, &swap].into_iter().flatten().any(Finding::is_of_shortage);
     let explained = paths_of([&working_set, &populate]);
-    let mut cold = if is_short { Vec::new() } else { stored };
-    cold.retain(|case| !explained.contains(case.files[0].name));
+    let mut cold = stored;
+    cold.retain(|case| !(explained.contains(case.files[0].name) || is_short && case.has_readings));
     let next = next.sparing(paths_of([&readahead]));
     let cold_start = by_rule("cold_start", rules::cold_start, &cold, &next);
 
@@ -151,6 +151,11 @@ fn unplaced_finding(analysis: &Analysis, next: &NextCommands) -> Option<Finding>
     }
     let (cause, next) = if analysis.has_holes() {
         ("the recorder fell behind, and lost records or intervals", next.by_time())
+    } else if analysis.logs.iter().any(|log| log.notes.scope.is_some()) {
+        (
+            "their processes ran before the recording, and ended before they could be read",
+            next.by_time(),
+        )
     } else if !analysis.has_perf() {
         ("without perf, only misses that change residency can be placed", next.doctor())
     } else if analysis.logs.iter().any(|log| log.notes.user_faults_only) {

@@ -10,7 +10,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 
 use super::case::FileCase;
-use crate::analysis::{Analysis, By, FileSet, NoCurve};
+use crate::analysis::{Analysis, By, FileSet, NoCurve, container_of};
 use crate::cli::hint::{self, command, operand};
 use crate::log::format::unescape;
 
@@ -37,8 +37,8 @@ pub(super) struct NextCommands<'a> {
     trace: Option<&'a Path>,
     /// What was recorded, if the logs have it whole and agree on it.
     command: Option<String>,
-    /// The process, if the recording was made by `attach`.
-    attached: Option<u32>,
+    /// If the recording was made by `attach`: the process, or the flags for its cgroup or the host.
+    attached: Option<String>,
     /// Files of which little is used, so that none is to be loaded whole.
     sparse: FxHashSet<String>,
 }
@@ -48,7 +48,10 @@ impl<'a> NextCommands<'a> {
         let note = analysis.common_note(|notes| notes.command.as_deref());
         let attached = analysis.logs.iter().find(|log| log.notes.is_attached());
         let command = note.filter(|_| attached.is_none()).and_then(command);
-        let attached = attached.and_then(|log| log.first_pid);
+        let attached = attached.and_then(|log| match &log.notes.scope {
+            Some(flags) => hint::command(flags),
+            None => log.first_pid.map(|pid| pid.to_string()),
+        });
         Self { analysis, trace, command, attached, sparse: FxHashSet::default() }
     }
 
@@ -96,8 +99,8 @@ impl<'a> NextCommands<'a> {
     }
 
     fn record_for(&self, duration: &str, flags: &str) -> String {
-        match self.attached {
-            Some(pid) => format!("faultmap attach {flags} --duration {duration} {pid}"),
+        match &self.attached {
+            Some(target) => format!("faultmap attach {flags} --duration {duration} {target}"),
             None => format!("faultmap run {flags} -- {}", self.command.as_deref().unwrap_or("CMD")),
         }
     }
@@ -161,6 +164,15 @@ impl<'a> NextCommands<'a> {
         if !self.fits(cases, |case| case.weight()) {
             return (self.cost(), Some("It is too much to load in advance.".into()));
         }
+        let is_contained = |case: &&FileCase| {
+            case.history.cgroup.as_ref().is_some_and(|(_, path)| container_of(path).is_some())
+        };
+        if self.analysis.file_names.has_renamed || cases.iter().any(is_contained) {
+            return (
+                self.cost(),
+                Some("To load it in advance, run faultmap warm where the program sees it.".into()),
+            );
+        }
         if let Some(trace) = self.trace {
             return (
                 format!("faultmap warm --from {}", operand(trace.as_os_str().as_bytes())),
@@ -171,9 +183,10 @@ impl<'a> NextCommands<'a> {
         let is_sparse = files.iter().any(|files| self.sparse.contains(files.name));
         if is_sparse || !self.fits(cases, |case| case.history.mapped) {
             let remark = "From a trace, warm --from loads only the pages that are used.";
-            let record = match self.analysis.has_perf() {
-                true => self.record("--touches --trace pages.trace"),
-                false => self.doctor(),
+            let record = match (self.analysis.has_perf(), self.analysis.cgroups.has_names()) {
+                (true, false) => self.record("--touches --trace pages.trace"),
+                (true, true) => self.record("--faults all --trace pages.trace"),
+                (false, _) => self.doctor(),
             };
             return (record, Some(remark.into()));
         }

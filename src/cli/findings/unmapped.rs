@@ -15,6 +15,10 @@ const BYTES_PER_STRAY_MISS: u64 = 128 << 10;
 const NAMED: usize = 3;
 
 pub(super) fn finding(analysis: &Analysis, next: &NextCommands) -> Option<Finding> {
+    // A host reads much without a mapping, and only a recording of one program can name that.
+    if analysis.logs.iter().any(|log| log.notes.scope.is_some()) {
+        return None;
+    }
     let total = &analysis.total;
     let read = total.read_bytes.filter(|read| *read >= MIN_BYTES)?;
     let mapped = total.loaded_from_storage().saturating_sub(total.unmapped);

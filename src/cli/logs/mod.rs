@@ -64,7 +64,7 @@ pub fn log_json(log: &LogStatus) -> Value {
 
 impl clap::ValueEnum for By {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Time, Self::File, Self::Region, Self::Tag, Self::Pid]
+        &[Self::Time, Self::File, Self::Region, Self::Tag, Self::Pid, Self::Cgroup]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
@@ -74,6 +74,7 @@ impl clap::ValueEnum for By {
             Self::Region => ("region", "One mapping in one process"),
             Self::Tag => ("tag", "A tag or label, over all files and processes"),
             Self::Pid => ("pid", "A process"),
+            Self::Cgroup => ("cgroup", "A cgroup, in a recording of one or of the host"),
         };
         Some(PossibleValue::new(name).help(help))
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::analysis::{Analysis, Audit, AuditCounts, AuditVerdict, By, LogEnd, LogStatus};
+use crate::analysis::{
+    Analysis, Audit, AuditCounts, AuditVerdict, By, LogEnd, LogNotes, LogStatus,
+};
 use crate::cli::text::{bytes, count, counted, duration, printable, share};
 use crate::log::Method;
 use crate::trace::Header;
@@ -76,15 +78,20 @@ pub fn notes(analysis: &Analysis) -> Vec<String> {
     if analysis.by == By::Tag && !analysis.groups.has_names() {
         notes.push("nothing has a tag; record with --labels FILE to name parts of files".into());
     }
+    if analysis.by == By::Cgroup && analysis.logs.iter().any(|log| log.notes.scope.is_none()) {
+        notes.push("only attach with --cgroup, --unit or --all records cgroups".into());
+    }
     if let Some(before @ 1..) = analysis.misses_before() {
         let before = counted(before, "miss", "misses");
         notes.push(format!("not counted: {before} from before the recording began"));
     }
-    if analysis.logs.iter().any(|log| log.notes.end == Some(LogEnd::Duration)) {
+    let is_cut = |notes: &LogNotes| notes.end == Some(LogEnd::Duration) && notes.scope.is_none();
+    if analysis.logs.iter().any(|log| is_cut(&log.notes)) {
         notes.push("not counted: what the program did after the recording's --duration".into());
     }
     notes.extend(cached_misses(analysis));
     notes.extend(named_bytes(analysis));
+    notes.extend(kernel_difference(analysis.audit().counts));
     notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
     notes.iter().map(|text| format!("note: {text}")).collect()
 }
@@ -146,9 +153,11 @@ fn caveats(log: &LogStatus) -> Vec<String> {
         caveats.push("the log was rotated, and not all of its files are here".into());
     }
     if log.notes.is_partial {
-        caveats.push(
-            "the total is a lower bound: a process ended before its last misses were read".into(),
-        );
+        let why = match log.notes.scope {
+            Some(_) => "there were misses that perf did not report",
+            None => "a process ended before its last misses were read",
+        };
+        caveats.push(format!("the total is a lower bound: {why}"));
     }
     if log.lost > 0 {
         let lost = counted(log.lost, "record", "records");
@@ -180,6 +189,21 @@ pub fn still_running(pids: &str) -> String {
     format!("still running when the recording ended: {pids}")
 }
 
+/// Why `pgmajfault` differs from the log, if it does by a twentieth or more.
+fn kernel_difference(AuditCounts { logged, kernel, .. }: AuditCounts) -> Option<String> {
+    let kernel = kernel.filter(|kernel| kernel.abs_diff(logged) > logged / 20)?;
+    let by = count(kernel.abs_diff(logged));
+    Some(if kernel > logged {
+        format!(
+            "pgmajfault has {by} more: it comes late, and also counts calls that load pages, such as mlock"
+        )
+    } else {
+        format!(
+            "pgmajfault has {by} fewer: it comes late, goes with its cgroup, and leaves out waits for a read under way"
+        )
+    })
+}
+
 /// Why the two counters differ, if they do in a healthy log.
 fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
     let (counter, task) = audit.counts.counter.zip(audit.counts.task)?;
@@ -206,7 +230,7 @@ fn audit_explanation(audit: &Audit, logs: &[LogStatus]) -> Option<String> {
 }
 
 pub fn audit_sentence(audit: &Audit) -> String {
-    let AuditCounts { logged, counter, task, .. } = audit.counts;
+    let AuditCounts { logged, counter, task, kernel, .. } = audit.counts;
     let lead = match audit.verdict {
         AuditVerdict::Agree => "Counters agree",
         AuditVerdict::Disagree => "Counters DISAGREE",
@@ -215,7 +239,7 @@ pub fn audit_sentence(audit: &Audit) -> String {
         AuditVerdict::Unchecked => "No cross-check",
     };
     let mut sentence = format!("{lead}: {} logged", count(logged));
-    for (misses, source) in [(counter, "perf"), (task, "task accounting")] {
+    for (misses, source) in [(counter, "perf"), (task, "task accounting"), (kernel, "pgmajfault")] {
         if let Some(misses) = misses {
             sentence += &format!(", {} by {source}", count(misses));
         }

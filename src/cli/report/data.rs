@@ -1,12 +1,15 @@
 //! An analysis for programs: CSV and JSON, with the same columns and every line.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
 use super::order::LineOrder;
 use super::traced::TraceSums;
-use crate::analysis::{Analysis, By, Group, GroupKey, Level, Ranking, StallHistogram, Sums};
+use crate::analysis::{
+    Analysis, By, Group, GroupKey, Level, Ranking, StallHistogram, Sums, cgroup_name,
+};
 use crate::cli::findings::{self, Finding};
 use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::UNPLACED;
@@ -20,7 +23,7 @@ enum DataCell<'a> {
     Empty,
     /// Already spelled, so that a time never passes through a float.
     Number(String),
-    Text(&'a str),
+    Text(Cow<'a, str>),
 }
 
 fn number(value: Option<impl ToString>) -> DataCell<'static> {
@@ -28,7 +31,9 @@ fn number(value: Option<impl ToString>) -> DataCell<'static> {
 }
 
 fn text(value: Option<&str>) -> DataCell<'_> {
-    value.filter(|text| !text.is_empty()).map_or(DataCell::Empty, DataCell::Text)
+    value
+        .filter(|text| !text.is_empty())
+        .map_or(DataCell::Empty, |text| DataCell::Text(text.into()))
 }
 
 /// The columns that a report has only if its logs have them, with one line's cells.
@@ -100,6 +105,7 @@ fn fixed_header(by: By) -> Vec<&'static str> {
         By::Region => ("region", &["pid", "process", "path", "size", "resident"]),
         By::Tag => ("tag", &["path", "size", "resident"]),
         By::Pid => ("pid", &["process"]),
+        By::Cgroup => ("cgroup", &["name"]),
     };
     [&[key, "misses", "method", "loaded", "loaded_method", "evicted"], details].concat()
 }
@@ -108,7 +114,7 @@ fn common_cells<'a>(key: DataCell<'a>, sums: &Sums) -> Vec<DataCell<'a>> {
     vec![
         key,
         number(Some(sums.misses)),
-        DataCell::Text(sums.method.as_str()),
+        text(Some(sums.method.as_str())),
         number(sums.loaded.sum),
         text(sums.loaded.method().map(|method| method.as_str())),
         number(sums.evicted),
@@ -124,6 +130,10 @@ fn group_line<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> Vec<DataCell<'
         By::Region => (number(key.region), vec![pid, process, name, mapped, resident]),
         By::Tag => (name, vec![text(group.tag.only_path()), mapped, resident]),
         By::Pid => (pid, vec![process]),
+        By::Cgroup => (
+            name,
+            vec![cgroup_name(&key.name).map_or(DataCell::Empty, |it| DataCell::Text(it.into()))],
+        ),
         By::File | By::Time => (name, vec![mapped, resident]),
     };
     let mut line = common_cells(key, &group.sums);
@@ -154,7 +164,7 @@ fn write_lines(
         write(group_line(analysis.by, key, group), &group.sums, &group.stalls, group.level())?;
     }
     let Group { sums, stalls, .. } = &analysis.unplaced;
-    write(common_cells(DataCell::Text(UNPLACED), sums), sums, stalls, None)
+    write(common_cells(text(Some(UNPLACED)), sums), sums, stalls, None)
 }
 
 /// Writes a header and one line per key. Without `--top`, the lines add up to the logs' total.
@@ -166,7 +176,7 @@ pub fn write_csv(out: &mut impl Write, analysis: &Analysis, order: LineOrder) ->
             let written = match cell {
                 DataCell::Empty => csv.write_field(""),
                 DataCell::Number(digits) => csv.write_field(digits),
-                DataCell::Text(text) => csv.write_field(&*guard((*text).into())),
+                DataCell::Text(text) => csv.write_field(&*guard(text.as_ref().into())),
             };
             written.map_err(csv_error)?;
         }
@@ -190,6 +200,7 @@ pub fn write_json(
         "misses": audit.counts.logged,
         "counter_misses": audit.counts.counter,
         "task_misses": audit.counts.task,
+        "kernel_misses": audit.counts.kernel,
         "lost": analysis.logs.iter().map(|log| log.lost).fold(0, u64::saturating_add),
     });
     let total = json!({

@@ -1,16 +1,19 @@
-//! The table of files, regions, tags or processes.
+//! The table of files, regions, tags, processes or cgroups.
 
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::{Analysis, By, Group, GroupKey, Groups, Ranking};
+use crate::analysis::{Analysis, By, Group, GroupKey, Groups, Ranking, cgroup_name};
 use crate::cli::logs::columns::{Columns, NOT_MEASURED, size};
 use crate::cli::logs::layout::{MIN_NAME_WIDTH, TableRoom, UNPLACED, UNTAGGED};
 use crate::cli::table::Grid;
 use crate::cli::text::{self, count, keep_distinct, printable};
 
 const CHART_TITLE: &str = "over time";
+
+/// Of a unit or a container, beside its cgroup.
+const NAME_WIDTH: usize = 24;
 
 /// That nothing happened in a file is worth a line if it is this large.
 const LARGE_FILE: u64 = 8 << 20;
@@ -26,7 +29,7 @@ fn has_line(by: By, ranking: Ranking, key: &GroupKey, group: &Group) -> bool {
         _ if !group.sums.is_idle() || ranking == Ranking::Resident => true,
         By::Tag => !key.name.is_empty(),
         By::File | By::Region => size >= LARGE_FILE,
-        By::Pid | By::Time => false,
+        By::Pid | By::Cgroup | By::Time => false,
     }
 }
 
@@ -38,10 +41,11 @@ pub(super) fn write(
     layout: TableRoom,
     columns: &mut Columns,
 ) -> io::Result<()> {
-    let (details, name_title, plural): (&[_], _, _) = match groups.by {
+    let (details_titles, name_title, plural): (&[_], _, _) = match groups.by {
         By::Region => (&["resident", "region", "pid"], "path", "regions"),
         By::Tag => (&["resident", "size"], "tag", "tags"),
         By::Pid => (&["pid"], "process", "processes"),
+        By::Cgroup => (&["name"], "cgroup", "cgroups"),
         By::File | By::Time => (&["resident"], "path", "files"),
     };
     let chart = |group: &Group| {
@@ -50,10 +54,10 @@ pub(super) fn write(
     };
     // All charts are equally wide, so this starts the title where they start.
     let chart_title = format!("{CHART_TITLE:0$}", chart(&analysis.unplaced).width());
-    let titles = [&columns.titles(true)[..], details, &[&chart_title]].concat();
+    let titles = [&columns.titles(true)[..], details_titles, &[&chart_title]].concat();
     let mut line = |group: &Group, details: Vec<String>, chart: String, name: String, has_level| {
         let mut cells = columns.cells(&group.sums, Some(&group.stalls));
-        if groups.by != By::Pid && has_level {
+        if details_titles.contains(&"resident") && has_level {
             cells.push(columns.resident(group.level()));
         }
         cells.extend(details);
@@ -116,6 +120,14 @@ fn describe<'a>(by: By, key: &'a GroupKey, group: &'a Group) -> (Vec<String>, &'
             (vec![size(group.level().map(|level| level.mapped))], name)
         }
         By::Pid => (vec![pid], group.process.as_deref().unwrap_or_default()),
+        By::Cgroup => {
+            let name =
+                cgroup_name(&key.name).map(|name| text::keep_start(&printable(&name), NAME_WIDTH));
+            (
+                vec![name.unwrap_or(NOT_MEASURED.into())],
+                if key.name.is_empty() { "[unknown]" } else { &key.name },
+            )
+        }
         By::File | By::Time => (Vec::new(), &key.name),
     }
 }

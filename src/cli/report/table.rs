@@ -10,7 +10,7 @@ use crate::cli::logs::layout::{TableRoom, title};
 use crate::cli::logs::remarks::remarks;
 use crate::cli::text::{self, bytes, counted, keep_start, micros};
 
-/// Where files and tags share the screen, each get so many lines.
+/// Where files share the screen with tags or cgroups, each get so many lines.
 const SHARED_LINES: usize = 5;
 
 /// A warning is cut after so many of a terminal's lines.
@@ -76,15 +76,17 @@ impl<'a> TableReport<'a> {
         if analysis.by == By::Time {
             return intervals::write(out, analysis, *order, room.width, columns);
         }
-        let (has_tags, ranking) = (analysis.tags.has_names(), order.sort.unwrap_or(Ranking::Cost));
-        if has_tags && !room.is_asked {
+        let ranking = order.sort.unwrap_or(Ranking::Cost);
+        let mut others = vec![&analysis.tags, &analysis.cgroups];
+        others.retain(|groups| analysis.by == By::File && groups.has_names());
+        if !others.is_empty() && !room.is_asked {
             room.lines = room.lines.min(SHARED_LINES);
         }
         let lines = clusters.as_ref().unwrap_or(&analysis.groups);
         groups::write(out, analysis, lines, ranking, room, columns)?;
-        if has_tags {
+        for lines in others {
             writeln!(out)?;
-            groups::write(out, analysis, &analysis.tags, ranking, room, columns)?;
+            groups::write(out, analysis, lines, ranking, room, columns)?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What the user has chosen to see, and the keys that change it.
 
 use super::keys::KeyPress;
+use super::owners::OwnerKey;
 
 const MAX_FILTER: usize = 256;
 
@@ -23,10 +24,34 @@ pub(super) enum ShownPage {
     Output,
 }
 
+/// What the table's lines stand for.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) enum TableKind {
+    #[default]
+    Files,
+    Tags,
+    /// Cgroups, each with its processes.
+    Owners,
+    /// By the key of one of those.
+    FilesOf(String),
+}
+
+pub(super) enum UserRequest {
+    Quit,
+    Attach(u32),
+}
+
 #[derive(Default)]
 pub(super) struct Controls {
     pub page: ShownPage,
-    pub by_tag: bool,
+    pub table: TableKind,
+    /// The log has cgroups.
+    pub has_owners: bool,
+    /// Nothing is recorded yet, so Enter has to attach to see files.
+    pub attaches: bool,
+    /// The keys of the owners as they were last drawn, and the one that Enter would open.
+    owners: Vec<String>,
+    selected: Option<String>,
     pub sort: Sort,
     has_chosen_sort: bool,
     pub is_reversed: bool,
@@ -42,8 +67,18 @@ pub(super) struct Controls {
 }
 
 impl Controls {
-    /// Returns whether the user wants to quit.
-    pub fn press(&mut self, key: KeyPress, has_times: bool) -> bool {
+    pub fn new(has_command: bool, attaches: bool) -> Self {
+        Self { has_command, attaches, ..Self::default() }
+    }
+
+    pub fn press(&mut self, key: KeyPress, has_times: bool) -> Option<UserRequest> {
+        if self.table == TableKind::Owners && self.page == ShownPage::Table && !self.is_typing {
+            if key == KeyPress::Enter {
+                return self.open_selected();
+            } else if self.move_selection(key) {
+                return None;
+            }
+        }
         let scroll = std::mem::take(&mut self.scroll);
         let is_upwards = self.page == ShownPage::Output;
         let moved = |down: bool, lines| {
@@ -64,11 +99,14 @@ impl Controls {
             KeyPress::Escape | KeyPress::Char('q') if self.page != ShownPage::Table => {
                 self.page = ShownPage::Table
             }
+            KeyPress::Escape if self.has_owners && self.filter.is_empty() && !self.is_typing => {
+                self.table = TableKind::Owners
+            }
             KeyPress::Escape => (self.filter, self.is_typing) = (String::new(), false),
-            KeyPress::Char('q') => return true,
+            KeyPress::Char('q') => return Some(UserRequest::Quit),
             KeyPress::Char('/') => (self.page, self.is_typing) = (ShownPage::Table, true),
-            KeyPress::Char('t') | KeyPress::Control('I') => {
-                (self.page, self.by_tag) = (ShownPage::Table, !self.by_tag)
+            KeyPress::Char('t') | KeyPress::Control('I') if !self.attaches => {
+                (self.page, self.table) = (ShownPage::Table, self.next_table())
             }
             KeyPress::Char('r') => self.is_reversed ^= true,
             KeyPress::Char('s') => {
@@ -93,7 +131,65 @@ impl Controls {
             KeyPress::Home | KeyPress::End => self.scroll = moved(key == KeyPress::End, usize::MAX),
             _ => self.scroll = scroll,
         }
-        false
+        None
+    }
+
+    pub fn next_table(&self) -> TableKind {
+        match self.table {
+            TableKind::Files => TableKind::Tags,
+            TableKind::Tags if self.has_owners => TableKind::Owners,
+            TableKind::Tags | TableKind::Owners | TableKind::FilesOf(_) => TableKind::Files,
+        }
+    }
+
+    fn selected_place(&self) -> usize {
+        self.owners.iter().position(|key| Some(key) == self.selected.as_ref()).unwrap_or(0)
+    }
+
+    /// Returns false for any other key.
+    fn move_selection(&mut self, key: KeyPress) -> bool {
+        let place = self.selected_place();
+        let place = match key {
+            KeyPress::Up | KeyPress::Char('k') => place.saturating_sub(1),
+            KeyPress::Down | KeyPress::Char('j') => place + 1,
+            KeyPress::PageUp => place.saturating_sub(self.room),
+            KeyPress::PageDown => place + self.room,
+            KeyPress::Home => 0,
+            KeyPress::End => usize::MAX,
+            _ => return false,
+        };
+        self.selected = self.owners.get(place).or(self.owners.last()).cloned();
+        true
+    }
+
+    fn open_selected(&mut self) -> Option<UserRequest> {
+        let from_selected = self.owners.get(self.selected_place()..)?;
+        if self.attaches {
+            // A cgroup stands for its first process.
+            return from_selected
+                .iter()
+                .find_map(|key| OwnerKey(key).pid())
+                .map(UserRequest::Attach);
+        }
+        self.selected = from_selected.first().cloned();
+        (self.table, self.scroll) = (TableKind::FilesOf(self.selected.clone()?), 0);
+        self.filter.clear();
+        None
+    }
+
+    /// Takes the owners that are about to be drawn. Returns the selected one's place, and scrolls to it.
+    pub fn select_among(&mut self, owners: Vec<String>, room: usize) -> usize {
+        self.owners = owners;
+        let place = self.selected_place();
+        self.scroll = self.scroll.max((place + 1).saturating_sub(room)).min(place);
+        place
+    }
+
+    /// A log that has cgroups opens on them.
+    pub fn offer_owners(&mut self) {
+        if !std::mem::replace(&mut self.has_owners, true) {
+            self.table = TableKind::Owners;
+        }
     }
 
     /// Until the user chooses, lines are ranked by time lost if that `is_timed`.

@@ -7,6 +7,7 @@ use std::ops::AddAssign;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::owners::OwnerKey;
 use crate::analysis::{Level, MappedParts, MappedRegions, RegionPart, Sums, TagResidency};
 use crate::log::Row;
 
@@ -67,6 +68,13 @@ impl LineCounts {
             self.remember(now.tick, counts);
             self.peak = self.peak.max(self.within(now).misses);
         }
+    }
+
+    fn count_file(&mut self, row: &Row, now: Window) {
+        self.count(row, now);
+        Level::keep_latest(&mut self.file_level, Level::of_file(row));
+        self.file_regions.add(&RegionPart::of_row(row));
+        self.file_regions.forget_ended();
     }
 
     fn remember(&mut self, tick: u64, counts: RecentCounts) {
@@ -134,13 +142,22 @@ impl CountsByName {
     /// Adds an interval's region rows.
     pub fn add_by_path(&mut self, rows: &[Row], now: Window) {
         for row in rows {
-            let entry = self.entry(row.path.as_deref().unwrap_or_default());
-            entry.count(row, now);
-            Level::keep_latest(&mut entry.file_level, Level::of_file(row));
-            entry.file_regions.add(&RegionPart::of_row(row));
-            entry.file_regions.forget_ended();
+            self.entry(row.path.as_deref().unwrap_or_default()).count_file(row, now);
         }
         self.fold_if_full(now);
+    }
+
+    /// Adds an interval's rows to their cgroups and processes, and to the `files` of each.
+    pub fn add_by_owner(&mut self, rows: &[Row], files: &mut Self, now: Window) {
+        for row in rows {
+            for key in OwnerKey::keys_of(row).into_iter().flatten() {
+                self.entry(&key).count(row, now);
+                let path = row.path.as_deref().unwrap_or_default();
+                files.entry(&OwnerKey(&key).key_of_file(path)).count_file(row, now);
+            }
+        }
+        self.fold_if_full(now);
+        files.fold_if_full(now);
     }
 
     /// Adds those of an interval's region rows that have a tag.

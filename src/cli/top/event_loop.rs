@@ -9,7 +9,7 @@ use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-use super::controls::Controls;
+use super::controls::{Controls, UserRequest};
 use super::follow::LogFollower;
 use super::keys::{self, KeyPress};
 use super::live_log::LiveLog;
@@ -54,6 +54,7 @@ pub(super) enum Stop {
     /// Ctrl-C
     Interrupt,
     Signal(Signal),
+    Attach(u32),
 }
 
 pub(super) struct EventLoop {
@@ -72,11 +73,9 @@ impl EventLoop {
         screen: Screen,
         follower: LogFollower,
         output: Option<CommandOutput>,
-        has_command: bool,
+        controls: Controls,
         remark: Option<String>,
     ) -> Self {
-        let mut controls = Controls::default();
-        controls.has_command = has_command;
         Self { screen, has_screen: false, follower, output, remark, controls, frozen: None }
     }
 
@@ -126,8 +125,10 @@ impl EventLoop {
             KeyPress::Control('L') => self.screen.forget(),
             _ => {
                 let live = lock(&self.follower.live);
-                if self.controls.press(key, live.has_times()) {
-                    return Ok(Some(Stop::Quit));
+                match self.controls.press(key, live.has_times()) {
+                    Some(UserRequest::Quit) => return Ok(Some(Stop::Quit)),
+                    Some(UserRequest::Attach(pid)) => return Ok(Some(Stop::Attach(pid))),
+                    None => {}
                 }
                 let frozen = self.frozen.take();
                 self.frozen =

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 
 use super::live_log::LiveLog;
-use super::lock;
+use super::{lock, own_processes};
 use crate::log::{Error, Kind, Reader, Row};
 
 /// Of a longer log, only the notes at its start and this much of its end are read.
@@ -27,6 +27,7 @@ pub(super) enum LogSource {
     File(PathBuf),
     Fifo(PathBuf),
     Pipe(PipeReader),
+    OwnProcesses,
 }
 
 impl LogSource {
@@ -53,6 +54,7 @@ impl LogSource {
         };
         let (path, result) = match self {
             Self::Pipe(pipe) => return stream(Box::new(pipe)).context("cannot read the recording"),
+            Self::OwnProcesses => return own_processes::follow(live),
             Self::Fifo(path) => (
                 path.clone(),
                 File::open(path).map_err(Error::from).and_then(|fifo| stream(Box::new(fifo))),
@@ -171,7 +173,7 @@ pub(super) fn read(
                 let is_last = row.kind == Kind::Check;
                 pending.push(row);
                 if is_last || pending.len() == MAX_PENDING {
-                    lock(live).add(&pending, written());
+                    lock(live).add(&mut pending, written());
                     pending.clear();
                 }
             }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::counts::{CountsByName, LineCounts, Window};
-use crate::analysis::{Level, LogEnd, LogNote, LogNotes, MappedRegions};
+use super::counts::{CountsByName, LineCounts, MAX_NAMES, Window};
+use crate::analysis::{FileNames, Level, LogEnd, LogNote, LogNotes, MappedRegions};
 use crate::cli::logs::columns::shows_populating;
 use crate::cli::logs::remarks;
 use crate::cli::text;
@@ -33,6 +33,10 @@ pub(super) struct LiveLog {
 pub(super) struct LiveSums {
     pub files: CountsByName,
     pub tags: CountsByName,
+    /// Cgroups and processes, and the files of each.
+    pub owners: CountsByName,
+    pub owned_files: CountsByName,
+    file_names: FileNames,
     pub all: LineCounts,
     pub untagged: LineCounts,
     pub unplaced: LineCounts,
@@ -107,7 +111,14 @@ impl LiveLog {
     }
 
     /// Adds an interval's rows, of which the check row is the last.
-    pub fn add(&mut self, rows: &[Row], written: SystemTime) {
+    pub fn add(&mut self, rows: &mut [Row], written: SystemTime) {
+        if self.sums.file_names.count() > 8 * MAX_NAMES {
+            self.sums.file_names = FileNames::default();
+        }
+        for row in rows.iter_mut() {
+            self.sums.file_names.rename(row);
+        }
+        let rows = &*rows;
         let Some(last) = rows.last() else { return };
         let step = self.interval().as_secs_f64();
         let (first, before) = self.sums.span.unwrap_or((last.time, last.time));
@@ -134,6 +145,7 @@ impl LiveLog {
         }
         let regions = &rows[..rows.len() - usize::from(last.kind == Kind::Check)];
         sums.files.add_by_path(regions, now);
+        sums.owners.add_by_owner(regions, &mut sums.owned_files, now);
         sums.tags.add_by_tag(regions, &mut sums.tagged_regions, now);
     }
 
@@ -145,8 +157,9 @@ impl LiveLog {
         &self.notes
     }
 
+    /// The first process, unless a cgroup or the host is recorded.
     pub fn pid(&self) -> Option<u32> {
-        self.pid
+        self.pid.filter(|_| self.notes.scope.is_none())
     }
 
     pub fn written(&self) -> Option<SystemTime> {

@@ -12,6 +12,8 @@ mod follow;
 mod keys;
 mod live_log;
 mod output;
+mod own_processes;
+mod owners;
 mod screen;
 mod table;
 #[cfg(test)]
@@ -27,6 +29,7 @@ use nix::sys::signal::Signal;
 
 pub use child::ViewPipes;
 use child::{RecorderChild, RecorderStart};
+use controls::Controls;
 use event_loop::{EventLoop, Signals, Stop};
 use follow::{LogFollower, LogSource};
 use screen::Screen;
@@ -36,8 +39,10 @@ use screen::Screen;
 pub enum Watched<'a> {
     /// A log that someone else writes.
     Log(&'a Path),
-    /// A process that runs already, with the arguments for its recorder.
+    /// A process that runs already, a cgroup or the host, with the arguments for its recorder.
     Process(&'a [OsString]),
+    /// All of this user's, of which one can be chosen.
+    OwnProcesses,
     /// A command to start, with the arguments for its recorder.
     Command(&'a [OsString]),
 }
@@ -48,6 +53,8 @@ pub enum Ending {
     Code(u8),
     /// By this signal, which it was sent.
     Signal(i32),
+    /// By showing this process instead.
+    Attach(u32),
 }
 
 /// Shows the view until the user or a signal ends it. Also returns the log, if it recorded and kept one.
@@ -58,6 +65,7 @@ pub fn show(watched: Watched, remark: Option<String>) -> anyhow::Result<(Ending,
             let source = LogSource::open(log)?;
             (Screen::open(false)?, source, None)
         }
+        Watched::OwnProcesses => (Screen::open(false)?, LogSource::OwnProcesses, None),
         Watched::Process(arguments) | Watched::Command(arguments) => {
             let screen = Screen::open(is_command)?;
             match RecorderChild::start(arguments, is_command)
@@ -71,18 +79,20 @@ pub fn show(watched: Watched, remark: Option<String>) -> anyhow::Result<(Ending,
     // After the child has started, which would inherit the mask, and before any thread has.
     let signals = Signals::block().context("cannot receive signals")?;
     let output = child.as_mut().map(RecorderChild::collect_output);
-    let stop = EventLoop::new(screen, LogFollower::start(source), output, is_command, remark)
-        .run(&signals);
+    let controls = Controls::new(is_command, matches!(watched, Watched::OwnProcesses));
+    let stop =
+        EventLoop::new(screen, LogFollower::start(source), output, controls, remark).run(&signals);
 
     let request = match stop {
         Ok(Stop::Interrupt) => Signal::SIGINT,
         Ok(Stop::Signal(signal)) => signal,
-        Ok(Stop::Quit) | Err(_) => Signal::SIGTERM,
+        Ok(Stop::Quit | Stop::Attach(_)) | Err(_) => Signal::SIGTERM,
     };
     let log = child.as_ref().and_then(|child| child.log.clone());
     let code = child.map_or(0, |child| child.end(request, &signals));
     Ok(match stop? {
         Stop::Signal(signal) => (Ending::Signal(signal as i32), log),
+        Stop::Attach(pid) => (Ending::Attach(pid), None),
         Stop::Quit | Stop::Interrupt => (Ending::Code(code), log),
     })
 }

@@ -1,20 +1,24 @@
-//! The table of files or tags: its lines, their order, and the columns that fit.
+//! The table of files, tags or cgroups: its lines, their order, and the columns that fit.
 
 use std::cmp::Reverse;
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
+use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::controls::{Controls, Sort};
-use super::counts::{HISTORY, LineCounts, RecentCounts, Window};
-use super::live_log::LiveLog;
+use super::controls::{Controls, Sort, TableKind};
+use super::counts::{CountsByName, HISTORY, LineCounts, RecentCounts, Window};
+use super::live_log::{LiveLog, LiveSums};
+use super::owners::OwnerKey;
 use crate::analysis::Level;
 use crate::cli::logs::columns::{NOT_MEASURED, resident_share};
 use crate::cli::logs::layout::{UNPLACED, UNTAGGED};
 use crate::cli::text::{self, micros, printable};
 use crate::log::Method;
 
+const OTHERS: &str = "[others]";
+const PROCESSES_PER_CGROUP: usize = 5;
 const GUTTER: usize = 2;
 /// Columns are left out until a name has this much room.
 const MIN_NAME: usize = 22;
@@ -98,29 +102,69 @@ impl TopColumn {
     }
 }
 
+/// The keys and the counts of a table's lines, in no order.
+fn entries<'a>(sums: &'a LiveSums, table: &TableKind) -> Vec<(&'a str, &'a LineCounts)> {
+    let named =
+        |counts: &'a CountsByName| counts.entries.iter().map(|(key, it)| (key.as_str(), it));
+    let (unplaced, untagged) = ((UNPLACED, &sums.unplaced), (UNTAGGED, &sums.untagged));
+    let (mut entries, rest): (Vec<_>, _) = match table {
+        TableKind::Files => {
+            (named(&sums.files).collect(), vec![(OTHERS, &sums.files.others), unplaced])
+        }
+        TableKind::Tags => {
+            (named(&sums.tags).collect(), vec![(OTHERS, &sums.tags.others), unplaced, untagged])
+        }
+        TableKind::Owners => (Vec::new(), named(&sums.owners).chain([unplaced]).collect()),
+        TableKind::FilesOf(owner) => {
+            let start = OwnerKey(owner).key_of_file("");
+            let files = named(&sums.owned_files);
+            (
+                files.filter_map(|(key, it)| Some((key.strip_prefix(&start)?, it))).collect(),
+                Vec::new(),
+            )
+        }
+    };
+    entries.extend(rest.into_iter().filter(|(_, entry)| !entry.is_idle()));
+    entries
+}
+
+/// Puts each cgroup's first processes under it. A cgroup that lacks the filter's text is kept for them.
+fn under_their_cgroups<'a>(sorted: Vec<TableLine<'a>>, filter: &str) -> Vec<TableLine<'a>> {
+    let (processes, cgroups): (Vec<_>, Vec<_>) =
+        sorted.into_iter().partition(|line| OwnerKey(line.name).process().is_some());
+    let mut members = FxHashMap::<_, Vec<_>>::default();
+    for line in processes.into_iter().filter(|line| has_text(line.name, filter)) {
+        members.entry(OwnerKey(line.name).cgroup()).or_default().push(line);
+    }
+    let mut lines = Vec::new();
+    for cgroup in cgroups {
+        let members = members.remove(cgroup.name).unwrap_or_default();
+        if !members.is_empty() || has_text(cgroup.name, filter) {
+            lines.push(cgroup);
+            lines.extend(members.into_iter().take(PROCESSES_PER_CGROUP));
+        }
+    }
+    lines
+}
+
+fn has_text(name: &str, lower_case: &str) -> bool {
+    lower_case.is_empty() || name.to_lowercase().contains(lower_case)
+}
+
 fn items<'a>(live: &'a LiveLog, controls: &Controls) -> Vec<TableLine<'a>> {
-    let counted = &live.sums();
-    let counts = if controls.by_tag { &counted.tags } else { &counted.files };
-    let rest = [
-        ("[others]", &counts.others),
-        (UNPLACED, &counted.unplaced),
-        (UNTAGGED, &counted.untagged),
-    ];
-    let rest = rest
-        .into_iter()
-        .take(2 + usize::from(controls.by_tag))
-        .filter(|(_, entry)| !entry.is_idle());
     let (filter, window) = (controls.filter.to_lowercase(), live.window());
-    let mut items: Vec<_> =
-        (counts.entries.iter().map(|(name, entry)| (name.as_str(), entry)).chain(rest))
-            .filter(|(name, _)| filter.is_empty() || name.to_lowercase().contains(&filter))
-            .map(|(name, entry)| TableLine {
+    let is_of_owners = controls.table == TableKind::Owners;
+    let mut items = Vec::new();
+    for (name, entry) in entries(live.sums(), &controls.table) {
+        if is_of_owners || has_text(name, &filter) {
+            items.push(TableLine {
                 name,
                 entry,
                 now: entry.within(window),
                 level: live.level(entry),
-            })
-            .collect();
+            });
+        }
+    }
     let has_ended = live.has_ended();
     items.sort_by_cached_key(|&TableLine { name, entry, now, level }| {
         let share =
@@ -142,7 +186,25 @@ fn items<'a>(live: &'a LiveLog, controls: &Controls) -> Vec<TableLine<'a>> {
     if controls.is_reversed {
         items.reverse();
     }
-    items
+    if is_of_owners { under_their_cgroups(items, &filter) } else { items }
+}
+
+/// As it is shown.
+fn name_of(key: &str, table: &TableKind) -> String {
+    match (table, OwnerKey(key).process()) {
+        (TableKind::Owners, Some(process)) => format!("  {}", printable(process)),
+        (TableKind::Owners, None) => printable(&OwnerKey(key).name()),
+        _ => printable(key),
+    }
+}
+
+fn name_title(table: &TableKind) -> String {
+    match table {
+        TableKind::Files => "path".into(),
+        TableKind::Tags => "tag".into(),
+        TableKind::Owners => "cgroup and process".into(),
+        TableKind::FilesOf(owner) => format!("path, in {}", printable(&OwnerKey(owner).name())),
+    }
 }
 
 /// The titles, and at most `room` lines below them.
@@ -154,7 +216,12 @@ pub(super) fn lines(
 ) -> Vec<Line<'static>> {
     use TopColumn::*;
     controls.follow(live.sums().all.total.is_timed());
-    let all = items(live, controls);
+    if live.notes().scope.is_some() || controls.attaches {
+        controls.offer_owners();
+    }
+    let (all, is_of_owners) = (items(live, controls), controls.table == TableKind::Owners);
+    let keys = || all.iter().map(|item| item.name.into()).collect();
+    let selected = is_of_owners.then(|| controls.select_among(keys(), room));
     let range = controls.visible(all.len(), room);
     let items = &all[range.clone()];
     // A rate means nothing once the recording is over.
@@ -162,6 +229,7 @@ pub(super) fn lines(
     let mut columns: Vec<_> = [speed, Misses, stall, Resident, Mapped]
         .into_iter()
         .filter(|&column| column != stall || live.has_times())
+        .filter(|&column| !is_of_owners || !matches!(column, Resident | Mapped))
         .map(|column| {
             let cells: Vec<_> = items.iter().map(|item| column.cell(live, item)).collect();
             (
@@ -209,7 +277,7 @@ pub(super) fn lines(
     titles += &format!(
         "{past:chart_room$.chart$}{}{}",
         arrow(Some(Sort::Name)),
-        if controls.by_tag { "tag" } else { "path" }
+        name_title(&controls.table)
     );
     if items.len() < all.len() {
         titles +=
@@ -220,7 +288,7 @@ pub(super) fn lines(
     let window = Window { length: chart as u64, ..live.window() };
     // Time before the first interval is blank, not idle.
     let known = chart.min(window.tick.saturating_add(1) as usize);
-    let names = Vec::from_iter(items.iter().map(|item| printable(item.name)));
+    let names = Vec::from_iter(items.iter().map(|item| name_of(item.name, &controls.table)));
     for (place, (item, name)) in
         items.iter().zip(text::keep_distinct(&names, name_room)).enumerate()
     {
@@ -232,18 +300,23 @@ pub(super) fn lines(
             format!("{:>chart$}", text::sparkline(&item.entry.series(window)[chart - known..]));
         let is_missing = item.now.misses > 0 && !live.has_ended();
         let style = if is_missing { Style::new().bold() } else { Style::new() };
+        let name_style =
+            if selected == Some(range.start + place) { style.reversed() } else { style };
         lines.push(Line::from(vec![
             Span::styled(numbers, style),
             format!("{bars:chart_room$}").cyan(),
-            Span::styled(name, style),
+            Span::styled(name, name_style),
         ]));
     }
     if all.is_empty() {
         lines.push(
-            Line::from(match (controls.filter.is_empty(), controls.by_tag) {
+            Line::from(match (controls.filter.is_empty(), &controls.table) {
                 (false, _) => "Nothing matches the filter. Esc clears it.",
-                (_, true) => "No tags so far. They come from the program, or from --labels.",
-                (_, false) => "No misses, and no mapped files so far.",
+                (_, TableKind::Tags) => {
+                    "No tags so far. They come from the program, or from --labels."
+                }
+                _ if controls.has_owners => "No misses so far.",
+                _ => "No misses, and no mapped files so far.",
             })
             .dim(),
         );

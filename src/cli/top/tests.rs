@@ -40,10 +40,13 @@ pub fn tag_screen(log: String) -> String {
 fn screen(live: &LiveLog, typed: &str, width: u16, height: u16) -> String {
     let (mut controls, mut frame) =
         (Controls::default(), Buffer::empty(Rect::new(0, 0, width, height)));
-    for key in keys::parse(typed.as_bytes()) {
-        controls.press(key, false);
+    for key in keys::parse(typed.as_bytes()).into_iter().map(Some).chain([None]) {
+        frame.reset();
+        FrameView { live, controls: &mut controls, output: None, remark: None }.draw(&mut frame);
+        if let Some(key) = key {
+            controls.press(key, false);
+        }
     }
-    FrameView { live, controls: &mut controls, output: None, remark: None }.draw(&mut frame);
     let line = |y| (0..width).map(|x| frame[(x, y)].symbol()).collect::<String>();
     (0..height).map(|y| line(y).split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
 }
@@ -96,6 +99,27 @@ fn a_tag_adds_up_its_files_but_not_two_mappings_of_one() {
 }
 
 #[test]
+fn a_hosts_log_opens_on_its_cgroups_and_enter_goes_down_to_the_files_of_one_or_of_a_process() {
+    let live = read_log(
+        "time,kind,path,misses,note,pid,process,cgroup\n1,note,,,scope=--all,,,\n\
+         1,file,/a,5,,7,db,/s.slice/db.service\n1,file,/b,9,,8,vacuum,/s.slice/db.service\n\
+         1,file,/c,11,,9,web,/web\n1,check,,0,,,,\n"
+            .into(),
+    );
+    let names = |typed| {
+        let screen = screen(&live, typed, 100, 24);
+        let names = screen.lines().filter_map(|line| Some(line.split_once("█ ")?.1.to_owned()));
+        names.collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(names(""), "db.service, 8 vacuum, 7 db, /web, 9 web");
+    assert_eq!(names("\r"), "/b, /a");
+    assert_eq!(names("jj\r"), "/a");
+    assert_eq!(names("jj\r\x1bj\r"), "/c");
+    assert_eq!(names("/vac\r"), "db.service, 8 vacuum");
+    assert_eq!(names("t"), "/c, /b, /a");
+}
+
+#[test]
 fn files_that_come_and_go_take_bounded_memory_and_lose_no_miss() {
     let files = 3 * MAX_NAMES;
     let rows: String = (0..files).map(|n| format!("{n},file,/f{n}x,1\n{n},check\n")).collect();
@@ -111,8 +135,8 @@ fn files_that_come_and_go_take_bounded_memory_and_lose_no_miss() {
         .find(|name| !counts.entries.contains_key(name))
         .unwrap();
     let again = format!("time,kind,path,misses\n{files},file,{name},5\n");
-    let rows: Vec<_> = crate::log::Reader::new(Cursor::new(again)).unwrap().flatten().collect();
-    live.add(&rows, SystemTime::now());
+    let mut rows: Vec<_> = crate::log::Reader::new(Cursor::new(again)).unwrap().flatten().collect();
+    live.add(&mut rows, SystemTime::now());
     assert_shows(&live, &format!("/{name}\r"), &["\n5 ≥5 "]);
 }
 

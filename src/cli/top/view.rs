@@ -7,7 +7,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::controls::{Controls, ShownPage};
+use super::controls::{Controls, ShownPage, TableKind};
 use super::live_log::LiveLog;
 use super::output::CommandOutput;
 use super::table::{self, marked, rate};
@@ -18,7 +18,8 @@ use crate::log::Method;
 const HELP: &str = "\
 s, r        sort by the next column; reverse the order
 /           filter by a part of the name; Enter keeps it, Esc clears it
-t, Tab      switch between files and tags
+t, Tab      switch between files, tags and a host's cgroups
+Enter, Esc  show the files of the chosen cgroup or process; go back
 p, Space    pause the screen; the recording goes on
 ↑ ↓         scroll; also j, k, PgUp, PgDn, Home and End
 w, o        all warnings; what the command has printed
@@ -181,9 +182,23 @@ impl FrameView<'_> {
             ("?", "help"),
             ("/", &filter),
             ("s", "sort"),
-            ("t", if controls.by_tag { "files" } else { "tags" }),
             ("p", if controls.is_paused { "resume" } else { "pause" }),
         ];
+        let next_table = match controls.next_table() {
+            TableKind::Tags => "tags",
+            TableKind::Owners => "cgroups",
+            TableKind::Files | TableKind::FilesOf(_) => "files",
+        };
+        if !controls.attaches {
+            keys.insert(4, ("t", next_table));
+        }
+        match controls.table {
+            TableKind::Owners => {
+                keys.insert(1, ("Enter", if controls.attaches { "attach" } else { "open" }))
+            }
+            TableKind::FilesOf(_) => keys.insert(1, ("Esc", "back")),
+            TableKind::Files | TableKind::Tags => {}
+        }
         if self.output.is_some_and(|output| !output.is_empty()) {
             keys.push(("o", "output"));
         }

@@ -7,13 +7,15 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::analysis::{Level, Sums};
+use crate::analysis::{Level, Sums, cgroup_name};
 use crate::log::format::escape;
 use crate::types::Text;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MetricsPage {
     pub pairs: Vec<PairFigures>,
+    /// By the file that holds the limit.
+    pub limit_hits: Vec<(Text, u64)>,
     pub recording: RecordingFigures,
 }
 
@@ -32,14 +34,20 @@ impl MetricsPage {
 pub(crate) struct PairFigures {
     pub path: Text,
     pub tag: Option<Text>,
+    pub cgroup: Option<Text>,
     pub sums: Sums,
     pub level: Option<Level>,
 }
 
 impl PairFigures {
-    fn labels(&self) -> [(&'static str, String); 2] {
+    fn labels(&self) -> Vec<(&'static str, String)> {
         let tag = self.tag.as_deref().unwrap_or_default();
-        [("path", escape(&self.path).into()), ("tag", escape(tag).into())]
+        let mut labels = vec![("path", escape(&self.path).into()), ("tag", escape(tag).into())];
+        if let Some(cgroup) = self.cgroup.as_deref().map(escape) {
+            let name = cgroup_name(&cgroup).unwrap_or_else(|| cgroup.to_string());
+            labels.extend([("cgroup", cgroup.into()), ("name", name)]);
+        }
+        labels
     }
 }
 
@@ -118,6 +126,12 @@ impl Collector for MetricsPage {
                     .encode_family(labels)?
                     .encode_counter::<NoLabelSet, _, u64>(&(nanos as f64 / 1e9), None)?;
             }
+        }
+        let help = "Times that a cgroup of the process that missed most reached this memory limit";
+        let mut family = page.encode_descriptor("limit_hits", help, None, MetricType::Counter)?;
+        for (file, hits) in &self.limit_hits {
+            let labels = [("limit", escape(file).into_owned())];
+            family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(hits, None)?;
         }
         for (name, help, value) in [
             ("recording_misses", "All major faults of the recording", recording.misses),

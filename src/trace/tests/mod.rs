@@ -42,6 +42,7 @@ fn traced(n: u64, code: &Code) -> TraceEvent {
         is_in_kernel: n % 5 == 4,
         has_slept: n % 4 == 1,
         took: (n % 2 == 1).then_some(n * n).into(),
+        cgroup: 0,
     };
     let place = (n % 3 != 2).then(|| Place {
         path: b"/srv/\xffdata"[..].into(),

@@ -101,6 +101,8 @@ fn misses_add_up(log: &Log) -> Verdict {
     let (counter, task) = (checks.sum("counter_misses"), checks.sum("task_misses"));
     require!(misses >= counter, "{misses} misses, but perf counted {counter}");
     match log.notes("total")[..] {
+        // A cgroup or the host has no task accounting.
+        [_] if log.note("scope").is_some() => require!(misses == counter, "{misses} of {counter}"),
         ["exact"] => require!(misses == task, "{misses} misses, but the kernel counted {task}"),
         ["partial"] => require!(misses >= task, "{misses} misses, but {task} were accounted"),
         ref totals => return Err(format!("the notes total= are {totals:?}")),
@@ -128,7 +130,8 @@ fn regions_have_rows_when_due(log: &Log) -> Verdict {
             let mut opening = rows.iter().take_while(|row| row.time() == first.time());
             let has_cause = |row: &&Row| {
                 let mut counts =
-                    ["misses", "minor_faults", "touched", "written", "populate_us"].into_iter();
+                    ["misses", "minor_faults", "touched", "written", "populate_us", "stall_us"]
+                        .into_iter();
                 !row.raw("tag").is_empty() || counts.any(|c| row.later_number(c) > Some(0))
             };
             require!(opening.any(has_cause), "a row before the first miss: {first:?}");

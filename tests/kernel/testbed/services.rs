@@ -259,3 +259,43 @@ fn under_run_the_program_gets_the_notifications_the_sockets_and_the_restarts() {
     });
     unit.stop_with_log(&unit.lab.path("run.csv"));
 }
+
+#[test]
+#[ignore = "needs the test bed"]
+fn the_packaged_services_record_the_host_and_a_unit_from_before_its_start_and_over_restarts() {
+    let guest = Guest::new();
+    let lab = Lab::new(Launcher::Run, User::Unprivileged).unwrap();
+    let data = lab.cold_file("data", DATA_PAGES * page());
+    let script = format!(
+        "cp {}/packaging/systemd/* .; systemctl daemon-reload\n{}",
+        env!("CARGO_MANIFEST_DIR"),
+        recipe("faultmap@")
+            .lines()
+            .filter(|line| line.starts_with("systemctl"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
+    let undo = "systemctl disable --now faultmap faultmap@db; rm -r faultmap* /var/log/faultmap/host /var/log/faultmap/units";
+    let _installed = guest.change("/etc/systemd/system".as_ref(), &script, undo);
+    let logs = ["host", "units/db"]
+        .map(|name| Path::new("/var/log/faultmap").join(name).join("misses.csv"));
+    for log in &logs {
+        wait_until("a first interval", || Log::so_far(log).filter(|log| !log.checks().is_empty()));
+    }
+    for unit in ["db", "other", "db", "db"] {
+        crate::support::evict(&data);
+        guest.sh(&format!(
+            "systemd-run -q --wait -u {unit} --uid=nobody {:?} {data:?}",
+            lab.program("touch")
+        ));
+    }
+    guest.sh("systemctl stop faultmap faultmap@db");
+
+    let [host, unit] = logs.map(|log| Log::read(&log).file(&data));
+    assert_eq!(
+        [host.misses(), unit.misses()],
+        [4 * DATA_PAGES, 3 * DATA_PAGES],
+        "{host:#?} {unit:#?}"
+    );
+    assert_eq!(unit.with("cgroup", "/system.slice/db.service").misses(), 3 * DATA_PAGES);
+}

@@ -14,7 +14,7 @@ pub fn in_tmux(test: impl Fn(&Lab, &Tmux)) {
 pub struct Tmux<'a>(&'a Lab);
 
 impl<'a> Tmux<'a> {
-    fn start(lab: &'a Lab) -> Self {
+    pub fn start(lab: &'a Lab) -> Self {
         let tmux = Self(lab);
         lab.faultmap_path();
         // dash, unlike bash, does not mend the terminal after a job.
