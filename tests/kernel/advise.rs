@@ -97,7 +97,7 @@ fn a_file_larger_than_memory_is_not_populated() {
 #[test]
 fn populated_pages_are_not_counted_as_touched() {
     every_way(|lab| {
-        let file = lab.cold_file("data.db", 1000 * page());
+        let file = lab.held_cold_file("data.db", 1000 * page());
         let launch = lab.record("advised").flag("touches").option("advise", "*.db=populate");
         // A sweep at an interval's end would see the page tables halfway, and give an upper bound.
         let (out, log) = launch.option("interval", "24h").arg(&file).arg("hop").run();

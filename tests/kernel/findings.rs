@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::support::{Lab, MIB, every_user, evict, page, unsupported};
+use crate::support::{HeldPages, Lab, MIB, every_user, evict, page, unsupported};
 
 /// Records `stride FILE HOW…` with these flags.
 fn record(lab: &Lab, name: &str, file: &Path, how: &str, flags: &[&str]) -> PathBuf {
@@ -31,7 +31,7 @@ fn kinds(findings: &[Value]) -> Vec<&str> {
 #[test]
 fn a_cold_scan_is_a_cold_start_and_nothing_else_and_a_warm_one_is_nothing() {
     every_user(|lab| {
-        let file = lab.cold_file("data", 16 * MIB);
+        let file = lab.held_cold_file("data", 16 * MIB);
         let cold = findings(lab, &file, "1 1 normal", &[]);
         assert_eq!(kinds(&cold), ["cold_start"]);
         assert_eq!(cold[0]["next"], format!("faultmap warm {}", file.display()));
@@ -72,6 +72,7 @@ fn sparse_reads_waste_readahead_for_certain_only_with_touches() {
         let file = lab.cold_file("data", 105 * 256 * page());
         let readahead = |how, flags| {
             evict(&file);
+            let _held = HeldPages::of(&file);
             let found = findings(lab, &file, how, flags);
             found.iter().find(|one| one["kind"] == "readahead").map(|one| one["certain"] == true)
         };
@@ -93,8 +94,11 @@ fn misses_that_perf_never_sees_are_placed_only_by_the_library() {
         let file = lab.cold_file("data", 120 * page());
         assert_eq!(kinds(&findings(lab, &file, "1 1 populate", &["no-preload"])), ["unplaced"]);
         evict(&file);
+        let _held = HeldPages::of(&file);
         let placed = findings(lab, &file, "1 1 populate", &[]);
-        assert_eq!(kinds(&placed), ["page_at_a_time", "cold_start"]);
+        // On a slow disk the call takes long enough to be the finding.
+        let kinds = kinds(&placed);
+        assert!(matches!(kinds[..], ["page_at_a_time", "cold_start" | "populate"]), "{kinds:?}");
     });
 }
 
