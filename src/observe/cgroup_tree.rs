@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroup::MOUNT;
 use super::procfs::{numbered_entries, numbers, read_whole};
@@ -121,19 +121,20 @@ impl CgroupTree {
         !self.tops.is_empty()
     }
 
-    /// Those in the scope now, in order.
+    /// All of the host's, since any may be moved into the scope. Those that are in it now come last.
     pub fn processes(&self) -> Vec<Pid> {
+        let mut all = numbered_entries("/proc");
         if self.is_whole_host() {
-            return numbered_entries("/proc");
+            return all;
         }
-        let mut pids = Vec::new();
+        let mut pids = FxHashSet::default();
         for cgroup in self.known.values().filter(|cgroup| cgroup.is_in_scope) {
             let list = read_whole(&self.folder(&cgroup.path).join("cgroup.procs"));
             let list = String::from_utf8(list.unwrap_or_default()).unwrap_or_default();
             pids.extend(list.lines().filter_map(|line| line.parse::<Pid>().ok()));
         }
-        pids.sort_unstable();
-        pids
+        all.sort_by_key(|pid| pids.contains(pid));
+        all
     }
 
     /// The growth of `pgmajfault` in the scope. `None` while no memory controller counts it.

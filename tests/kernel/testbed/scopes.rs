@@ -183,7 +183,7 @@ fn a_cgroup_has_labels_stalls_a_trace_and_the_cause() {
         thread["thread"] == "act" && thread["misses"].as_u64() >= Some(rows.misses()),
         "{report:#}"
     );
-    assert_eq!(report["trace"]["functions"][0]["symbol"], "main", "{report:#}");
+    assert_eq!(report["trace"]["functions"][0]["symbol"], "touch", "{report:#}");
     assert!(
         finding["evidence"].as_str().unwrap().contains("MemoryMax= of db.service"),
         "{report:#}"

@@ -282,12 +282,16 @@ fn the_packaged_services_record_the_host_and_a_unit_from_before_its_start_and_ov
     for log in &logs {
         wait_until("a first interval", || Log::so_far(log).filter(|log| !log.checks().is_empty()));
     }
+    let unit = format!(
+        "[Service]\nType=oneshot\nUser=nobody\nExecStart={:?} {data:?}",
+        lab.program("touch")
+    );
+    let write = format!("echo '{unit}' | tee db.service other.service; systemctl daemon-reload");
+    let _units =
+        guest.change("/etc/systemd/system".as_ref(), &write, "rm db.service other.service");
     for unit in ["db", "other", "db", "db"] {
         crate::support::evict(&data);
-        guest.sh(&format!(
-            "systemd-run -q --wait -u {unit} --uid=nobody {:?} {data:?}",
-            lab.program("touch")
-        ));
+        guest.sh(&format!("systemctl start {unit}"));
     }
     guest.sh("systemctl stop faultmap faultmap@db");
 
