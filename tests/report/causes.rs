@@ -143,6 +143,12 @@ fn swap_ins_are_not_the_fault_of_a_file_or_of_readahead() {
         // As for the misses that a userfaultfd resolves.
         assert_eq!(kinds(&findings_of(log, "swapped_in=0")), [""; 0], "{kind}");
     }
+    // The first misses came before a sample had shown the pages as copied.
+    let early =
+        "misses=12864 swap_misses=12612 loaded=3984588 evicted=7969177 file_mapped=25165824";
+    let early =
+        findings(&format!("{early} file_resident=0"), &format!("{limit} read_bytes=53057945"));
+    assert_eq!(kinds(&early), ["swap"]);
     let without_perf = findings_of(Log::latest(), &format!("{limit} counter_misses= misses=9000"));
     assert_eq!(kinds(&without_perf), ["swap"]);
 }

@@ -65,6 +65,13 @@ impl<'a> FileCase<'a> {
         }
     }
 
+    /// Not so for shared memory, or where most misses were of copied pages. The others may have been
+    /// too, before a sample showed them as copied.
+    pub fn is_read_from_its_file(&self) -> bool {
+        let FileHistory { sums, is_shared_memory, .. } = &self.history;
+        !is_shared_memory && sums.swap_misses <= Some(sums.misses / 2)
+    }
+
     pub fn is_estimated(&self) -> bool {
         self.history.sums.method == Method::Estimated
     }

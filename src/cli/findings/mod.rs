@@ -101,8 +101,8 @@ pub fn find(analysis: &Analysis, trace: Option<&Path>) -> Vec<Finding> {
     let mut all = Vec::from_iter(file_sets.iter().map(|one| FileCase::new(vec![one], analysis)));
     all.sort_by_key(|case| Reverse(case.weight()));
     let all = Vec::from_iter(&all);
-    // Shared memory has no readahead, and nothing to warm it from.
-    let stored = Vec::from_iter(all.iter().copied().filter(|it| !it.history.is_shared_memory));
+    // What comes from swap has no readahead, and nothing to warm it from.
+    let stored = Vec::from_iter(all.iter().copied().filter(|it| it.is_read_from_its_file()));
 
     let working_set = working_set::finding(&stored, analysis, &next);
     let swap = swap::finding(analysis, &next);

@@ -63,7 +63,8 @@ fn unseen_in_mappings(analysis: &Analysis) -> u64 {
     let (mut unseen, mut stray_misses) = (0u64, analysis.total.misses);
     for (path, history) in analysis.files.histories() {
         let sums = &history.sums;
-        stray_misses = stray_misses.saturating_sub(sums.misses);
+        let of_file = sums.misses.saturating_sub(sums.swap_misses.unwrap_or(0));
+        stray_misses = stray_misses.saturating_sub(of_file);
         // A library has a row for its minor faults, and is loaded by nothing but misses.
         let is_idle_library = sums.misses == 0 && path.contains(".so");
         if matches!(sums.loaded.method(), None | Some(Method::LowerBound)) && !is_idle_library {
