@@ -71,6 +71,12 @@ impl FileTable {
         Some(glob)
     }
 
+    /// The name of the line in which a path counts: its glob, or itself.
+    pub fn line_of<'a>(&'a self, path: &'a str) -> &'a str {
+        let glob = self.places.get(path).and_then(|&place| self.files[place].glob);
+        glob.map_or(path, |glob| &self.globs[glob].0.text)
+    }
+
     /// Makes a row look as if all files of its glob were one file. Its path moves to `own_path`.
     pub fn fold(&self, row: &mut Row, glob: usize, own_path: &mut String) {
         let (glob, level) = &self.globs[glob];

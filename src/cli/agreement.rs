@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::diff::Diff;
 use super::logs::{self, ReadOptions};
-use super::page::HtmlPage;
+use super::page::{HtmlPage, PageRun};
 use super::{report, top};
 use crate::analysis::{Analysis, By, RunningSums};
 use crate::api::summary::Summary;
@@ -94,7 +94,8 @@ impl TestRecording {
     }
 
     fn page(&self) -> Value {
-        let page = HtmlPage::read(&[self.file()], &ReadOptions::default(), None).unwrap();
+        let run = PageRun::read(&[self.file()], &ReadOptions::default()).unwrap();
+        let page = HtmlPage::of_run(run, None).unwrap();
         let mut out = Vec::new();
         page.write(&mut out).unwrap();
         let html = String::from_utf8(out).unwrap();
@@ -105,7 +106,7 @@ impl TestRecording {
     /// The last point of the tag's curve: bytes resident and mapped.
     fn page_curve_end(&self) -> [u64; 2] {
         let page = self.page();
-        let last = page["listings"][1]["lines"][0]["levels"].as_array().unwrap().last().unwrap();
+        let last = page_tag(&page)["levels"].as_array().unwrap().last().unwrap();
         [1, 2].map(|place| last[place].as_u64().unwrap())
     }
 
@@ -140,6 +141,15 @@ impl TestRecording {
     }
 }
 
+fn page_tag(page: &Value) -> &Value {
+    &page["listings"][1]["lines"][0]["sides"][0]
+}
+
+/// What a page adds up for a line.
+fn page_misses(side: &Value) -> u64 {
+    side["track"]["misses"].as_array().unwrap().iter().map(|cell| cell.as_u64().unwrap()).sum()
+}
+
 #[test]
 fn all_views_count_the_same_misses() {
     let recording = TestRecording::new();
@@ -149,17 +159,19 @@ fn all_views_count_the_same_misses() {
     let of_tag = [
         report["rows"][0]["misses"].clone(),
         diff["rows"][0]["after"].clone(),
-        page["listings"][1]["lines"][0]["keys"][0].clone(),
+        json!(page_misses(page_tag(&page))),
         json!(recording.metric("misses_total", "index")),
         json!(summary.tag("index").unwrap().misses),
     ];
     assert_eq!(of_tag, [48; 5]);
     recording.assert_top_shows("\n3 48 ");
 
+    let files = &page["listings"][0];
+    let lines = files["lines"].as_array().unwrap().iter().chain([&files["unplaced"]]);
     let in_all = [
         report["total"]["misses"].clone(),
         diff["total"]["after"].clone(),
-        json!(page["totals"][0][1].as_str().unwrap().trim_matches('≥').parse::<u64>().unwrap()),
+        json!(lines.map(|line| page_misses(&line["sides"][0])).sum::<u64>()),
         json!(recording.metric("misses_total", "")),
         json!(summary.misses),
     ];
@@ -173,8 +185,8 @@ fn all_views_count_each_file_of_a_tag_by_its_largest_region() {
     let expected = [(44 + 16) * KIB, (80 + 20) * KIB];
     let (report, page) = (recording.report(), recording.page());
     assert_eq!(["resident", "size"].map(|cell| report["rows"][0][cell].clone()), expected);
-    let cells = page["listings"][1]["lines"][0]["cells"].as_array().unwrap();
-    assert_eq!(cells[cells.len() - 2..], ["100.0 KiB", "60%"]);
+    let cells = ["mapped", "resident"].map(|title| page_tag(&page)["whole"][title][0].clone());
+    assert_eq!(cells, ["100.0 KiB", "60%"]);
     assert_eq!(recording.page_curve_end(), expected);
     assert_eq!(recording.metric_level(), expected);
     recording.assert_top_shows(" 60% 100.0 KiB ");

@@ -1,9 +1,9 @@
-//! The memory curve in words, for `report --memory` and the findings.
+//! The memory curve in words and steps, for `report --memory`, the findings and the page.
 
 use std::ops::RangeInclusive;
 
-use super::text::{bytes, share};
-use crate::analysis::{Analysis, MemoryEstimate, NoCurve};
+use super::text::{bytes, count, counted, nanos, share};
+use crate::analysis::{Analysis, MemoryCurves, MemoryEstimate, NoCurve};
 use crate::types::{Curve, CurveDoubt, CurvePoint};
 
 /// Where at most this share of the misses is left, nearly all are gone.
@@ -14,6 +14,9 @@ const MOST: f64 = 0.95;
 
 /// A range of this many percent is too wide for a headline.
 const TOO_WIDE: u64 = 50;
+
+/// The drawing's sizes are at most so many equal steps.
+const MAX_STEPS: u64 = 8;
 
 /// One sentence on what more memory would do, or on why that cannot be known and what to record.
 /// `None` if the logs were recorded without `--memory`.
@@ -65,6 +68,26 @@ pub fn explain_doubt(doubt: CurveDoubt) -> &'static str {
     }
 }
 
+/// Why the range is wide, and what the curve lacks.
+pub fn doubts(analysis: &Analysis, curves: &MemoryCurves) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for doubt in &curves.overall.doubts {
+        warnings.push(format!("the range is wide, since {}", explain_doubt(*doubt)));
+    }
+    if curves.unreadable > 0 {
+        let notes = counted(curves.unreadable, "damaged `curve` note", "damaged `curve` notes");
+        warnings.push(format!("{notes} left out"));
+    }
+    if analysis.logs.iter().any(|log| log.lacks_end()) {
+        warnings
+            .push("the log has no end, so its latest misses are taken to be like the rest".into());
+    }
+    if analysis.has_holes() {
+        warnings.push("the log lacks some misses, so the curve may be further off".into());
+    }
+    warnings
+}
+
 fn summary(estimate: &MemoryEstimate) -> String {
     let curve = &estimate.curve;
     let most = removed_percent(curve, curve.end());
@@ -95,6 +118,53 @@ fn summary(estimate: &MemoryEstimate) -> String {
         format!("{half} more would remove {removed} of these misses; {enough} more, {at_best}.")
     };
     sentence + &rest
+}
+
+/// Equal steps to where the curve is level, and halves of the first while it falls steeply there.
+pub fn drawn_sizes(curve: &Curve) -> Vec<u64> {
+    let end = size_removing(curve, 0.99);
+    if end == 0 {
+        return vec![0];
+    }
+    let step = end.div_ceil(MAX_STEPS).next_power_of_two();
+    let mut sizes =
+        Vec::from_iter((0..=end.div_ceil(step)).map(|steps| steps.saturating_mul(step)));
+    let steep_until = size_removing(curve, 0.25).max(step >> 6);
+    let mut smallest = step;
+    while smallest > steep_until.max(1) {
+        smallest /= 2;
+        sizes.push(smallest);
+    }
+    sizes.sort_unstable();
+    sizes.dedup_by_key(|bytes| size(*bytes));
+    sizes
+}
+
+pub fn step_titles(estimate: &MemoryEstimate) -> Vec<&'static str> {
+    let mut titles = vec!["more memory", "misses", "removed"];
+    titles.extend(estimate.stall.map(|_| "time saved"));
+    titles
+}
+
+pub fn step_cells(estimate: &MemoryEstimate, point: CurvePoint) -> Vec<String> {
+    if point.extra_bytes == 0 {
+        let mut cells = vec!["as recorded".into(), count(point.misses.round() as u64)];
+        cells.resize(3 + usize::from(estimate.stall.is_some()), String::new());
+        return cells;
+    }
+    let removed = removed_percent(&estimate.curve, point);
+    let about = format!("~{}", count(two_digits(point.misses)));
+    let mut cells = vec![size(point.extra_bytes), about, spell_percent(&removed)];
+    if let Some(stall) = estimate.stall {
+        let saved = |percent: &u64| nanos((stall.as_nanos() as f64 * *percent as f64 / 1e2) as u64);
+        cells.push(format!("{} to {}", saved(removed.start()), saved(removed.end())));
+    }
+    cells
+}
+
+fn two_digits(number: f64) -> u64 {
+    let unit = 10u64.pow((number as u64).checked_ilog10().unwrap_or(0).saturating_sub(1));
+    ((number / unit as f64).round() as u64).saturating_mul(unit)
 }
 
 /// The least extra memory that removes this part of all the misses that any amount does.

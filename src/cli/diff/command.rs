@@ -8,6 +8,7 @@ use crate::analysis::{By, Glob};
 use crate::cli::console::{print, say};
 use crate::cli::logs::layout::TableRoom;
 use crate::cli::logs::{self, ReadOptions, ReportFormat, rotated};
+use crate::cli::page::{HtmlPage, PageDestination, PageRun};
 use crate::cli::text::printable;
 
 /// Compare two logs, and fail if misses, bytes or time rose
@@ -26,6 +27,9 @@ pub struct DiffArgs {
     /// How to write the comparison
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
+    /// Write a web page with both runs on one time axis instead, or - for standard output
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format"])]
+    html: Option<PathBuf>,
     /// Exit 1 if what --on names rose by more than this, in total or on a line that both logs have
     #[arg(long, value_name = "PERCENT", value_parser = percent, allow_negative_numbers = true)]
     fail_above: Option<f64>,
@@ -66,9 +70,14 @@ pub fn main(args: DiffArgs) -> anyhow::Result<ExitCode> {
     };
     let options = ReadOptions { by, groups: args.groups, progress: true };
     let [before, after] = rotated::sides([&args.before, &args.after]);
-    let (before, after) = (logs::read(&before, &options)?, logs::read(&after, &options)?);
     let on = Quantity::ALL.into_iter().filter(|one| args.on.contains(one)).collect();
     let gate = args.fail_above.map(|percent| Gate { on, percent, min_misses: args.min_misses });
+    if let Some(path) = &args.html {
+        let destination = PageDestination::new(path)?;
+        let runs = [PageRun::read(&before, &options)?, PageRun::read(&after, &options)?];
+        return write_page(runs, gate, destination);
+    }
+    let (before, after) = (logs::read(&before, &options)?, logs::read(&after, &options)?);
     let diff = Diff::new(&before, &after, gate);
     print(args.format.syntax(), |out| match args.format {
         ReportFormat::Table => diff.write_table(out, TableRoom::on_stdout()),
@@ -86,4 +95,18 @@ pub fn main(args: DiffArgs) -> anyhow::Result<ExitCode> {
         say(printable(&refusal.sentence()));
     }
     Ok(if refusal.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn write_page(
+    runs: [PageRun; 2],
+    gate: Option<Gate>,
+    destination: PageDestination,
+) -> anyhow::Result<ExitCode> {
+    let diff = Diff::new(&runs[0].analysis, &runs[1].analysis, gate);
+    let warnings = diff.warnings();
+    let gate = diff.judgement.map(|it| (it.sentence(), it.verdict == GateVerdict::Pass));
+    destination.write(&HtmlPage::of_change(runs, warnings, gate.clone()))?;
+    let Some((sentence, has_passed)) = gate else { return Ok(ExitCode::SUCCESS) };
+    say(printable(&sentence));
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

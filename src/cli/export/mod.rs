@@ -9,5 +9,5 @@ mod source;
 
 pub use order::Order;
 pub(crate) use profile::Function;
-pub use profile::{Profile, Weight};
+pub use profile::{Profile, StackNames, Weight};
 pub use source::{ExportError, Trace};

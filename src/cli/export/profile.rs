@@ -106,6 +106,49 @@ impl NamedStack {
                 .map(|text| text.map(|text| escape(text).into_owned()).unwrap_or_default());
         Self { thread, frames, path, tag }
     }
+
+    /// Its thread's name, and then its functions from the outermost.
+    fn folded(&self) -> Vec<String> {
+        let thread = if self.thread.is_empty() { "[unknown]" } else { &self.thread };
+        [thread.into()].into_iter().chain(self.frames.iter().rev().map(Function::label)).collect()
+    }
+}
+
+/// The process and thread name, the stack and instruction, and the path and tag.
+type StackKey = ((u32, Arc<[u8]>), (Option<u64>, Frame), Option<(Arc<[u8]>, Option<Arc<[u8]>>)>);
+
+/// The distinct stacks of a trace, each named once. Without stacks, a fault has its function alone.
+#[derive(Default)]
+pub struct StackNames {
+    places: FxHashMap<StackKey, usize>,
+    stacks: Vec<NamedStack>,
+    stackless: u64,
+}
+
+impl StackNames {
+    /// The number of a fault's stack. A new one gets the next.
+    pub fn place(&mut self, fault: &Fault, trace: &mut Trace) -> usize {
+        let has_stacks = trace.header().has_stacks;
+        self.stackless += u64::from(has_stacks && fault.stack.is_none());
+        let key = (
+            (fault.thread.pid, fault.thread.name.clone()),
+            (fault.stack.as_ref().map(|stack| stack.id), fault.instruction()),
+            fault.area.as_ref().map(|area| (area.path.clone(), area.tag.clone())),
+        );
+        *self.places.entry(key).or_insert_with(|| {
+            self.stacks.push(NamedStack::of(fault, &mut trace.symbols, has_stacks));
+            self.stacks.len() - 1
+        })
+    }
+
+    pub fn folded(&self, place: usize) -> Vec<String> {
+        self.stacks[place].folded()
+    }
+
+    pub fn lack(&self) -> Option<String> {
+        let lost = self.stackless;
+        (lost > 0).then(|| format!("faults whose stack was lost, under [no stack]: {lost}"))
+    }
 }
 
 /// The weight of each stack.
@@ -115,33 +158,25 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Reads a whole trace. Without stacks in it, each fault counts for its function alone.
+    /// Reads a whole trace.
     pub fn read(trace: &mut Trace, weight: Weight) -> Result<Self, ExportError> {
         let header = trace.header().clone();
         if weight == Weight::Stall && !header.has_stalls {
             return Err(ExportError::NoStalls);
         }
-        let (mut stacks, mut places) = (Vec::new(), FxHashMap::default());
-        let (mut untimed, mut stackless) = (0u64, 0u64);
+        let (mut names, mut sums, mut untimed) = (StackNames::default(), Vec::new(), 0u64);
         while let Some(fault) = trace.next_fault()? {
             let value = weight.of(&fault);
             untimed += u64::from(value.is_none());
             let Some(value @ 1..) = value else { continue };
-            stackless += u64::from(header.has_stacks && fault.stack.is_none());
-            let key = (
-                (fault.thread.pid, fault.thread.name.clone()),
-                (fault.stack.as_ref().map(|stack| stack.id), fault.instruction()),
-                fault.area.as_ref().map(|area| (area.path.clone(), area.tag.clone())),
-            );
-            let place = *places.entry(key).or_insert_with(|| {
-                stacks.push((NamedStack::of(&fault, &mut trace.symbols, header.has_stacks), 0u64));
-                stacks.len() - 1
-            });
-            stacks[place].1 = stacks[place].1.saturating_add(value);
+            let place = names.place(&fault, trace);
+            sums.resize(names.stacks.len(), 0u64);
+            sums[place] = sums[place].saturating_add(value);
         }
+        trace.lacks.extend(names.lack());
+        let stacks = Vec::from_iter(names.stacks.into_iter().zip(sums));
         let lacks = [
             (!header.has_stacks, "the trace has no callers; record with --stacks".into()),
-            (stackless > 0, format!("faults whose stack was lost, under [no stack]: {stackless}")),
             (untimed > 0, format!("faults that were not timed, and are left out: {untimed}")),
             (
                 weight == Weight::Faults && !header.has_minor_faults,
@@ -160,23 +195,15 @@ impl Profile {
         self.stacks.iter().map(|(stack, value)| (stack, *value))
     }
 
-    /// Each distinct stack, as its thread's name and then its functions from the outermost.
-    pub fn folded(&self) -> BTreeMap<Vec<String>, u64> {
-        let mut folded = BTreeMap::new();
-        for (stack, value) in self.stacks() {
-            let thread = if stack.thread.is_empty() { "[unknown]" } else { &stack.thread };
-            let frames = stack.frames.iter().rev().map(Function::label);
-            let sum =
-                folded.entry([thread.into()].into_iter().chain(frames).collect()).or_insert(0);
-            *sum = value.saturating_add(*sum);
-        }
-        folded
-    }
-
-    /// Writes [`Self::folded`] as lines of `thread;outer;inner WEIGHT`.
+    /// Writes a line of `thread;outer;inner WEIGHT` for each distinct stack.
     /// A `;` in a name becomes `:`.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
-        for (names, value) in self.folded() {
+        let mut folded = BTreeMap::new();
+        for (stack, value) in self.stacks() {
+            let sum = folded.entry(stack.folded()).or_insert(0);
+            *sum = value.saturating_add(*sum);
+        }
+        for (names, value) in folded {
             let names: Vec<_> =
                 names.iter().map(|name| printable(name).replace(';', ":")).collect();
             writeln!(out, "{} {value}", names.join(";"))?;

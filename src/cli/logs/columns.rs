@@ -20,6 +20,21 @@ pub fn qualifier(method: Method) -> &'static str {
     }
 }
 
+/// What stands before a figure in a table.
+pub fn sign(method: Method) -> &'static str {
+    match method {
+        Method::Exact => "",
+        Method::LowerBound => "≥",
+        Method::UpperBound => "≤",
+        Method::Estimated => "~",
+    }
+}
+
+/// Calls that load files are timed exactly, however misses are counted.
+pub fn populating_method(sums: &Sums) -> Method {
+    if sums.method == Method::Estimated { Method::Exact } else { sums.method }
+}
+
 fn time(number: Option<u64>) -> String {
     number.map_or(NOT_MEASURED.into(), nanos)
 }
@@ -52,14 +67,13 @@ impl<'a> Columns<'a> {
     }
 
     pub fn mark(&mut self, method: Method, number: String) -> String {
-        let (used, sign) = match method {
+        match method {
             Method::Exact => return number,
-            Method::LowerBound => (&mut self.at_least, '≥'),
-            Method::UpperBound => (&mut self.at_most, '≤'),
-            Method::Estimated => (&mut self.estimated, '~'),
-        };
-        *used = true;
-        format!("{sign}{number}")
+            Method::LowerBound => self.at_least = true,
+            Method::UpperBound => self.at_most = true,
+            Method::Estimated => self.estimated = true,
+        }
+        format!("{}{number}", sign(method))
     }
 
     pub fn amount(&mut self, amount: PartialSum) -> String {
@@ -79,7 +93,7 @@ impl<'a> Columns<'a> {
     }
 
     /// Each column's title and cell. An interval has no `stalls`, and lacks what only a whole recording can tell.
-    fn titled(
+    pub fn titled(
         &mut self,
         sums: &Sums,
         stalls: Option<&StallHistogram>,
@@ -90,8 +104,7 @@ impl<'a> Columns<'a> {
             cells.push(("repeats", number(sums.repeat_misses)));
         }
         if shows_populating(self.all) {
-            // It is timed exactly, however misses are counted.
-            let method = if sums.method == Method::Estimated { Method::Exact } else { sums.method };
+            let method = populating_method(sums);
             if self.all.stall_us().is_some() {
                 cells.push(("time lost", self.time(method, sums.lost_us())));
             }

@@ -21,17 +21,30 @@ const MODULES: &str = concat!(
     include_str!("assets/data.js"),
     include_str!("assets/dom.js"),
     include_str!("assets/format.js"),
+    include_str!("assets/sums.js"),
     include_str!("assets/view.js"),
     include_str!("assets/axes.js"),
     include_str!("assets/chart.js"),
-    include_str!("assets/misses.js"),
+    include_str!("assets/ranking.js"),
+    include_str!("assets/amounts.js"),
     include_str!("assets/residency.js"),
+    include_str!("assets/columns.js"),
     include_str!("assets/table.js"),
     include_str!("assets/heat.js"),
     include_str!("assets/flame.js"),
+    include_str!("assets/totals.js"),
+    include_str!("assets/memory.js"),
     include_str!("assets/overview.js"),
     include_str!("assets/main.js"),
 );
+
+/// So much of a page's start is enough for [`is_page`].
+pub const HEAD_BYTES: u64 = 1024;
+
+/// Whether a file that starts so is a page, of this version or an earlier one.
+pub fn is_page(start: &str) -> bool {
+    start.starts_with("<!doctype html>") && start.contains("<title>faultmap</title>")
+}
 
 /// A browser hashes what it has parsed, in which every line ends in `\n` alone.
 fn joined<'a>(lines: impl Iterator<Item = &'a str>) -> String {

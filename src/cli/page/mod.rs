@@ -1,30 +1,38 @@
-//! A report as one web page. `assets/data.js` describes the data in it.
+//! One recording, or two side by side, as a web page. `assets/data.js` describes the data in it.
+//!
+//! The page adds up the range that its reader selects. So it gets tracks, and hardly any sums.
 
+mod advice;
+mod destination;
 mod document;
 mod flame;
 mod heat;
 mod listing;
+mod names;
+mod run;
 mod timeline;
+mod traced;
 mod track;
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::ensure;
 use serde_json::{Value, json};
 
-use self::timeline::Timeline;
-use crate::analysis::{Analysis, By};
-use crate::cli::export::{Profile, Trace, Weight};
-use crate::cli::findings;
-use crate::cli::logs::columns::{Columns, shows_populating};
-use crate::cli::logs::layout::command_or_name;
-use crate::cli::logs::{self, ReadOptions, remarks};
-use crate::cli::text::{bytes, count, counted, duration, micros, printable};
-use crate::log::Method;
+pub use self::destination::PageDestination;
+pub use self::run::PageRun;
+use self::traced::TracedPage;
+use crate::analysis::Sums;
+use crate::cli::logs::columns::Columns;
+use crate::cli::logs::remarks;
+use crate::cli::text::printable;
 
 /// Of many logs' warnings, so many are shown.
 const MAX_WARNINGS: usize = 200;
+
+/// Intervals are merged until the listings take no more than this, or few buckets are left.
+const MAX_LISTING_BYTES: usize = 9_000_000;
+const FEW_BUCKETS: usize = 16;
 
 /// All that a page shows.
 pub struct HtmlPage {
@@ -32,139 +40,83 @@ pub struct HtmlPage {
 }
 
 impl HtmlPage {
-    /// Reads logs, and the trace that was recorded with them. `options.by` is ignored.
-    pub fn read(
-        paths: &[impl AsRef<Path>],
-        options: &ReadOptions,
-        trace: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let mut timeline = Timeline::default();
-        let options = ReadOptions { by: By::File, ..options.clone() };
-        let analysis = logs::read_watching(paths, &options, |row| timeline.add(row))?;
-        timeline.finish();
-
-        let mut warnings = remarks::warnings(&analysis);
-        let trace = trace.map(|path| traced(path, &analysis, &timeline, &mut warnings));
-        if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
-            warnings.truncate(MAX_WARNINGS);
-            warnings.push(format!("{more} more; see --format json"));
+    /// `trace` was recorded with the run's logs.
+    pub fn of_run(run: PageRun, trace: Option<&Path>) -> anyhow::Result<Self> {
+        let mut runs = [run];
+        let mut data = common_data(&mut runs, &[""]);
+        let PageRun { analysis, .. } = &runs[0];
+        let mut warnings = remarks::warnings(analysis);
+        if let Some(path) = trace {
+            let mut traced = TracedPage::read(path, &runs[0])?;
+            data["listings"] = listing::all(&runs, &analysis.total, traced.fine.as_ref());
+            data["trace"] = traced.json;
+            traced.warnings.retain(|warning| !warnings.contains(warning));
+            warnings.extend(traced.warnings);
         }
-        let mut columns = Columns::new(&analysis.total);
-        let listings = listing::all(&analysis, &timeline, &mut columns);
-        let (title, about) = heading(&analysis);
-        let data = json!({
-            "title": printable(&title),
-            "about": shown(about),
-            "start": analysis.span.map(|_| timeline.start().as_secs_f64()),
-            "length": timeline.length().as_secs_f64(),
-            "totals": totals(&analysis, &mut columns),
-            "findings": finding_cards(&analysis),
-            "warnings": shown(warnings),
-            "audit": audit(&analysis),
-            "legend": columns.legend(),
-            "timeline": timeline.json(&columns.mark(analysis.total.method, String::new())),
-            "listings": listings,
-            "trace": trace.transpose()?,
-        });
+        data["findings"] = advice::findings(analysis, trace);
+        data["memory"] = advice::memory_curves(analysis);
+        data["warnings"] = shown_warnings(warnings, &runs);
         Ok(Self { data })
     }
 
-    /// Writes the page.
+    /// `gate` has a gate's sentence, and whether it passed.
+    pub fn of_change(
+        mut runs: [PageRun; 2],
+        warnings: Vec<String>,
+        gate: Option<(String, bool)>,
+    ) -> Self {
+        let mut data = common_data(&mut runs, &["before", "after"]);
+        data["warnings"] = shown_warnings(warnings, &runs);
+        if let Some((sentence, has_passed)) = gate {
+            data["gate"] = json!({"sentence": printable(&sentence), "hasPassed": has_passed});
+        }
+        Self { data }
+    }
+
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         document::write(out, &self.data)
     }
 }
 
-fn shown(texts: impl IntoIterator<Item = String>) -> Vec<String> {
-    texts.into_iter().map(|text| printable(&text)).collect()
-}
-
-fn heading(analysis: &Analysis) -> (String, Vec<String>) {
-    let mut about: Vec<_> = analysis.span.iter().map(|&(from, to)| duration(to - from)).collect();
-    let [log] = &analysis.logs[..] else {
-        return (counted(analysis.logs.len() as u64, "log", "logs"), about);
+/// Merges the runs' intervals as far as the page's size needs.
+fn common_data(runs: &mut [PageRun], sides: &[&str]) -> Value {
+    let mut all = Sums::default();
+    for run in &*runs {
+        all.merge(&run.analysis.total);
+    }
+    let listings = loop {
+        let listings = listing::all(runs, &all, None);
+        let timelines = runs.iter_mut().map(|run| &mut run.timeline);
+        match timelines.filter(|one| one.buckets() > FEW_BUCKETS).min_by_key(|one| one.step) {
+            Some(finest) if listings.to_string().len() > MAX_LISTING_BYTES => finest.widen(),
+            _ => break listings,
+        }
     };
-    about.extend(log.notes.interval.map(|interval| format!("intervals of {}", duration(interval))));
-    about.extend(log.notes.outcome.clone());
-    (command_or_name(log), about)
+
+    let titles = Columns::new(&all).titles(true);
+    let time = ["time lost", "stalled", "populating"].into_iter().find(|one| titles.contains(one));
+    let loaded = all.loaded.sum.map(|_| "loaded");
+    let measures = [time, loaded, Some("misses"), all.minor_faults.map(|_| "faults")];
+    let is_timed = runs.iter().all(|run| run.analysis.total.is_timed());
+    let has_only_bytes = all.misses == 0 && all.loaded.sum > Some(0);
+    let measure = time.filter(|_| is_timed).or(loaded.filter(|_| has_only_bytes));
+    json!({
+        "runs": Value::from_iter(runs.iter().zip(sides).map(|(run, side)| run.json(side))),
+        "titles": titles,
+        "measures": Value::from_iter(measures.into_iter().flatten()),
+        "measure": measure.unwrap_or("misses"),
+        "listings": listings,
+    })
 }
 
-fn totals(analysis: &Analysis, columns: &mut Columns) -> Vec<(&'static str, String)> {
-    let total = &analysis.total;
-    let populating = total.populate_us().filter(|_| shows_populating(total));
-    let lost = total.lost_us().filter(|_| total.stall.is_some() && populating.is_some());
-    let [lost, stalled, populating] = [lost, total.stall_us(), populating]
-        .map(|time| Some(columns.mark(total.method, micros(time?))));
-    let repeats = total.repeat_misses.filter(|&repeats| repeats > 0);
-    let all = [
-        ("Misses", Some(columns.mark(total.method, count(total.misses)))),
-        ("Repeat misses", repeats.map(|sum| columns.mark(Method::LowerBound, count(sum)))),
-        ("Time lost", lost),
-        ("Time stalled", stalled),
-        ("Time populating", populating),
-        ("Loaded", total.loaded.sum.map(|_| columns.amount(total.loaded))),
-        ("Evicted", (total.evicted > Some(0)).then(|| columns.amount(total.evicted()))),
-        ("Read from storage", total.read_bytes.map(bytes)),
-    ];
-    all.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
-}
-
-fn finding_cards(analysis: &Analysis) -> Value {
-    let cards = findings::find(analysis, None).into_iter().map(|finding| {
-        let [title, text, command] =
-            [finding.sentence, finding.evidence, finding.next].map(|text| printable(&text));
-        json!({"title": title, "text": text, "command": command})
-    });
-    cards.collect()
-}
-
-fn audit(analysis: &Analysis) -> Value {
-    let (audit, notes) = (analysis.audit(), remarks::notes(analysis));
-    let sentence = remarks::audit_sentence(&audit);
-    json!({"verdict": audit.verdict.as_str(), "sentence": sentence, "notes": notes})
-}
-
-/// The heat maps and the flame graphs. What the trace lacks is added to `warnings`.
-fn traced(
-    path: &Path,
-    analysis: &Analysis,
-    timeline: &Timeline,
-    warnings: &mut Vec<String>,
-) -> anyhow::Result<Value> {
-    let mut trace = Trace::open(path)?;
-    ensure!(path.is_file(), "--html reads the trace more than once; save {path:?} as a file");
-    let header = trace.header().clone();
-    let extents = heat::extents(&mut trace)?;
-    let mut lacks = trace.warnings();
-    lacks.extend(remarks::doubt_of_trace(analysis, &header));
-
-    let mut flames = Vec::new();
-    for (weight, name, is_recorded) in [
-        (Weight::Misses, "misses", true),
-        (Weight::Stall, "stall", header.has_stalls),
-        (Weight::Faults, "faults", header.has_minor_faults),
-    ] {
-        if is_recorded {
-            let mut trace = Trace::open(path)?;
-            let graph = flame::json(name, &Profile::read(&mut trace, weight)?.folded());
-            // The others' counts of lost stacks would read as contradictions of the first's.
-            if graph.is_some() && flames.is_empty() {
-                lacks.extend(trace.warnings());
-            }
-            flames.extend(graph);
-        }
+/// What the logs and the trace lack comes before what their recorder had to say.
+fn shown_warnings(mut warnings: Vec<String>, runs: &[PageRun]) -> Value {
+    let logs = runs.iter().flat_map(|run| &run.analysis.logs);
+    let noted = Vec::from_iter(logs.flat_map(|log| &log.warnings).take(MAX_WARNINGS));
+    warnings.sort_by_cached_key(|warning| noted.iter().any(|note| warning.ends_with(*note)));
+    if let Some(more @ 1..) = warnings.len().checked_sub(MAX_WARNINGS) {
+        warnings.truncate(MAX_WARNINGS);
+        warnings.push(format!("{more} more; see --format json"));
     }
-    lacks.extend(flames.is_empty().then(|| "the trace has no faults".into()));
-    for lack in lacks {
-        if !warnings.contains(&lack) {
-            warnings.push(lack);
-        }
-    }
-    Ok(json!({
-        "mark": if trace.is_whole() { "" } else { "≥" },
-        "hasMinorFaults": header.has_minor_faults,
-        "files": extents.len(),
-        "heat": heat::maps(&mut Trace::open(path)?, extents, timeline)?,
-        "flames": flames,
-    }))
+    warnings.iter().map(|warning| printable(warning)).collect()
 }

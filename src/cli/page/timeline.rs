@@ -1,25 +1,25 @@
-//! Each file's and tag's misses and residency over time, in buckets that widen as the logs go on.
+//! The track of each file, tag and cgroup of a log, in buckets that widen as the log goes on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::{Value, json};
 
-use super::track::{Track, TrackCell, Tracks, add_to};
-use crate::analysis::{FoldedRow, MappedParts, MappedRegions, RegionPart};
-use crate::log::{Kind, Method};
+use super::track::{Track, TrackCell, Tracks, named};
+use crate::analysis::{By, FoldedRow, Level, MappedParts, MappedRegions, RegionPart};
+use crate::log::{Kind, Row};
 
-const MAX_BUCKETS: u64 = 4096;
-/// Buckets also widen when all tracks together have so many cells, but not to fewer than
-/// `MIN_BUCKETS`.
-const MAX_CELLS: usize = 1 << 20;
-const MIN_BUCKETS: u64 = 256;
+/// A day and a half of seconds.
+const MAX_BUCKETS: i128 = 1 << 17;
+/// While all tracks together have more cells than this, there are at most `CROWDED_BUCKETS`.
+const MAX_CELLS: usize = 1 << 19;
+const CROWDED_BUCKETS: i128 = 128;
 
 #[derive(Default)]
 pub struct Timeline {
     /// Where bucket 0 starts, and a bucket's length, which is zero before the first row.
     origin: Duration,
-    step: Duration,
+    pub step: Duration,
     pub first: i64,
     last: i64,
     /// Of all logs.
@@ -27,17 +27,26 @@ pub struct Timeline {
     /// The time of the latest row, and its bucket.
     now: Option<Duration>,
     bucket: i64,
+    /// How much of each bucket has rows.
+    recorded: BTreeMap<i64, Duration>,
     cells: usize,
-    pub files: Tracks,
-    pub tags: Tracks,
+    files: Tracks,
+    /// What has no tag, or no cgroup, is under the empty name.
+    tags: Tracks,
+    cgroups: Tracks,
+    pub unplaced: Track,
+    mapped: MappedNow,
+}
+
+/// What is mapped at the latest row of a recording.
+#[derive(Default)]
+struct MappedNow {
+    /// Each file's regions, by process and number.
+    of_files: FxHashMap<Box<str>, FxHashSet<(Option<u32>, u64)>>,
     /// Each tag's parts, the regions that they are in, and the tags with a row in the current bucket.
     parts: FxHashMap<Box<str>, MappedParts>,
-    mapped: MappedRegions,
-    changed_tags: FxHashSet<Box<str>>,
-    total: Track,
-    unplaced: Track,
-    /// In place of misses, it counts the nanoseconds that have rows.
-    recorded: Track,
+    regions: MappedRegions,
+    changed_tags: FxHashMap<Box<str>, ()>,
 }
 
 impl Timeline {
@@ -55,26 +64,18 @@ impl Timeline {
             }
             self.enter(row.time, notes.interval_or_default());
         }
-        let misses = row.misses.unwrap_or(0);
-        let counted = TrackCell { bucket: self.bucket, misses, ..TrackCell::default() };
-        self.total.add(counted);
+        let cell = TrackCell::of_row(self.bucket, row);
         if row.kind == Kind::Check {
-            self.unplaced.add(counted);
+            self.unplaced.add(cell);
             return;
         }
-        let (resident, mapped) = row.file_resident.zip(row.file_mapped).unwrap_or_default();
-        let cell = TrackCell { resident, mapped, ends: row.ended, ..counted };
-        self.cells += add_to(&mut self.files, row.path.as_deref().unwrap_or_default(), cell);
-        let part = RegionPart::with_path(row, own_path);
-        let Some(tag) = row.tag.as_deref() else { return self.mapped.notice_end(&part) };
-        self.cells += add_to(&mut self.tags, tag, counted);
-        match self.parts.get_mut(tag) {
-            Some(parts) => parts.add(&part, &mut self.mapped),
-            None => self.parts.entry(tag.into()).or_default().add(&part, &mut self.mapped),
-        }
-        if !self.changed_tags.contains(tag) {
-            self.changed_tags.insert(tag.into());
-        }
+        let [path, tag, cgroup] =
+            [&row.path, &row.tag, &row.cgroup].map(|name| name.as_deref().unwrap_or_default());
+        let sampled = cell.with_level(Level::of_file(row), self.mapped.ends_file(path, row));
+        self.cells += named(&mut self.files, path).add(sampled);
+        self.cells += named(&mut self.tags, tag).add(cell);
+        self.cells += named(&mut self.cgroups, cgroup).add(cell);
+        self.mapped.add_part(row, own_path);
     }
 
     fn enter(&mut self, time: Duration, interval: Duration) {
@@ -86,8 +87,8 @@ impl Timeline {
         let bucket = loop {
             let bucket = since.div_euclid(self.step.as_nanos() as i128);
             let span = bucket.max(self.last.into()) - bucket.min(self.first.into()) + 1;
-            let limit = if self.cells > MAX_CELLS { MIN_BUCKETS * 2 } else { MAX_BUCKETS };
-            if span <= limit.into() && self.step >= interval {
+            let limit = if self.cells > MAX_CELLS { CROWDED_BUCKETS } else { MAX_BUCKETS };
+            if span <= limit && self.step >= interval {
                 break bucket as i64;
             }
             self.widen();
@@ -97,43 +98,55 @@ impl Timeline {
         }
         (self.first, self.last) = (self.first.min(bucket), self.last.max(bucket));
         self.bucket = bucket;
-        let nanos = interval.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.recorded.add(TrackCell { bucket, misses: nanos, ..TrackCell::default() });
+        self.record(bucket, interval);
+    }
+
+    fn record(&mut self, bucket: i64, time: Duration) {
+        let recorded = self.recorded.entry(bucket).or_default();
+        *recorded = recorded.saturating_add(time).min(self.step);
     }
 
     fn sample_tags(&mut self) {
-        for tag in self.changed_tags.drain() {
-            // A curve has no way to say that it is a lower bound.
-            let level = self.parts[&tag].level(&self.mapped);
-            let Some(level) = level.filter(|level| level.method == Method::Exact) else { continue };
-            let (resident, mapped) = (level.resident, level.mapped);
-            let cell = TrackCell { bucket: self.bucket, resident, mapped, ..TrackCell::default() };
-            self.cells += add_to(&mut self.tags, &tag, cell);
+        let MappedNow { parts, regions, changed_tags, .. } = &mut self.mapped;
+        for (tag, ()) in changed_tags.drain() {
+            let cell = TrackCell::empty(self.bucket).with_level(parts[&tag].level(regions), false);
+            self.cells += named(&mut self.tags, &tag).add(cell);
         }
-        self.mapped.forget_ended();
+        regions.forget_ended();
     }
 
     /// What was mapped in one recording says nothing about the next.
     fn end_recording(&mut self) {
         self.sample_tags();
-        (self.parts, self.mapped) = Default::default();
+        self.mapped = MappedNow::default();
     }
 
-    fn widen(&mut self) {
+    /// Makes one bucket of every two.
+    pub fn widen(&mut self) {
         self.step = self.step.saturating_mul(2);
         [self.first, self.last, self.bucket] = [self.first, self.last, self.bucket].map(|b| b >> 1);
-        let whole = [&mut self.total, &mut self.unplaced, &mut self.recorded];
-        let tracks = self.files.values_mut().chain(self.tags.values_mut()).chain(whole);
-        self.cells = tracks.map(Track::widen).sum();
+        for (bucket, time) in std::mem::take(&mut self.recorded) {
+            self.record(bucket >> 1, time);
+        }
+        self.unplaced.widen(2);
+        let all = [&mut self.files, &mut self.tags, &mut self.cgroups];
+        self.cells = all.into_iter().flat_map(Tracks::values_mut).map(|track| track.widen(2)).sum();
     }
 
     /// Call it after the last row.
     pub fn finish(&mut self) {
         self.end_recording();
         // No row says that a tag was dropped, so it is not known to outlast its last one.
-        let last_cells = self.tags.values_mut().filter_map(|track| track.cells.last_mut());
-        for cell in last_cells {
-            cell.ends = true;
+        for track in self.tags.values_mut() {
+            track.end_residency();
+        }
+    }
+
+    pub fn tracks(&self, by: By) -> &Tracks {
+        match by {
+            By::Tag => &self.tags,
+            By::Cgroup => &self.cgroups,
+            _ => &self.files,
         }
     }
 
@@ -146,27 +159,39 @@ impl Timeline {
         self.step.saturating_mul(self.buckets() as u32)
     }
 
-    fn buckets(&self) -> usize {
+    pub fn buckets(&self) -> usize {
         (self.last - self.first + 1) as usize
     }
 
-    fn dense(&self, track: &Track) -> Vec<u64> {
-        let mut all = vec![0; self.buckets()];
-        for cell in &track.cells {
-            all[(cell.bucket - self.first) as usize] = cell.misses;
-        }
-        all
+    /// Whether a bucket has several intervals.
+    pub fn is_merged(&self) -> bool {
+        self.step > self.longest_interval
     }
 
-    pub fn json(&self, mark: &str) -> Value {
-        let seconds = |nanos| Duration::from_nanos(nanos).min(self.step).as_secs_f64();
-        json!({
-            "step": self.step.as_secs_f64(),
-            "isMerged": self.step > self.longest_interval,
-            "mark": mark,
-            "recorded": self.dense(&self.recorded).into_iter().map(seconds).collect::<Value>(),
-            "misses": self.dense(&self.total),
-            "unplaced": self.dense(&self.unplaced),
-        })
+    /// How much of each bucket has rows, from the first on.
+    pub fn recorded(&self) -> impl Iterator<Item = Duration> {
+        (self.first..=self.last)
+            .map(|bucket| self.recorded.get(&bucket).copied().unwrap_or_default())
+    }
+}
+
+impl MappedNow {
+    /// Whether the row is the last of the file's last region.
+    fn ends_file(&mut self, path: &str, row: &Row) -> bool {
+        let regions = named(&mut self.of_files, path);
+        if let Some(region) = row.region {
+            match row.ended {
+                true => regions.remove(&(row.pid, region)),
+                false => regions.insert((row.pid, region)),
+            };
+        }
+        row.ended && regions.is_empty()
+    }
+
+    fn add_part(&mut self, row: &Row, own_path: &str) {
+        let part = RegionPart::with_path(row, own_path);
+        let Some(tag) = row.tag.as_deref() else { return self.regions.notice_end(&part) };
+        named(&mut self.parts, tag).add(&part, &mut self.regions);
+        named(&mut self.changed_tags, tag);
     }
 }

@@ -4,20 +4,19 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 
 use super::labelled::TraceLabeller;
 use super::order::LineOrder;
 use super::traced::TraceSums;
 use super::{curve, data, screen};
 use crate::analysis::{Analysis, By, Glob};
-use crate::cli::console::{buffered, print, say};
+use crate::cli::console::{print, say};
 use crate::cli::logs::remarks::remarks;
 use crate::cli::logs::{self, ReadOptions, ReportFormat};
-use crate::cli::page::HtmlPage;
+use crate::cli::memory;
+use crate::cli::page::{HtmlPage, PageDestination, PageRun};
 use crate::cli::text::printable;
-use crate::cli::{memory, output_file};
-use crate::log::terminal::Syntax;
 
 /// Summarise logs: which file missed, and when
 #[derive(clap::Args)]
@@ -45,7 +44,7 @@ pub struct ReportArgs {
     /// Draw the misses that more memory would leave, from a recording with --memory
     #[arg(long, conflicts_with_all = ["by", "sort", "trace", "html"])]
     memory: bool,
-    /// Write a web page with charts instead; with --trace it has a heat map and a flame graph
+    /// Write a web page with charts instead, or - for standard output; with --trace it has a heat map and a flame graph
     #[arg(long, value_name = "OUT", conflicts_with_all = ["by", "format", "sort", "top", "labels"])]
     html: Option<PathBuf>,
 }
@@ -61,13 +60,9 @@ pub fn main(args: ReportArgs) -> anyhow::Result<ExitCode> {
     }
     let options = ReadOptions { by: args.by, groups: args.groups, progress: true };
     if let Some(path) = &args.html {
-        // Before the logs are read, which can take a while.
-        output_file::check(path, "--html")?;
-        let page = HtmlPage::read(&args.logs, &options, args.trace.as_deref())?;
-        let mut out = buffered(output_file::create(path, "--html")?, Syntax::Json);
-        let written = page.write(&mut out).and_then(|()| out.flush());
-        written.with_context(|| format!("cannot write {path:?}"))?;
-        say(format_args!("wrote {path:?}; open it in a browser"));
+        let destination = PageDestination::new(path)?;
+        let run = PageRun::read(&args.logs, &options)?;
+        destination.write(&HtmlPage::of_run(run, args.trace.as_deref())?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut analysis = logs::read(&args.logs, &options)?;

@@ -8,21 +8,16 @@ use crate::analysis::{Analysis, MemoryCurves, MemoryEstimate};
 use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::{TableRoom, title};
 use crate::cli::logs::{log_json, remarks};
-use crate::cli::memory::{
-    explain_doubt, headline, removed_percent, size, size_removing, spell_percent,
-};
+use crate::cli::memory::{doubts, drawn_sizes, headline, step_cells, step_titles};
 use crate::cli::table::Grid;
-use crate::cli::text::{count, counted, nanos, printable};
-use crate::types::{Curve, CurvePoint};
+use crate::cli::text::{counted, printable};
+use crate::types::CurvePoint;
 
 const COLUMNS: [&str; 4] = ["extra_bytes", "misses", "misses_low", "misses_high"];
 
 /// How many files are drawn, unless the user says.
 const DRAWN_FILES: usize = 3;
 const BAR_WIDTH: usize = 24;
-
-/// The drawing's sizes are at most so many equal steps.
-const MAX_STEPS: u64 = 8;
 
 pub(super) fn write_table(
     out: &mut impl Write,
@@ -66,36 +61,15 @@ pub(super) fn write_table(
     Ok(())
 }
 
-/// Equal steps to where the curve is level, and halves of the first while it falls steeply there.
-fn drawn_sizes(curve: &Curve) -> Vec<u64> {
-    let end = size_removing(curve, 0.99);
-    if end == 0 {
-        return vec![0];
-    }
-    let step = end.div_ceil(MAX_STEPS).next_power_of_two();
-    let mut sizes =
-        Vec::from_iter((0..=end.div_ceil(step)).map(|steps| steps.saturating_mul(step)));
-    let steep_until = size_removing(curve, 0.25).max(step >> 6);
-    let mut smallest = step;
-    while smallest > steep_until.max(1) {
-        smallest /= 2;
-        sizes.push(smallest);
-    }
-    sizes.sort_unstable();
-    sizes.dedup_by_key(|bytes| size(*bytes));
-    sizes
-}
-
 fn draw(
     out: &mut impl Write,
     name: &str,
     estimate: &MemoryEstimate,
     sizes: &[u64],
 ) -> io::Result<()> {
-    let mut titles = vec!["more memory", "misses", "removed"];
-    titles.extend(estimate.stall.map(|_| "time saved"));
+    let titles = step_titles(estimate);
     let points = sizes.iter().map(|bytes| estimate.curve.at(*bytes));
-    let lines = Vec::from_iter(points.map(|point| (cells(estimate, point), point)));
+    let lines = Vec::from_iter(points.map(|point| (step_cells(estimate, point), point)));
     let mut grid = Grid::new(&titles);
     for (cells, _) in &lines {
         grid.fit(cells);
@@ -111,46 +85,8 @@ fn draw(
     writeln!(out)
 }
 
-fn cells(estimate: &MemoryEstimate, point: CurvePoint) -> Vec<String> {
-    if point.extra_bytes == 0 {
-        let mut cells = vec!["as recorded".into(), count(point.misses.round() as u64)];
-        cells.resize(3 + usize::from(estimate.stall.is_some()), String::new());
-        return cells;
-    }
-    let removed = removed_percent(&estimate.curve, point);
-    let about = format!("~{}", count(two_digits(point.misses)));
-    let mut cells = vec![size(point.extra_bytes), about, spell_percent(&removed)];
-    if let Some(stall) = estimate.stall {
-        let saved = |percent: &u64| nanos((stall.as_nanos() as f64 * *percent as f64 / 1e2) as u64);
-        cells.push(format!("{} to {}", saved(removed.start()), saved(removed.end())));
-    }
-    cells
-}
-
-fn two_digits(number: f64) -> u64 {
-    let unit = 10u64.pow((number as u64).checked_ilog10().unwrap_or(0).saturating_sub(1));
-    ((number / unit as f64).round() as u64).saturating_mul(unit)
-}
-
-/// Why the range is wide, and what the logs lack.
 pub(super) fn warnings(analysis: &Analysis, curves: &MemoryCurves) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for doubt in &curves.overall.doubts {
-        warnings.push(format!("the range is wide, since {}", explain_doubt(*doubt)));
-    }
-    if curves.unreadable > 0 {
-        let notes = counted(curves.unreadable, "damaged `curve` note", "damaged `curve` notes");
-        warnings.push(format!("{notes} left out"));
-    }
-    if analysis.logs.iter().any(|log| log.lacks_end()) {
-        warnings
-            .push("the log has no end, so its latest misses are taken to be like the rest".into());
-    }
-    if analysis.has_holes() {
-        warnings.push("the log lacks some misses, so the curve may be further off".into());
-    }
-    warnings.extend(remarks::warnings(analysis));
-    warnings
+    [doubts(analysis, curves), remarks::warnings(analysis)].concat()
 }
 
 fn numbers(point: &CurvePoint) -> [u64; 4] {

@@ -1,12 +1,15 @@
 // Draws a chart's frame on a canvas: the grid, the labels, and the time that was not recorded.
 
-import { report } from "./data.js";
+import { LENGTH, report } from "./data.js";
 import { elapsed } from "./format.js";
-import { bucketsInView, view } from "./view.js";
+import { view } from "./view.js";
 
 export const MARGIN = { left: 62, right: 14, top: 10, bottom: 24 };
+/** Between the lanes of two runs, in pixels. It holds a lane's name. */
+const LANE_GAP = 26;
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 
+/** @import { Run } from "./data.js" */
 /** @typedef {{from: number, to: number, step: number, label: (value: number) => string}} Scale */
 
 /**
@@ -41,8 +44,23 @@ function multiples(from, to, step) {
   return Array.from({ length }, (_, index) => (first + index) * step);
 }
 
+/** @param {Run} run */
+function gapsOf({ recorded, step, length }) {
+  const gaps = [];
+  for (let bucket = recorded.indexOf(0); bucket >= 0; bucket = recorded.indexOf(0, bucket)) {
+    const from = bucket * step;
+    while (recorded[bucket] === 0) bucket++;
+    gaps.push({ from, to: bucket * step });
+  }
+  return [...gaps, { from: length, to: Infinity }];
+}
+
+/** The times that each run did not record. The last is all that comes after it. */
+export const GAPS = report.runs.map(gapsOf);
+
 /**
- * Clears a canvas and draws its frame. What is drawn afterwards stays inside the frame.
+ * Clears a canvas and draws its frame, in which each run has a lane with the same scale. What is
+ * drawn afterwards stays inside the frame.
  * @param {HTMLCanvasElement} canvas
  * @param {Scale} scale
  */
@@ -52,37 +70,43 @@ export function frame(canvas, scale) {
   canvas.height = height * devicePixelRatio;
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.scale(devicePixelRatio, devicePixelRatio);
-  const [across, up] = [width - MARGIN.left - MARGIN.right, height - MARGIN.top - MARGIN.bottom];
+  const across = width - MARGIN.left - MARGIN.right;
+  const lane = (height - MARGIN.top - MARGIN.bottom) / report.runs.length;
+  const up = lane - (report.runs.length > 1 ? LANE_GAP : 0);
   const x = (/** @type {number} */ time) =>
-    MARGIN.left + ((time - view.from) / (view.to - view.from)) * across;
-  const y = (/** @type {number} */ value) =>
-    MARGIN.top + ((scale.to - value) / (scale.to - scale.from)) * up;
+    MARGIN.left + Math.min(Math.max((time - view.from) / (view.to - view.from), -1), 2) * across;
+  const y = (/** @type {number} */ value, run = 0) =>
+    MARGIN.top + (run + 1) * lane - ((value - scale.from) / (scale.to - scale.from)) * up;
 
-  const [grid, muted] = [ink("grid"), ink("muted")];
-  pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  const [grid, muted, text] = ["grid", "muted", "text"].map(ink);
+  const font = getComputedStyle(canvas).fontFamily;
   pen.textBaseline = "middle";
-  pen.textAlign = "right";
-  for (const value of multiples(scale.from, scale.to, scale.step)) {
-    pen.fillStyle = grid;
-    pen.fillRect(MARGIN.left, Math.round(y(value)), across, 1);
-    pen.fillStyle = muted;
-    pen.fillText(scale.label(value), MARGIN.left - 8, y(value));
-  }
+  report.runs.forEach(({ side }, run) => {
+    Object.assign(pen, { font: `600 13px ${font}`, textAlign: "left", fillStyle: text });
+    pen.fillText(side, MARGIN.left, y(scale.to, run) - 11);
+    Object.assign(pen, { font: `11px ${font}`, textAlign: "right" });
+    for (const value of multiples(scale.from, scale.to, scale.step)) {
+      pen.fillStyle = grid;
+      pen.fillRect(MARGIN.left, Math.round(y(value, run)), across, 1);
+      pen.fillStyle = muted;
+      pen.fillText(scale.label(value), MARGIN.left - 8, y(value, run));
+    }
+  });
   pen.textAlign = "center";
-  const least = (view.to - view.from) / Math.max(across / 80, 2);
+  const least = (view.to - view.from) / Math.max(across / 100, 2);
   for (const time of multiples(view.from, view.to, timeStep(least))) {
-    const label = elapsed(time, report.length);
+    const label = elapsed(time, LENGTH);
     pen.fillText(label, Math.min(x(time), width - pen.measureText(label).width / 2), height - 9);
   }
 
-  pen.rect(MARGIN.left, 0, across, MARGIN.top + up + 1);
+  pen.rect(MARGIN.left, 0, across, height - MARGIN.bottom + 1);
   pen.clip();
   pen.fillStyle = grid;
-  const { step, recorded } = report.timeline;
-  const [first, end] = bucketsInView();
-  for (let bucket = first; bucket < end; bucket++) {
-    const [left, right] = [bucket, bucket + 1].map((edge) => Math.round(x(edge * step)));
-    if (recorded[bucket] === 0) pen.fillRect(left, MARGIN.top, right - left, up);
-  }
+  GAPS.forEach((gaps, run) => {
+    for (const gap of gaps) {
+      const [left, right] = [gap.from, gap.to].map((time) => Math.round(x(time)));
+      pen.fillRect(left, y(scale.to, run), right - left, up);
+    }
+  });
   return { pen, x, y };
 }

@@ -1,13 +1,15 @@
 // Makes a canvas a chart of time: it redraws, zooms by pointer and keyboard, and has a tooltip.
 
 import { MARGIN } from "./axes.js";
-import { report } from "./data.js";
+import { LENGTH, STEP } from "./data.js";
 import { byId, make, swatch } from "./dom.js";
 import { elapsed } from "./format.js";
-import { view, watch, zoom, zoomBy, zoomOut } from "./view.js";
+import { pan, view, watch, zoom, zoomOut } from "./view.js";
 
 /** A shorter drag, in pixels, is a click. */
 const LEAST_DRAG = 5;
+/** A drag that goes this many pixels into a bar did not mean it. */
+const SLACK = 1.5;
 
 /** @typedef {{colour?: string, name: string, value: string}} Entry */
 /** @typedef {{from: number, to: number, entries: Entry[]}} Reading */
@@ -16,12 +18,8 @@ const LEAST_DRAG = 5;
  * @typedef {(time: number, height: number | null) => Reading} Probe
  */
 
-/**
- * @param {number} from
- * @param {number} to
- */
-export const stretch = (from, to) =>
-  `${elapsed(from, report.length)} – ${elapsed(to, report.length)}`;
+/** @param {{from: number, to: number}} range */
+export const spellRange = ({ from, to }) => `${elapsed(from, LENGTH)} – ${elapsed(to, LENGTH)}`;
 
 /** @param {Entry} entry */
 export const entryOf = ({ colour, name, value }) =>
@@ -39,8 +37,6 @@ export function chart(id, paint) {
   host.append(canvas, band, tip);
   /** @type {Probe} */
   let probe;
-  /** @type {Reading | null} */
-  let shown = null;
   /** @type {number | null} */
   let dragged = null;
 
@@ -52,7 +48,11 @@ export function chart(id, paint) {
 
   function hide() {
     band.hidden = tip.hidden = true;
-    shown = null;
+  }
+
+  function leave() {
+    hide();
+    view.anchor = null;
   }
 
   function draw() {
@@ -68,13 +68,21 @@ export function chart(id, paint) {
     band.hidden = false;
   }
 
+  /** @type {Probe} */
+  function read(time, height) {
+    const margin = (view.to - view.from) * 1e-5;
+    return probe(Math.min(Math.max(time, view.from + margin), view.to - margin), height);
+  }
+
   /** @type {(time: number, height: number | null) => void} */
   function show(time, height) {
-    const margin = (view.to - view.from) * 1e-6;
-    shown = probe(Math.min(Math.max(time, view.from + margin), view.to - margin), height);
-    const { from, to, entries } = shown;
+    const { from, to, entries } = read(time, height);
+    view.anchor = { from, to };
     shade([from, to]);
-    tip.replaceChildren(make("p", {}, stretch(from, to)), make("ul", {}, ...entries.map(entryOf)));
+    tip.replaceChildren(
+      make("p", {}, spellRange({ from, to })),
+      make("ul", {}, ...entries.map(entryOf)),
+    );
     tip.hidden = false;
     const after = MARGIN.left + place(to) + 10;
     const before = MARGIN.left + place(from) - 10 - tip.offsetWidth;
@@ -88,6 +96,19 @@ export function chart(id, paint) {
     show(timeAt(event), 1 - (event.offsetY - MARGIN.top) / up);
   }
 
+  /**
+   * Zooms to the bars that a drag touched, or to just its range if that is less than a bucket.
+   * @param {number[]} ends
+   */
+  function zoomToDrag([from, to]) {
+    const slack = (SLACK / width()) * (view.to - view.from);
+    const [first, last] = [read(from + slack, null), read(to - slack, null)];
+    const isShort = to - from < STEP - 2 * slack && last.to - last.from <= STEP * (1 + 1e-6);
+    view.anchor = null;
+    if (isShort) zoom({ from: Math.max(from, view.from), to: Math.min(to, view.to) });
+    else zoom({ from: first.from, to: last.to });
+  }
+
   canvas.addEventListener("pointermove", point);
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
@@ -99,36 +120,27 @@ export function chart(id, paint) {
     const ends = [dragged ?? timeAt(event), timeAt(event)].sort((a, b) => a - b);
     dragged = null;
     if (place(ends[1]) - place(ends[0]) < LEAST_DRAG) point(event);
-    else zoom(Math.max(ends[0], view.from), Math.min(ends[1], view.to));
+    else zoomToDrag(ends);
   });
   canvas.addEventListener("pointercancel", () => (dragged = null));
-  canvas.addEventListener("pointerleave", (event) => event.pointerType === "touch" || hide());
+  canvas.addEventListener("pointerleave", (event) => event.pointerType === "touch" || leave());
   canvas.addEventListener("dblclick", zoomOut);
   host.addEventListener("blur", hide);
   host.addEventListener("keydown", (event) => {
-    const [span, at] = [view.to - view.from, shown ? (shown.from + shown.to) / 2 : undefined];
-    const stride = Math.max(span / 4, report.timeline.step);
     const move = (/** @type {number} */ way) => {
-      if (event.shiftKey) zoom(view.from + way * stride, view.to + way * stride);
-      else show(shown && at ? at + way * (shown.to - shown.from) : view.from, null);
+      const [{ anchor }, nudge] = [view, (view.to - view.from) * 1e-5];
+      if (event.shiftKey) pan(way);
+      else show(anchor ? (way > 0 ? anchor.to : anchor.from) + way * nudge : view.from, null);
     };
     /** @type {Record<string, (() => void) | undefined>} */
-    const actions = {
-      "+": () => zoomBy(0.5, at),
-      "=": () => zoomBy(0.5, at),
-      "-": () => zoomBy(2, at),
-      0: zoomOut,
-      Escape: zoomOut,
-      ArrowLeft: () => move(-1),
-      ArrowRight: () => move(1),
-    };
+    const actions = { Escape: zoomOut, ArrowLeft: () => move(-1), ArrowRight: () => move(1) };
     const action = actions[event.key];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     action();
   });
 
-  watch(["zoom", "lines"], draw);
+  watch(draw);
   new ResizeObserver(draw).observe(host);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
   return draw;

@@ -31,12 +31,12 @@ export function button(label, act) {
 }
 
 /**
- * Fills `host` with buttons of which one is pressed, at first the first. A single choice is hidden.
+ * Fills `host` with buttons of which one is pressed. A single choice is hidden.
  * @param {HTMLElement} host
  * @param {string[]} labels
  * @param {(index: number) => void} choose
  */
-export function choices(host, labels, choose) {
+export function choices(host, labels, choose, first = 0) {
   const press = (/** @type {number} */ chosen) =>
     buttons.forEach((one, index) => one.setAttribute("aria-pressed", String(index === chosen)));
   const buttons = labels.map((label, index) =>
@@ -45,19 +45,36 @@ export function choices(host, labels, choose) {
       choose(index);
     }),
   );
-  press(0);
+  press(first);
   host.append(...buttons);
   host.hidden = labels.length < 2;
 }
 
 /**
- * Calls `act` with what is typed into a search box, in lower case.
+ * One of a list to choose from, in which a browser would collapse ordinary spaces.
+ * @param {string} label
+ */
+export const option = (label) => make("option", {}, label.replaceAll(" ", "\u00a0"));
+
+/**
+ * Text as a search compares it: in one case and one Unicode form, and without accents.
+ * @param {string} text
+ */
+export const searchable = (text) =>
+  text.normalize("NFKD").toLowerCase().toUpperCase().replace(/\p{M}/gu, "");
+
+/**
+ * Calls `act` with the searchable form of what is typed into a search box.
  * @param {string} id
  * @param {(query: string) => void} act
  */
 export function onSearch(id, act) {
   const input = /** @type {HTMLInputElement} */ (byId(id));
-  input.addEventListener("input", () => act(input.value.trim().toLowerCase()));
+  input.addEventListener("input", () => {
+    // A page that got shorter would scroll under the reader's hands.
+    document.body.style.minHeight = input.value ? `${document.body.offsetHeight}px` : "";
+    act(searchable(input.value.trim()));
+  });
 }
 
 /**

@@ -1,13 +1,16 @@
 // The flame graph: callers above callees, each as wide as its share.
 
-import { byId, choices, make, onSearch } from "./dom.js";
-import { count, nanos, share } from "./format.js";
+import { byId, make, onSearch, searchable } from "./dom.js";
+import { count, share } from "./format.js";
+import { QUANTITIES, addUp, spellTraced, stretchesIn, tracedMeasure } from "./sums.js";
+import { view, watch } from "./view.js";
 
-/** @import { Flame, Traced } from "./data.js" */
+/** @import { Flame, Traced, Track } from "./data.js" */
 /**
  * @typedef {object} Call
  * @property {string} name
- * @property {number} value
+ * @property {Track} own Without its callees.
+ * @property {number} value In view, with its callees.
  * @property {number} start The sum of all that lies to its left.
  * @property {number} depth
  * @property {Call | undefined} parent
@@ -17,21 +20,30 @@ import { count, nanos, share } from "./format.js";
 const ROW_PIXELS = 22;
 /** A narrower call is drawn only once a caller is zoomed to. */
 const LEAST_SHARE = 0.002;
-/** @type {Record<string, string>} */
-const WEIGHTS = { misses: "Misses", stall: "Time stalled", faults: "All faults" };
 
 /** @param {Flame} flame */
 function treeOf({ names, frames }) {
   /** @type {Call[]} */
   const path = [];
-  for (const [depth, name, value] of frames) {
+  for (const [depth, name, own] of frames) {
     const parent = depth > 0 ? path[depth - 1] : undefined;
-    const before = parent?.children.at(-1);
-    const start = before ? before.start + before.value : (parent?.start ?? 0);
-    path[depth] = { name: names[name], value, start, depth, parent, children: [] };
+    path[depth] = { name: names[name], own, value: 0, start: 0, depth, parent, children: [] };
     parent?.children.push(path[depth]);
   }
   return path[0];
+}
+
+/**
+ * Sets the values and the starts of a call and its callees.
+ * @type {(call: Call, start: number, weight: (track: Track) => number) => void}
+ */
+function layOut(call, start, weight) {
+  let end = start;
+  for (const child of call.children) {
+    layOut(child, end, weight);
+    end += child.value;
+  }
+  Object.assign(call, { start, value: end - start + weight(call.own) });
 }
 
 /**
@@ -43,22 +55,20 @@ const hueOf = (name) => [...name].reduce((hash, c) => (hash * 31 + c.charCodeAt(
 /** @param {Traced} trace */
 export function showFlame(trace) {
   const host = byId("flame");
-  let flame = trace.flames[0];
-  let root = treeOf(flame);
+  const [{ flame }, root] = [trace, treeOf(trace.flame)];
+  let measure = tracedMeasure(view.measure);
   let focus = root;
   let query = "";
   /** @type {Map<Call, HTMLElement>} */
   const boxes = new Map();
 
   const matches = (/** @type {Call} */ call) =>
-    query !== "" && call !== root && call.name.toLowerCase().includes(query);
+    query !== "" && call !== root && searchable(call.name).includes(query);
   /** @type {(call: Call) => number} */
   const matched = (call) =>
     matches(call) ? call.value : call.children.reduce((all, child) => all + matched(child), 0);
   const amount = (/** @type {number} */ value, mark = trace.mark) =>
-    mark +
-    (flame.weight === "stall" ? nanos(value) : `${count(value)} ${flame.weight}`) +
-    ` (${share(value, root.value)})`;
+    `${spellTraced(value, measure.title, view, mark)} (${share(value, root.value)})`;
   const describe = (/** @type {Call} */ call) => `${call.name}: ${amount(call.value)}`;
   const tell = (/** @type {Call} */ call) => (byId("flame-status").textContent = describe(call));
 
@@ -71,8 +81,8 @@ export function showFlame(trace) {
       tabindex: call === focus ? "0" : "-1",
     };
     const box = make("button", { type: "button", ...labels }, call.name);
-    box.style.left = `${Math.max((call.start - focus.start) / focus.value, 0) * 100}%`;
-    box.style.width = `${Math.min(call.value / focus.value, 1) * 100}%`;
+    box.style.left = `${Math.max((call.start - focus.start) / focus.value || 0, 0) * 100}%`;
+    box.style.width = `${Math.min(call.value / focus.value || 1, 1) * 100}%`;
     box.style.top = `${call.depth * ROW_PIXELS}px`;
     box.style.setProperty("--hue", String(hueOf(call.name) + 4));
     box.addEventListener("click", () => zoomTo(call));
@@ -111,16 +121,20 @@ export function showFlame(trace) {
     const queue = [focus];
     for (const call of queue) {
       addBox(call);
-      queue.push(...call.children.filter(({ value }) => value >= focus.value * LEAST_SHARE));
+      queue.push(...call.children.filter(({ value }) => value > focus.value * LEAST_SHARE));
     }
     host.replaceChildren(...boxes.values());
     host.style.height = `${(queue[queue.length - 1].depth + 1) * ROW_PIXELS}px`;
     tell(focus);
-    byId("flame-note").textContent =
-      (query ? `Matches: ${amount(matched(root), flame.folded > 0 ? "≥" : trace.mark)}. ` : "") +
-      (flame.folded > 0
-        ? `${count(flame.folded)} small or deep calls count only in their callers.`
-        : "");
+    const isFolded = flame.folded > 0;
+    byId("flame-note").textContent = [
+      query && `Matches: ${amount(matched(root), isFolded ? "≥" : trace.mark)}.`,
+      isFolded && `${count(flame.folded)} small or deep calls count only in their callers.`,
+      !trace.hasStacks && "For callers, record with --stacks.",
+      measure.remark,
+    ]
+      .filter(Boolean)
+      .join(" ");
   }
 
   byId("flame-section").hidden = false;
@@ -128,14 +142,11 @@ export function showFlame(trace) {
     query = typed;
     draw();
   });
-  choices(
-    byId("flame-weight"),
-    trace.flames.map(({ weight }) => WEIGHTS[weight]),
-    (index) => {
-      flame = trace.flames[index];
-      focus = root = treeOf(flame);
-      draw();
-    },
-  );
-  draw();
+  watch(() => {
+    measure = tracedMeasure(view.measure);
+    const [{ fields }, ticks] = [QUANTITIES[measure.title], stretchesIn(view, trace.tick)];
+    layOut(root, 0, (track) => addUp([track], fields, ticks));
+    if (focus.value === 0) focus = root;
+    draw();
+  });
 }

@@ -5,11 +5,16 @@ const COMPACT = new Intl.NumberFormat("en-US", {
   notation: "compact",
   maximumSignificantDigits: 3,
 });
-/** Rounds as the table's cells were rounded. */
-const TENTHS = new Intl.NumberFormat("en-US", {
-  maximumFractionDigits: 1,
-  roundingMode: "halfEven",
-});
+/** For no decimal and for one. They round as the terminal's table does. */
+const FIXED = [0, 1].map(
+  (digits) =>
+    new Intl.NumberFormat("en-US", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      roundingMode: "halfEven",
+      useGrouping: false,
+    }),
+);
 
 /** @param {number} number */
 export const count = (number) => GROUPED.format(number);
@@ -18,21 +23,33 @@ export const count = (number) => GROUPED.format(number);
 export const compact = (number) => COMPACT.format(number);
 
 /**
+ * `512 B`, `64.0 MiB`
  * @param {number} number
- * @param {number} base
- * @param {string[]} units
  */
-function scaled(number, base, units) {
+export function bytes(number) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let unit = 0;
-  for (; number >= base && unit < units.length - 1; unit++) number /= base;
-  return `${TENTHS.format(number)} ${units[unit]}`;
+  for (; number >= 1023.95 && unit < units.length - 1; unit++) number /= 1024;
+  return `${FIXED[Math.min(unit, 1)].format(number)} ${units[unit]}`;
 }
 
-/** @param {number} number */
-export const bytes = (number) => scaled(number, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
+/**
+ * `64 MiB`
+ * @param {number} number
+ */
+export const roundBytes = (number) => bytes(number).replace(".0 ", " ");
 
-/** @param {number} number */
-export const nanos = (number) => scaled(number, 1000, ["ns", "µs", "ms", "s"]);
+/**
+ * `850 ns`, `1.4 ms`, `12 s`
+ * @param {number} number
+ */
+export function nanos(number) {
+  if (number === 0) return "0";
+  const units = ["ns", "µs", "ms", "s"];
+  let unit = 0;
+  for (; number >= 999.5 && unit < units.length - 1; unit++) number /= 1000;
+  return `${FIXED[Number(number < 9.95 && unit > 0)].format(number)} ${units[unit]}`;
+}
 
 /**
  * Says 0% and 100% only of none and all.
@@ -51,10 +68,10 @@ export function share(part, whole) {
  * @param {number} longest The longest time that it stands beside, which sets the form.
  */
 export function elapsed(seconds, longest = seconds) {
-  const millis = Math.round(seconds * 1000);
-  if (longest < 120) return `${Number(seconds.toFixed(4))} s`;
+  const micros = Math.round(seconds * 1e6);
+  if (longest < 120) return `${micros / 1e6} s`;
   const two = (/** @type {number} */ number) => (number < 10 ? "0" : "") + number;
-  const [minutes, rest] = [Math.floor(millis / 60000), two((millis % 60000) / 1000)];
+  const [minutes, rest] = [Math.floor(micros / 6e7), two((micros % 6e7) / 1e6)];
   if (longest < 3600) return `${minutes}:${rest}`;
   return `${Math.floor(minutes / 60)}:${two(minutes % 60)}:${rest}`;
 }
@@ -66,16 +83,4 @@ export function elapsed(seconds, longest = seconds) {
 export function split(path) {
   const cut = path.startsWith("/") ? path.lastIndexOf("/") + 1 : 0;
   return [path.slice(0, cut), path.slice(cut)];
-}
-
-/**
- * A file's name, or its whole path if one of `others` has that name too.
- * @param {string} path
- * @param {string[]} others
- */
-export function shortName(path, others) {
-  const name = split(path)[1];
-  return name === "" || others.some((other) => other !== path && split(other)[1] === name)
-    ? path
-    : name;
 }

@@ -2,9 +2,11 @@
 
 import { frame, ink } from "./axes.js";
 import { chart } from "./chart.js";
-import { byId, choices, make } from "./dom.js";
-import { bytes, count } from "./format.js";
-import { view } from "./view.js";
+import { byId, option } from "./dom.js";
+import { count, nanos, roundBytes } from "./format.js";
+import { QUANTITIES, addUp, spellTraced, stretchAt, stretchesIn, sum } from "./sums.js";
+import { tracedMeasure, visit } from "./sums.js";
+import { isFound, view, watch } from "./view.js";
 
 /** @import { Heat, Traced } from "./data.js" */
 
@@ -12,92 +14,135 @@ import { view } from "./view.js";
 const LEAST_CELL = 3;
 /** As many as the style sheet has. */
 const SHADES = 5;
+/** The search finds the others. */
+const MOST_OPTIONS = 200;
 
 /**
- * Adds up the cells in view, `perColumn` columns at a time.
- * @param {Heat} heat
- * @param {number} perColumn
- * @param {2 | 3} field
+ * The files that have anything in view, the busiest first.
+ * @type {(trace: Traced, title: string) => {heat: Heat, value: number}[]}
  */
-function columnsOf(heat, perColumn, field) {
-  /** @type {Map<number, Map<number, number>>} */
+function heatsInView(trace, title) {
+  const [{ fields }, ticks] = [QUANTITIES[title], stretchesIn(view, trace.tick)];
+  const found = view.listing.noun === "file" ? trace.heat.filter(isFound) : trace.heat;
+  return found
+    .map((heat) => ({
+      heat,
+      value: addUp(
+        heat.rows.map(([, track]) => track),
+        fields,
+        ticks,
+      ),
+    }))
+    .filter(({ value }) => value > 0)
+    .sort((a, b) => b.value - a.value);
+}
+
+/**
+ * Adds up a map's ticks, `perColumn` at a time.
+ * @type {(heat: Heat, title: string, ticks: number[], perColumn: number) => Map<number, Map<number, number>>}
+ */
+function heatColumns(heat, title, ticks, perColumn) {
   const columns = new Map();
-  const step = heat.step * perColumn;
-  for (const cell of heat.cells) {
-    const column = Math.floor(cell[0] / perColumn);
-    const from = column * step;
-    if (cell[field] === 0 || from >= view.to || from + step <= view.from) continue;
-    const rows = columns.get(column) ?? new Map();
-    columns.set(column, rows.set(cell[1], (rows.get(cell[1]) ?? 0) + cell[field]));
+  for (const [row, track] of heat.rows) {
+    visit(track, QUANTITIES[title].fields, ticks, (at, value) => {
+      if (value === 0) return;
+      const column = Math.floor((at - ticks[0]) / perColumn);
+      const rows = columns.get(column) ?? new Map();
+      columns.set(column, rows.set(row, (rows.get(row) ?? 0) + value));
+    });
   }
   return columns;
 }
 
+/** @type {(trace: Traced, heat: Heat, canvas: HTMLCanvasElement, width: number) => import("./chart.js").Probe} */
+function paintHeat(trace, heat, canvas, width) {
+  const [{ title, remark }, ticks] = [tracedMeasure(view.measure), stretchesIn(view, trace.tick)];
+  const perColumn = Math.ceil(((ticks[1] - ticks[0]) * LEAST_CELL) / width);
+  const edge = (/** @type {number} */ column) =>
+    Math.min(ticks[0] + column * perColumn, ticks[1]) * trace.tick;
+  const columns = heatColumns(heat, title, ticks, perColumn);
+  const values = [...columns.values()].flatMap((rows) => [...rows.values()]);
+  const peak = values.reduce((a, b) => Math.max(a, b), 0);
+  const low = values.reduce((a, b) => Math.min(a, b), peak);
+
+  const offset = (/** @type {number} */ row) => heat.offset + row * heat.rowBytes;
+  const gap = 2 ** Math.ceil(Math.log2((heat.height * heat.rowBytes) / 6));
+  const scale = { from: offset(0), to: offset(heat.height), step: gap, label: roundBytes };
+  const { pen, x, y } = frame(canvas, scale);
+  const shades = Array.from({ length: SHADES }, (_, shade) => ink(`heat-${shade}`));
+  for (const [column, rows] of columns) {
+    const [left, right] = [column, column + 1].map((at) => Math.round(x(edge(at))));
+    for (const [row, value] of rows) {
+      const [bottom, top] = [row, row + 1].map((at) => Math.round(y(offset(at))));
+      const warmth = Math.log(value / low) / Math.log(peak / low) || 0;
+      pen.fillStyle = shades[Math.round(warmth * (SHADES - 1))];
+      pen.fillRect(left, top, Math.max(right - left, 1), Math.max(bottom - top, 2));
+    }
+  }
+
+  const { unit } = QUANTITIES[title];
+  byId("heat-low").textContent = unit.spell(low);
+  byId("heat-peak").textContent = unit.spell(peak);
+  byId("heat-note").textContent = [
+    `${spellTraced(sum(values), title, view)} in ${heat.name}.`,
+    `A cell is ${roundBytes(heat.rowBytes)} by ${nanos(perColumn * trace.tick * 1e9)}.`,
+    trace.withoutHeat > 0 &&
+      `The ${count(trace.withoutHeat)} files that faulted least have no map.`,
+    remark,
+  ]
+    .filter(Boolean)
+    .join(" ");
+
+  return (time, height) => {
+    const column = Math.floor((stretchAt(time, trace.tick) - ticks[0]) / perColumn);
+    const [rows, range] = [
+      columns.get(column) ?? new Map(),
+      { from: edge(column), to: edge(column + 1) },
+    ];
+    const entries = [
+      { name: "All offsets", value: spellTraced(sum([...rows.values()]), title, range) },
+    ];
+    const row = Math.floor((height ?? -1) * heat.height);
+    if (row >= 0 && row < heat.height) {
+      const name = `${roundBytes(heat.rowBytes)} at 0x${offset(row).toString(16)}`;
+      entries.unshift({ name, value: spellTraced(rows.get(row) ?? 0, title, range) });
+    }
+    return { ...range, entries };
+  };
+}
+
 /** @param {Traced} trace */
 export function showHeat(trace) {
-  let heat = trace.heat[0];
-  let unit = "misses";
   const picker = /** @type {HTMLSelectElement} */ (byId("heat-file"));
-  picker.append(...trace.heat.map(({ name }) => make("option", {}, name)));
+  /** The reader's choice is shown whenever it has anything in view. @type {Heat | undefined} */
+  let chosen;
+  let listed = [trace.heat[0]];
+
+  function fillPicker() {
+    const { title } = tracedMeasure(view.measure);
+    const busy = heatsInView(trace, title).filter(
+      ({ heat }, place) => place < MOST_OPTIONS || heat === chosen,
+    );
+    const options = busy.length > 0 ? busy : [{ heat: chosen ?? listed[0], value: 0 }];
+    listed = options.map(({ heat }) => heat);
+    picker.replaceChildren(
+      ...options.map(({ heat, value }) =>
+        option(`${heat.short} · ${spellTraced(value, title, view)}`),
+      ),
+    );
+    picker.selectedIndex = Math.max(
+      listed.findIndex((heat) => heat === chosen),
+      0,
+    );
+  }
+
   byId("heat-section").hidden = false;
-
-  const draw = chart("heat", (canvas, width) => {
-    const perColumn = Math.ceil((((view.to - view.from) / heat.step) * LEAST_CELL) / width);
-    const step = heat.step * perColumn;
-    const columns = columnsOf(heat, perColumn, unit === "misses" ? 2 : 3);
-    const values = [...columns.values()].flatMap((rows) => [...rows.values()]);
-    const peak = values.reduce((a, b) => Math.max(a, b), 1);
-    const offset = (/** @type {number} */ row) => heat.offset + row * heat.rowBytes;
-    const gap = 2 ** Math.ceil(Math.log2((heat.rows * heat.rowBytes) / 6));
-    const scale = { from: offset(0), to: offset(heat.rows), step: gap, label: bytes };
-    const { pen, x, y } = frame(canvas, scale);
-    const shades = Array.from({ length: SHADES }, (_, shade) => ink(`heat-${shade}`));
-    for (const [column, rows] of columns) {
-      const [left, right] = [column, column + 1].map((at) => Math.round(x(at * step)));
-      for (const [row, value] of rows) {
-        const [bottom, top] = [row, row + 1].map((at) => Math.round(y(offset(at))));
-        pen.fillStyle = shades[Math.round((Math.log(value) / Math.log(peak) || 0) * (SHADES - 1))];
-        pen.fillRect(left, top, right - left, Math.max(bottom - top, 2));
-      }
-    }
-    const total = values.reduce((a, b) => a + b, 0);
-    byId("heat-peak").textContent = count(peak);
-    byId("heat-note").textContent =
-      `${trace.mark}${count(total)} ${unit} in the cells in view. A cell is ` +
-      `${bytes(heat.rowBytes)} by ${Number(step.toPrecision(2))} s.` +
-      (trace.files > trace.heat.length
-        ? ` Only the top ${trace.heat.length} of ${count(trace.files)} files have a map.`
-        : "");
-
-    return (time, height) => {
-      const column = Math.floor(time / step);
-      const rows = columns.get(column) ?? new Map();
-      const entry = (/** @type {string} */ name, /** @type {number} */ value) => ({
-        name,
-        value: `${trace.mark}${count(value)} ${unit}`,
-      });
-      const entries = [
-        entry(
-          "All offsets",
-          [...rows.values()].reduce((a, b) => a + b, 0),
-        ),
-      ];
-      const row = Math.floor((height ?? -1) * heat.rows);
-      if (row >= 0 && row < heat.rows) {
-        const name = `${bytes(heat.rowBytes)} at 0x${offset(row).toString(16)}`;
-        entries.unshift(entry(name, rows.get(row) ?? 0));
-      }
-      const from = column * step;
-      return { from, to: from + step, entries };
-    };
-  });
-
+  watch(fillPicker);
+  const draw = chart("heat", (canvas, width) =>
+    paintHeat(trace, listed[picker.selectedIndex], canvas, width),
+  );
   picker.addEventListener("change", () => {
-    heat = trace.heat[picker.selectedIndex];
-    draw();
-  });
-  choices(byId("heat-unit"), trace.hasMinorFaults ? ["Misses", "All faults"] : [], (index) => {
-    unit = index === 0 ? "misses" : "faults";
+    chosen = listed[picker.selectedIndex];
     draw();
   });
 }

@@ -1,43 +1,65 @@
 // Puts the page together, and wires the bar of controls.
 
-import { stretch } from "./chart.js";
-import { report } from "./data.js";
+import { showAmounts } from "./amounts.js";
+import { spellRange } from "./chart.js";
+import { IS_DIFF, LENGTH, report } from "./data.js";
 import { byId, choices, onSearch } from "./dom.js";
 import { showFlame } from "./flame.js";
-import { count } from "./format.js";
 import { showHeat } from "./heat.js";
-import { showMisses } from "./misses.js";
+import { showMemory } from "./memory.js";
 import { showOverview } from "./overview.js";
+import { followRanking } from "./ranking.js";
 import { showResidency } from "./residency.js";
+import { QUANTITIES } from "./sums.js";
 import { showTable } from "./table.js";
-import { bucketsInView, select, view, watch, zoomBy, zoomOut } from "./view.js";
+import { showTotals } from "./totals.js";
+import { select, view, watch, zoomBy, zoomOut } from "./view.js";
+
+/** @type {Record<string, (() => void) | undefined>} */
+const ZOOM_KEYS = {
+  "+": () => zoomBy(0.5),
+  "=": () => zoomBy(0.5),
+  "-": () => zoomBy(2),
+  0: zoomOut,
+};
 
 function showControls() {
-  const { listings, timeline } = report;
-  const labels = listings.map(({ noun }) => `By ${noun}`);
-  choices(byId("listing"), labels, (index) => select({ listing: listings[index] }));
+  const { listings, measures } = report;
+  const units = measures.map((title) => QUANTITIES[title].unit.name);
+  const measure = (/** @type {number} */ index) => select({ measure: measures[index] });
+  choices(byId("measure"), units, measure, measures.indexOf(view.measure));
+  const nouns = listings.map(({ noun }) => `By ${noun}`);
+  choices(byId("listing"), nouns, (index) => select({ listing: listings[index] }));
   onSearch("search", (query) => select({ query }));
   byId("zoom-in").addEventListener("click", () => zoomBy(0.5));
   byId("zoom-out").addEventListener("click", () => zoomBy(2));
   byId("zoom-reset").addEventListener("click", zoomOut);
-  if (timeline.isMerged) {
-    byId("merged").textContent = `Intervals are merged into buckets of ${count(timeline.step)} s.`;
-  }
-  watch(["zoom"], () => {
-    const misses = timeline.misses.slice(...bucketsInView()).reduce((a, b) => a + b, 0);
-    const counted = `${timeline.mark}${count(misses)} ${misses === 1 ? "miss" : "misses"}`;
-    byId("range").textContent = `${stretch(view.from, view.to)} · ${counted}`;
+  // They zoom where the pointer is, whatever has the focus.
+  addEventListener("keydown", (event) => {
+    const isTyping = event.target instanceof Element && event.target.matches("input, select");
+    const action = ZOOM_KEYS[event.key];
+    if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action();
+  });
+  watch(() => {
+    byId("range").textContent = spellRange(view);
+    byId("residency-section").hidden = view.listing.noun === "cgroup";
   });
 }
 
+document.body.classList.toggle("diff", IS_DIFF);
 showOverview();
-if (report.length > 0) {
+if (report.memory) showMemory(report.memory);
+if (LENGTH > 0) {
   byId("recording").hidden = false;
+  followRanking();
   showControls();
-  showMisses();
+  showTotals();
+  showAmounts();
   showResidency();
   showTable();
   if (report.trace?.heat.length) showHeat(report.trace);
+  if (report.trace && report.trace.flame.frames.length > 1) showFlame(report.trace);
 }
-if (report.trace?.flames.length) showFlame(report.trace);
-byId("no-trace").hidden = report.trace !== null;
+byId("no-intervals").hidden = LENGTH > 0;

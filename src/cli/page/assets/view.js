@@ -1,73 +1,120 @@
-// What the reader has chosen to look at: a stretch of time, files or tags, and a search.
+// What the reader has chosen to look at: a range of time, a measure, a listing and a search.
 
-import { report } from "./data.js";
+import { GRAIN, LENGTH, STEP, report } from "./data.js";
+import { searchable } from "./dom.js";
+import { amountOf, stretchAt, stretchesIn, sum } from "./sums.js";
 
-/** As many as the style sheet has colours for. */
-const COLOURS = 8;
+/** @import { Range } from "./sums.js" */
 
-export const view = { from: 0, to: report.length, listing: report.listings[0], query: "" };
+export const view = {
+  from: 0,
+  to: LENGTH,
+  measure: report.measure,
+  listing: report.listings[0],
+  query: "",
+  /** What the pointer or the keys last read. */
+  anchor: /** @type {Range | null} */ (null),
+};
 
-/** @type {Record<"zoom" | "lines", (() => void)[]>} */
-const watchers = { zoom: [], lines: [] };
+/** @type {(() => void)[]} */
+const watchers = [];
 
 /**
- * Calls `draw` now, and whenever one of `topics` changes.
- * @param {("zoom" | "lines")[]} topics
+ * Calls `draw` now and after every change, in the order of these calls.
  * @param {() => void} draw
  */
-export function watch(topics, draw) {
-  for (const topic of topics) watchers[topic].push(draw);
+export function watch(draw) {
+  watchers.push(draw);
   draw();
 }
 
-/** @param {Partial<Pick<typeof view, "listing" | "query">>} change */
+/** @param {Partial<typeof view>} change */
 export function select(change) {
   Object.assign(view, change);
-  watchers.lines.forEach((draw) => draw());
+  for (const draw of watchers) draw();
+}
+
+/** The table's columns, and the measure if that is none of them. */
+export const titlesInView = () => [...new Set([...report.titles, view.measure])];
+
+export const isZoomed = () => view.from > 0 || view.to < LENGTH * (1 - 1e-9);
+
+/** @type {Map<{name: string, short: string}, string>} */
+const searched = new Map();
+
+/** @param {{name: string, short: string}} named */
+export function isFound(named) {
+  if (view.query === "") return true;
+  if (!searched.has(named)) searched.set(named, searchable(`${named.name}\n${named.short}`));
+  return searched.get(named)?.includes(view.query) === true;
 }
 
 /**
- * Shows whole buckets, so that every sum on the screen is of rows that are in view.
- * @param {number} from
- * @param {number} to
+ * A range is made of whole buckets, unless it is shorter than one and a trace has finer ticks.
+ * @param {number} span
  */
-export function zoom(from, to) {
-  const { step, misses } = report.timeline;
-  const length = Math.min(Math.max(Math.round((to - from) / step), 1), misses.length);
-  const first = Math.min(Math.max(Math.round(from / step), 0), misses.length - length);
-  view.from = first * step;
-  view.to = (first + length) * step;
-  watchers.zoom.forEach((draw) => draw());
+const grainOf = (span) => (stretchAt(span, STEP) === 0 ? GRAIN : STEP);
+
+/** @type {(first: number, length: number, grain: number) => void} */
+function showStretches(first, length, grain) {
+  const [, all] = stretchesIn({ from: 0, to: LENGTH }, grain);
+  length = Math.min(Math.max(length, 1), all);
+  first = Math.min(Math.max(first, 0), all - length);
+  select({ from: first * grain, to: (first + length) * grain });
 }
 
 /**
+ * Shows all of a range, and as little else as it can.
+ * @param {Range} range
+ */
+export function zoom(range) {
+  const grain = grainOf(range.to - range.from);
+  const [first, end] = stretchesIn(range, grain);
+  showStretches(first, end - first, grain);
+}
+
+export const zoomOut = () => zoom({ from: 0, to: LENGTH });
+
+/**
+ * The moment that halving a range leads to, if the busier half is kept each time.
+ * @param {Range} range
+ */
+function busiest({ from, to }) {
+  const lines = [...view.listing.lines, view.listing.unplaced].filter(isFound);
+  const weigh = (/** @type {Range} */ half) =>
+    sum(report.runs.map((_, run) => amountOf(lines, run, view.measure, half)?.value ?? 0));
+  for (;;) {
+    const grain = stretchesIn({ from: 0, to: to - from }, STEP)[1] > 1 ? STEP : GRAIN;
+    const [first, end] = stretchesIn({ from, to }, grain);
+    // The halves are equally long, so they share the middle of an odd number.
+    const half = Math.ceil((end - first) / 2);
+    const early = { from: first * grain, to: (first + half) * grain };
+    const late = { from: (end - half) * grain, to: end * grain };
+    const lead = weigh(early) - weigh(late);
+    if (lead === 0) return (from + to) / 2;
+    ({ from, to } = lead > 0 ? early : late);
+  }
+}
+
+/**
+ * Keeps the anchor's busiest moment where it is on the screen, or else centres on that of the view.
  * @param {number} factor Below 1 zooms in.
- * @param {number} around The time that stays in its place.
  */
-export function zoomBy(factor, around = (view.from + view.to) / 2) {
-  zoom(around - (around - view.from) * factor, around + (view.to - around) * factor);
+export function zoomBy(factor) {
+  const { from, to, anchor } = view;
+  const shown = anchor && { from: Math.max(anchor.from, from), to: Math.min(anchor.to, to) };
+  const pointed = shown && shown.from < shown.to ? shown : null;
+  const around = busiest(pointed ?? view);
+  const place = pointed ? (around - from) / (to - from) : 0.5;
+  const grain = grainOf((to - from) * factor);
+  const length = Math.max(Math.round(((to - from) * factor) / grain), 1);
+  const before = Math.min(Math.floor(place * length), length - 1);
+  showStretches(stretchAt(around, grain) - before, length, grain);
 }
 
-export const zoomOut = () => zoom(0, report.length);
-
-/** The first bucket in view, and the one after the last. */
-export const bucketsInView = () =>
-  [view.from, view.to].map((time) => Math.round(time / report.timeline.step));
-
-/** The lines that the search finds. */
-export const matching = () =>
-  view.listing.lines.filter((line) => line.name.toLowerCase().includes(view.query));
-
-/** Those of them that have a colour of their own, which is the same everywhere on the page. */
-export function featured() {
-  const charted = matching().filter((line) => line.misses?.length || line.levels.length);
-  const mapped = view.listing.titles.indexOf("mapped");
-  /** @type {(line: (typeof charted)[0], column: number, part: number) => boolean} */
-  const reaches = (line, column, part) =>
-    (line.keys[column] ?? 0) >= (charted[0].keys[column] ?? Infinity) * part;
-  // A small library that missed once would only crowd the legends.
-  return charted
-    .filter((line) => reaches(line, 0, 1 / 1000) || reaches(line, mapped, 1 / 4))
-    .slice(0, COLOURS)
-    .map((line, index) => ({ line, colour: `series-${index}` }));
+/** @param {number} way -1 goes back in time, and 1 on. */
+export function pan(way) {
+  const grain = grainOf(view.to - view.from);
+  const [first, end] = stretchesIn(view, grain);
+  showStretches(first + way * Math.ceil((end - first) / 4), end - first, grain);
 }
