@@ -23,3 +23,12 @@ def before_and_after(page):
     page.sweep("#amounts", 0.4, 0.7)
     same((page.text("#range"), page.totals()), ("4 s – 7 s", {"Misses": "279 → 136"}))
     same(page.pairs("#amounts-key")["same"], "150 → 100")
+
+
+def other_intervals(page):
+    rows = [{"path": "/a", "misses": 10}]
+    before = write_log("before.csv", ((second, rows) for second in range(3)))
+    after = write_log("after.csv", ((half / 2, rows) for half in range(7)), ["interval=0.5"])
+    faultmap("diff", before, after, "--html", "page.html")
+    page.open("page.html")
+    same((page.totals(), page.column("%")), ({"Misses": "30 → 70"}, ["+133.3%"]))

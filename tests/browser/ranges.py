@@ -85,6 +85,15 @@ def burst(page):
     assert page.text("#range") in ["7 s – 9 s", "8 s – 10 s"], page.text("#range")
 
 
+def peak(page):
+    """The peak is in the half that has fewer misses."""
+    rows = {second: [{"path": "/steady", "misses": 10}] for second in range(50)}
+    rows[80] = [{"path": "/burst", "misses": 400}]
+    page.open(report(write_log("log.csv", ((s, rows.get(s, [])) for s in range(100)))))
+    page.press("+" * 7)
+    same((page.text("#range"), page.pairs("#amounts-key")), ("80 s – 81 s", {"burst": "400"}))
+
+
 def write_day():
     """A miss a second for a day, over 12,000 files, in two logs that are an hour apart."""
 

@@ -31,7 +31,7 @@ fn browse(scenarios: &[&str]) {
 
 #[test]
 fn every_figure_follows_the_zoom_and_the_zoom_leads_to_a_burst() {
-    browse(&["ranges.sums", "ranges.burst", "ranges.child_exit"]);
+    browse(&["ranges.sums", "ranges.burst", "ranges.peak", "ranges.child_exit"]);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn long_odd_and_hostile_names_stay_text_and_can_be_told_apart_and_found() {
 
 #[test]
 fn the_page_has_warnings_first_and_shows_cgroups_the_memory_curve_and_changes() {
-    browse(&["texts.cut_off", "texts.host", "changes.before_and_after"]);
+    browse(&["texts.cut_off", "texts.host", "changes.before_and_after", "changes.other_intervals"]);
 }
 
 #[test]

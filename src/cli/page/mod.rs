@@ -41,7 +41,7 @@ pub struct HtmlPage {
 
 impl HtmlPage {
     /// `trace` was recorded with the run's logs.
-    pub fn of_run(run: PageRun, trace: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn of_run(run: PageRun, mut trace: Option<&Path>) -> anyhow::Result<Self> {
         let mut runs = [run];
         let mut data = common_data(&mut runs, &[""]);
         let PageRun { analysis, .. } = &runs[0];
@@ -52,6 +52,7 @@ impl HtmlPage {
             data["trace"] = traced.json;
             traced.warnings.retain(|warning| !warnings.contains(warning));
             warnings.extend(traced.warnings);
+            trace = trace.filter(|_| traced.is_of_the_run);
         }
         data["findings"] = advice::findings(analysis, trace);
         data["memory"] = advice::memory_curves(analysis);

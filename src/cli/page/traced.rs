@@ -63,6 +63,7 @@ pub struct TracedPage {
     /// A `Traced` of `assets/data.js`.
     pub json: Value,
     pub warnings: Vec<String>,
+    pub is_of_the_run: bool,
 }
 
 struct TickGrid {
@@ -94,7 +95,8 @@ impl TracedPage {
         let header = trace.header().clone();
         let doubt = remarks::doubt_of_trace(analysis, &header);
         let shares_paths = analysis.file_names.has_renamed;
-        let fine = (doubt.is_none() && !shares_paths).then(FineTracks::default);
+        let is_of_the_run = doubt.is_none();
+        let fine = (is_of_the_run && !shares_paths).then(FineTracks::default);
         let mut grid = TickGrid { width: 1, cells: 0, fine, heat, flame: FlameStacks::default() };
 
         let [start, step, length] =
@@ -141,6 +143,6 @@ impl TracedPage {
             "withoutHeat": grid.heat.left_out,
             "flame": grid.flame.json(),
         });
-        Ok(Self { fine: grid.fine, json, warnings: warnings.collect() })
+        Ok(Self { fine: grid.fine, json, warnings: warnings.collect(), is_of_the_run })
     }
 }

@@ -1,40 +1,21 @@
 // The chart of the measure over time, stacked by file, tag or cgroup.
 
-import { frame, ink, roundStep } from "./axes.js";
+import { frame, ink } from "./axes.js";
 import { chart, entryOf } from "./chart.js";
-import { GRAIN, STEP, report } from "./data.js";
+import { STEP, report } from "./data.js";
 import { byId } from "./dom.js";
+import { roundStep } from "./format.js";
 import { ranking } from "./ranking.js";
-import { BYTES, QUANTITIES, amountOf, byBar, everyLine, isAligned, sidesOf } from "./sums.js";
-import { spell, stretchAt, stretchesIn, sum, tracedOf } from "./sums.js";
-import { view } from "./view.js";
+import { BYTES, QUANTITIES, amountOf, byBar, isAligned, spell } from "./sums.js";
+import { stretchAt, stretchesIn, sum } from "./sums.js";
+import { barsIn, view } from "./view.js";
 
 /** @import { Line } from "./data.js" */
-/** @import { Bars, Range } from "./sums.js" */
+/** @import { Amount, Range } from "./sums.js" */
 /** @typedef {{name: string, colour: string, lines: Line[]}} Layer */
 
 /** The narrowest bar, in pixels. */
 const LEAST_BAR = 4;
-/** With no more buckets in view than this, the trace's ticks make better bars. */
-const FEW_BUCKETS = 8;
-
-/**
- * Cuts the view into at most so many bars.
- * @param {number} most
- * @returns {Bars}
- */
-export function barsInView(most) {
-  const [firstBucket, endBucket] = stretchesIn(view, STEP);
-  const isNear = endBucket - firstBucket <= FEW_BUCKETS;
-  const traced = isNear && tracedOf(sidesOf(everyLine(view.listing), 0), view.measure, view);
-  const isFine = traced ? traced.isWhole || !isAligned(view, STEP) : false;
-  const grain = isFine ? GRAIN : STEP;
-  const [first, end] = stretchesIn(view, grain);
-  const least = Math.ceil((end - first) / most);
-  const perBar = isFine ? roundStep(least) : least;
-  const count = Math.ceil((end - first) / perBar);
-  return { from: first * grain, to: end * grain, length: perBar * grain, count, isFine };
-}
 
 /**
  * The stack from the bottom. Without a search it adds up to the total.
@@ -69,10 +50,13 @@ function recordedIn(run, range) {
  * @type {(layers: Layer[], range: Range) => import("./chart.js").Entry[]}
  */
 function layerEntries(layers, range) {
+  // Within a bucket, a lower bound of 0 may be all that the trace has of it.
+  const mayHaveAny = (/** @type {Amount | null} */ amount) =>
+    amount && (amount.value > 0 || (amount.mark === "≥" && !isAligned(range, STEP)));
   const entries = layers.flatMap(({ name, colour, lines }) => {
     const amounts = report.runs.map((_, run) => amountOf(lines, run, view.measure, range));
     const value = amounts.map((amount) => spell(amount, view.measure)).join(" → ");
-    return amounts.some((amount) => amount?.value) ? [{ name, colour, value }] : [];
+    return amounts.some(mayHaveAny) ? [{ name, colour, value }] : [];
   });
   if (entries.length > 0) return entries;
   const isRecorded = report.runs.some((_, run) => recordedIn(run, range) > 0);
@@ -83,7 +67,7 @@ function layerEntries(layers, range) {
 /** @type {Parameters<typeof chart>[1]} */
 function paintAmounts(canvas, width) {
   const [{ label, unit }, layers] = [QUANTITIES[view.measure], layersInView()];
-  const bars = barsInView(width / LEAST_BAR);
+  const bars = barsIn(view, width / LEAST_BAR);
   const ranges = Array.from({ length: bars.count }, (_, bar) => ({
     from: bars.from + bar * bars.length,
     to: Math.min(bars.from + (bar + 1) * bars.length, bars.to),

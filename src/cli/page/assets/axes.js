@@ -1,7 +1,7 @@
 // Draws a chart's frame on a canvas: the grid, the labels, and the time that was not recorded.
 
 import { LENGTH, report } from "./data.js";
-import { elapsed } from "./format.js";
+import { elapsed, roundStep } from "./format.js";
 import { view } from "./view.js";
 
 export const MARGIN = { left: 62, right: 14, top: 10, bottom: 24 };
@@ -17,15 +17,6 @@ const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21
  * @param {string} name
  */
 export const ink = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-
-/**
- * The smallest of 1, 2 and 5 times a power of ten that is at least `least`.
- * @param {number} least
- */
-export function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-}
 
 /** @param {number} least */
 function timeStep(least) {

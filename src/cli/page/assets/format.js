@@ -84,3 +84,12 @@ export function split(path) {
   const cut = path.startsWith("/") ? path.lastIndexOf("/") + 1 : 0;
   return [path.slice(0, cut), path.slice(cut)];
 }
+
+/**
+ * The smallest of 1, 2 and 5 times a power of ten that is at least `least`.
+ * @param {number} least
+ */
+export function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+}

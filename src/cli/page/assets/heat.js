@@ -18,23 +18,17 @@ const SHADES = 5;
 const MOST_OPTIONS = 200;
 
 /**
- * The files that have anything in view, the busiest first.
+ * The files that the search finds, or all if it finds none, with the busiest in view first.
  * @type {(trace: Traced, title: string) => {heat: Heat, value: number}[]}
  */
 function heatsInView(trace, title) {
   const [{ fields }, ticks] = [QUANTITIES[title], stretchesIn(view, trace.tick)];
-  const found = view.listing.noun === "file" ? trace.heat.filter(isFound) : trace.heat;
-  return found
-    .map((heat) => ({
-      heat,
-      value: addUp(
-        heat.rows.map(([, track]) => track),
-        fields,
-        ticks,
-      ),
-    }))
-    .filter(({ value }) => value > 0)
-    .sort((a, b) => b.value - a.value);
+  const found = view.listing.noun === "file" ? trace.heat.filter(isFound) : [];
+  const weighed = (found.length > 0 ? found : trace.heat).map((heat) => {
+    const tracks = heat.rows.map(([, track]) => track);
+    return { heat, value: addUp(tracks, fields, ticks) };
+  });
+  return weighed.sort((a, b) => b.value - a.value);
 }
 
 /**
@@ -120,20 +114,17 @@ export function showHeat(trace) {
 
   function fillPicker() {
     const { title } = tracedMeasure(view.measure);
-    const busy = heatsInView(trace, title).filter(
-      ({ heat }, place) => place < MOST_OPTIONS || heat === chosen,
+    const options = heatsInView(trace, title).filter(
+      ({ heat, value }, place) =>
+        place === 0 || (value > 0 && (place < MOST_OPTIONS || heat === chosen)),
     );
-    const options = busy.length > 0 ? busy : [{ heat: chosen ?? listed[0], value: 0 }];
     listed = options.map(({ heat }) => heat);
     picker.replaceChildren(
       ...options.map(({ heat, value }) =>
         option(`${heat.short} · ${spellTraced(value, title, view)}`),
       ),
     );
-    picker.selectedIndex = Math.max(
-      listed.findIndex((heat) => heat === chosen),
-      0,
-    );
+    picker.selectedIndex = chosen ? Math.max(listed.indexOf(chosen), 0) : 0;
   }
 
   byId("heat-section").hidden = false;

@@ -111,30 +111,26 @@ export function addUp(tracks, fields, stretches) {
 /** @type {(lines: Line[], run: number) => Side[]} */
 export const sidesOf = (lines, run) => lines.flatMap((line) => line.sides[run] ?? []);
 
+/** @param {Side[]} sides */
+const loggedOf = (sides) => sides.map((side) => side.track);
+
 /** @param {Listing} listing */
 export const everyLine = ({ lines, folded, unplaced }) => [...lines, folded ?? [], unplaced].flat();
 
 /**
- * The trace's tracks of a quantity, if it has them, and whether they have all that the log has of
- * the buckets that a range touches.
- * @type {(sides: Side[], title: string, range: Range) => {tracks: Track[], isWhole: boolean} | null}
+ * The trace's tracks of a quantity, if it has them, and how much they have of what the log has
+ * in the buckets that a range touches.
+ * @type {(sides: Side[], title: string, range: Range) => {tracks: Track[], share: number, isWhole: boolean} | null}
  */
 export function tracedOf(sides, title, range) {
   const [{ fields, unit, isTraced }, [{ step }]] = [QUANTITIES[title], report.runs];
   const tracks = sides.flatMap((side) => (side.fine ? [side.fine] : []));
   if (!isTraced || tracks.length === 0) return null;
   const buckets = stretchesIn(range, step);
-  const logged = addUp(
-    sides.map((side) => side.track),
-    fields,
-    buckets,
-  );
-  const traced = addUp(
-    tracks,
-    fields,
-    buckets.map((bucket) => Math.round((bucket * step) / GRAIN)),
-  );
-  return { tracks, isWhole: traced >= logged * (unit === TIME ? WHOLE_TIME : 1) };
+  const ticks = buckets.map((bucket) => Math.round((bucket * step) / GRAIN));
+  const [logged, traced] = [addUp(loggedOf(sides), fields, buckets), addUp(tracks, fields, ticks)];
+  const share = logged > 0 ? traced / logged : 1;
+  return { tracks, share, isWhole: share >= (unit === TIME ? WHOLE_TIME : 1) };
 }
 
 /**
@@ -148,20 +144,21 @@ export function tracedOf(sides, title, range) {
  * @returns {Amount | null}
  */
 export function amountOf(lines, run, title, range, known) {
-  const [{ fields }, { step }, sides] = [QUANTITIES[title], report.runs[run], sidesOf(lines, run)];
+  const [{ fields }, { step, length }, sides] = [
+    QUANTITIES[title],
+    report.runs[run],
+    sidesOf(lines, run),
+  ];
   const marks = known === undefined ? sides.flatMap((side) => side.marks[title] ?? []) : [known];
   if (marks.length === 0) return null;
-  const isWhole = isAligned(range, step);
+  const recorded = { from: Math.min(range.from, length), to: Math.min(range.to, length) };
+  const isWhole = isAligned(recorded, step);
   const traced = isWhole ? null : tracedOf(sides, title, range);
   if (traced) {
     const value = addUp(traced.tracks, fields, stretchesIn(range, GRAIN));
     return { value, mark: jointMark([...marks, traced.isWhole ? "" : "≥"]) };
   }
-  const value = addUp(
-    sides.map((side) => side.track),
-    fields,
-    stretchesIn(range, step),
-  );
+  const value = addUp(loggedOf(sides), fields, stretchesIn(range, step));
   return { value, mark: isWhole || value === 0 ? jointMark(marks) : atMost(jointMark(marks)) };
 }
 

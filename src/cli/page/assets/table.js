@@ -1,13 +1,12 @@
 // The table of files, tags or cgroups, sorted by any column and narrowed by the search.
 
-import { barsInView } from "./amounts.js";
 import { columnsInView } from "./columns.js";
 import { IS_DIFF, report } from "./data.js";
 import { button, byId, make, swatch } from "./dom.js";
 import { count, split } from "./format.js";
 import { ranking } from "./ranking.js";
 import { QUANTITIES, byBar } from "./sums.js";
-import { isZoomed, view, watch } from "./view.js";
+import { barsIn, isZoomed, view, watch } from "./view.js";
 
 /** @import { Line } from "./data.js" */
 /** @import { Column } from "./columns.js" */
@@ -76,7 +75,7 @@ function nameOf({ name, short }) {
 
 function drawTable() {
   const { noun, lines, folded, unplaced, count: all } = view.listing;
-  const [columns, bars] = [columnsInView(), barsInView(SPARK_BARS)];
+  const [columns, bars] = [columnsInView(), barsIn(view, SPARK_BARS)];
   const isSorted = order.title === NAME || columns.some(({ title }) => title === order.title);
   if (!isSorted || order.measure !== view.measure) {
     const title = IS_DIFF ? "change" : view.measure;

@@ -17,7 +17,8 @@ function explained(run) {
   // A sample may see bytes an interval after they were read.
   const mark = jointMark([loaded.mark, isZoomed() ? "~" : ""]);
   if (mark === "" || (mark === "≥" && named >= read.value)) return share(named, read.value);
-  return `${mark}${Math.min(Math.floor((named * 100) / read.value), 100)}%`;
+  const round = mark === "≥" ? Math.floor : Math.round;
+  return `${mark}${Math.min(round((named * 100) / read.value), 100)}%`;
 }
 
 /** @type {(label: string, values: string[], change?: string) => HTMLElement[]} */

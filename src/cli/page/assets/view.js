@@ -2,9 +2,18 @@
 
 import { GRAIN, LENGTH, STEP, report } from "./data.js";
 import { searchable } from "./dom.js";
-import { amountOf, stretchAt, stretchesIn, sum } from "./sums.js";
+import { roundStep } from "./format.js";
+import { byBar, everyLine, isAligned, sidesOf, stretchAt, stretchesIn } from "./sums.js";
+import { sum, tracedOf } from "./sums.js";
 
-/** @import { Range } from "./sums.js" */
+/** @import { Bars, Range } from "./sums.js" */
+
+/** With no more buckets in a range than this, the trace's ticks make better bars. */
+const FEW_BUCKETS = 8;
+/** Where the trace has less of the log's sum, as when a call loaded a file, it hides the culprit. */
+const LEAST_TRACED = 1 / 2;
+/** About as many as the chart has. */
+const PEAK_BARS = 256;
 
 export const view = {
   from: 0,
@@ -50,10 +59,36 @@ export function isFound(named) {
 }
 
 /**
- * A range is made of whole buckets, unless it is shorter than one and a trace has finer ticks.
- * @param {number} span
+ * What the trace has of the measure in the buckets of a range, if that is enough to look closer.
+ * @param {Range} range
  */
-const grainOf = (span) => (stretchAt(span, STEP) === 0 ? GRAIN : STEP);
+function detailOf(range) {
+  const traced = tracedOf(sidesOf(everyLine(view.listing), 0), view.measure, range);
+  return traced && traced.share >= LEAST_TRACED ? traced : null;
+}
+
+/**
+ * A range is made of whole buckets, unless it is shorter than one and the trace has its detail.
+ * @param {Range} range
+ */
+const grainOf = (range) =>
+  stretchAt(range.to - range.from, STEP) === 0 && detailOf(range) ? GRAIN : STEP;
+
+/**
+ * Cuts a range into at most so many bars.
+ * @type {(range: Range, most: number) => Bars}
+ */
+export function barsIn(range, most) {
+  const [firstBucket, endBucket] = stretchesIn(range, STEP);
+  const detail = endBucket - firstBucket <= FEW_BUCKETS ? detailOf(range) : null;
+  const isFine = detail !== null && (detail.isWhole || !isAligned(range, STEP));
+  const grain = isFine ? GRAIN : STEP;
+  const [first, end] = stretchesIn(range, grain);
+  const least = Math.max(Math.ceil((end - first) / most), 1);
+  const perBar = isFine ? roundStep(least) : least;
+  const count = Math.ceil((end - first) / perBar);
+  return { from: first * grain, to: end * grain, length: perBar * grain, count, isFine };
+}
 
 /** @type {(first: number, length: number, grain: number) => void} */
 function showStretches(first, length, grain) {
@@ -68,7 +103,9 @@ function showStretches(first, length, grain) {
  * @param {Range} range
  */
 export function zoom(range) {
-  const grain = grainOf(range.to - range.from);
+  // A range that whole buckets would round to the view itself is meant more exactly.
+  const isInPlace = String(stretchesIn(range, STEP)) === String(stretchesIn(view, STEP));
+  const grain = isInPlace && detailOf(range) ? GRAIN : grainOf(range);
   const [first, end] = stretchesIn(range, grain);
   showStretches(first, end - first, grain);
 }
@@ -76,24 +113,19 @@ export function zoom(range) {
 export const zoomOut = () => zoom({ from: 0, to: LENGTH });
 
 /**
- * The moment that halving a range leads to, if the busier half is kept each time.
+ * The moment that a range's tallest bar leads to, and then the tallest bar within that one.
  * @param {Range} range
+ * @returns {number}
  */
-function busiest({ from, to }) {
-  const lines = [...view.listing.lines, view.listing.unplaced].filter(isFound);
-  const weigh = (/** @type {Range} */ half) =>
-    sum(report.runs.map((_, run) => amountOf(lines, run, view.measure, half)?.value ?? 0));
-  for (;;) {
-    const grain = stretchesIn({ from: 0, to: to - from }, STEP)[1] > 1 ? STEP : GRAIN;
-    const [first, end] = stretchesIn({ from, to }, grain);
-    // The halves are equally long, so they share the middle of an odd number.
-    const half = Math.ceil((end - first) / 2);
-    const early = { from: first * grain, to: (first + half) * grain };
-    const late = { from: (end - half) * grain, to: end * grain };
-    const lead = weigh(early) - weigh(late);
-    if (lead === 0) return (from + to) / 2;
-    ({ from, to } = lead > 0 ? early : late);
-  }
+function busiest(range) {
+  const lines = everyLine(view.listing).filter(isFound);
+  const bars = barsIn(range, PEAK_BARS);
+  const runs = report.runs.map((_, run) => byBar(lines, run, view.measure, bars));
+  const heights = runs[0].map((_, bar) => sum(runs.map((values) => values[bar])));
+  const peak = Math.max(...heights);
+  if (heights.every((height) => height === peak)) return (range.from + range.to) / 2;
+  const from = bars.from + heights.indexOf(peak) * bars.length;
+  return busiest({ from: Math.max(from, range.from), to: Math.min(from + bars.length, range.to) });
 }
 
 /**
@@ -106,15 +138,16 @@ export function zoomBy(factor) {
   const pointed = shown && shown.from < shown.to ? shown : null;
   const around = busiest(pointed ?? view);
   const place = pointed ? (around - from) / (to - from) : 0.5;
-  const grain = grainOf((to - from) * factor);
-  const length = Math.max(Math.round(((to - from) * factor) / grain), 1);
+  const half = ((to - from) * factor) / 2;
+  const grain = grainOf({ from: around - half, to: around + half });
+  const length = Math.max(Math.round((2 * half) / grain), 1);
   const before = Math.min(Math.floor(place * length), length - 1);
   showStretches(stretchAt(around, grain) - before, length, grain);
 }
 
 /** @param {number} way -1 goes back in time, and 1 on. */
 export function pan(way) {
-  const grain = grainOf(view.to - view.from);
+  const grain = grainOf(view);
   const [first, end] = stretchesIn(view, grain);
   showStretches(first + way * Math.ceil((end - first) / 4), end - first, grain);
 }
