@@ -97,7 +97,7 @@ impl Audit {
         let verdict = match worst {
             Some(true) => AuditVerdict::Disagree,
             Some(false) => AuditVerdict::Unsettled,
-            None if logs.iter().all(|log| log.counts().counter.is_some()) => AuditVerdict::Agree,
+            None if logs.iter().all(LogStatus::is_checked) => AuditVerdict::Agree,
             None => AuditVerdict::Unchecked,
         };
         Self { counts, verdict }

@@ -52,6 +52,18 @@ impl LogStatus {
         Self { path, identity, ..Self::default() }
     }
 
+    /// Whether it is of a cgroup or a unit. Its counter then only counts the samples that came.
+    pub fn is_of_a_cgroup(&self) -> bool {
+        self.notes.scope.as_ref().is_some_and(|scope| scope != "--all")
+    }
+
+    /// Whether something other than its own samples vouches for its misses.
+    pub(super) fn is_checked(&self) -> bool {
+        let counts = self.counts();
+        let has_every_sample = self.lost == 0 && counts.kernel.is_some();
+        counts.counter.is_some() && (has_every_sample || !self.is_of_a_cgroup())
+    }
+
     pub(super) fn is_copied_by(&self, other: &LogIdentity) -> bool {
         self.identity.is_shared_by(other, self.span.unwrap_or_default().1)
     }

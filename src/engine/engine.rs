@@ -245,6 +245,11 @@ impl Engine {
         self.observers.rules().fork_delay
     }
 
+    /// Whether misses happen that this recording can never count, and a new one would.
+    pub fn is_blind(&self) -> bool {
+        self.observers.is_blind()
+    }
+
     /// Whether the first process is in its exit handler.
     pub fn first_is_exiting(&self) -> bool {
         self.observers.tree().first_is_exiting()

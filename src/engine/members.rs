@@ -1,7 +1,7 @@
 //! In a recording of a cgroup or the host: which of the host's events the model gets.
 //!
-//! perf reports every process. One is *followed* from its first miss in the scope on, and so are the
-//! children that it forks. All others are dormant, and cost the model nothing.
+//! perf reports every process. One is *followed* from its first miss in the scope on, and so are, at
+//! first, the children that it forks. All others are dormant, and cost the model nothing.
 
 use std::collections::VecDeque;
 
@@ -15,6 +15,8 @@ use crate::types::{Detail, Event, EventKind, Nanos, PageFault, Pid, SECOND, Text
 
 /// A process that has not faulted for so long is dormant again, and its files are closed.
 const FOLLOWED_FOR: Nanos = 600 * SECOND;
+/// The same for a child that has never faulted. Nothing would tell that it has unmapped a file.
+const CHILD_FOLLOWED_FOR: Nanos = SECOND / 2;
 
 /// Each CPU holds back up to 64 of a cgroup's events, at the first reading as at the last.
 const HELD_BACK_PER_CPU: u64 = 128;
@@ -229,7 +231,8 @@ impl ScopeMembers {
         self.dormant.trim();
         let mut idle = Vec::new();
         for (&pid, process) in &self.followed {
-            if now > process.active_at + FOLLOWED_FOR {
+            let patience = if process.cgroup.is_some() { FOLLOWED_FOR } else { CHILD_FOLLOWED_FOR };
+            if now > process.active_at + patience {
                 idle.push(pid);
             } else if process.cgroup.is_some()
                 && let Some(bytes @ 1..) = self.procfs.mapped_bytes(pid)
@@ -239,6 +242,7 @@ impl ScopeMembers {
         }
         for pid in idle {
             self.let_go(pid, now, out);
+            self.dormant.want_scan(pid);
         }
     }
 

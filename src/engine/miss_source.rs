@@ -40,6 +40,11 @@ pub(super) trait MissSource {
         0
     }
 
+    /// Whether a CPU came online that it cannot follow.
+    fn lacks_a_cpu(&self) -> bool {
+        false
+    }
+
     fn take_warnings(&mut self) -> Vec<String> {
         Vec::new()
     }
@@ -150,6 +155,10 @@ impl MissSource for PerfSource {
 
     fn lost(&self) -> u64 {
         self.perf.lost()
+    }
+
+    fn lacks_a_cpu(&self) -> bool {
+        self.lacks_a_cpu
     }
 
     fn take_warnings(&mut self) -> Vec<String> {

@@ -141,9 +141,15 @@ impl Observers {
     /// Whether the log, once its last interval is in the ledger, has all misses that there were.
     pub fn has_every_miss(&self, ledger: &Ledger) -> bool {
         match &self.members {
+            Some(_) if self.misses.lacks_a_cpu() => false,
             Some(members) => members.is_complete(ledger.total(), self.lost() > 0),
             None => self.tree.is_complete() && ledger.matches_task_accounting(),
         }
+    }
+
+    /// Whether misses happen that nothing counts: a cgroup and the host have no task accounting.
+    pub fn is_blind(&self) -> bool {
+        self.members.is_some() && self.misses.lacks_a_cpu()
     }
 
     pub fn sweeps(&mut self) -> Option<&mut TouchSweeps> {

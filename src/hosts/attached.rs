@@ -63,6 +63,7 @@ pub fn attach(
 
     // For a cgroup or the host it is our own, so the recording outlasts all others.
     let mut first = ExitWatch::new(platform, pid);
+    let mut is_blind = false;
     engine.run(|engine| {
         loop {
             let fds = [signals.as_fd(), timer.as_fd()].into_iter().chain(first.fd());
@@ -76,8 +77,16 @@ pub fn attach(
             if first.has_ended(engine) && !engine.others_run() {
                 return "exit";
             }
+            is_blind = engine.is_blind();
+            if is_blind {
+                return "finished";
+            }
         }
     })?;
+    if is_blind {
+        let why = std::io::Error::other("the log ends here; start another recording");
+        return Err(failed_to("follow a CPU that came online")(why));
+    }
     Ok(log.get())
 }
 

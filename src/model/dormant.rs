@@ -29,7 +29,9 @@ struct DormantProcess {
 }
 
 impl DormantProcess {
-    fn add(&mut self, time: Nanos, mapping: Mapping) {
+    /// Returns how many more mappings that keeps.
+    fn add(&mut self, time: Nanos, mapping: Mapping) -> usize {
+        let copied = if Arc::strong_count(&self.journal) > 1 { self.journal.len() } else { 0 };
         let journal = Arc::make_mut(&mut self.journal);
         if journal.len() >= MAX_JOURNAL {
             journal.drain(..MAX_JOURNAL / 2);
@@ -37,6 +39,7 @@ impl DormantProcess {
         }
         journal.push((time, mapping));
         self.changed_at = time;
+        copied + 1
     }
 
     fn take_scan(&mut self, Scan { began, mappings }: Scan) {
@@ -55,10 +58,12 @@ impl DormantProcess {
 #[derive(Debug, Default)]
 pub(crate) struct DormantProcesses {
     processes: FxHashMap<Pid, DormantProcess>,
-    /// Those that ran as the recording began, and have not been read. The last comes first.
+    /// Those that ran as the recording began or were followed, and have not been read. The last comes first.
     unread: Vec<Pid>,
     /// Those whose children lack what they have inherited.
     parents: Vec<Pid>,
+    /// How many mappings have been added or copied since the last [`Self::trim`].
+    growth: usize,
 }
 
 impl DormantProcesses {
@@ -76,7 +81,12 @@ impl DormantProcesses {
                     .insert(pid, DormantProcess { image_since: time, changed_at: time, ..process });
             }
             EventKind::Named(name) => self.processes.entry(pid).or_default().name = Some(name),
-            EventKind::Area(mapping) => self.processes.entry(pid).or_default().add(time, *mapping),
+            EventKind::Area(mapping) => {
+                self.growth += self.processes.entry(pid).or_default().add(time, *mapping);
+                if self.growth > MAX_KEPT / 2 {
+                    self.trim();
+                }
+            }
             EventKind::Scanned(scan) => {
                 if let Some(process) = self.processes.get_mut(&pid) {
                     process.take_scan(*scan);
@@ -117,6 +127,10 @@ impl DormantProcesses {
         self.processes = FxHashMap::default();
     }
 
+    pub fn want_scan(&mut self, pid: Pid) {
+        self.unread.push(pid);
+    }
+
     pub fn wants_scans(&self) -> bool {
         !self.parents.is_empty() || !self.unread.is_empty()
     }
@@ -142,6 +156,7 @@ impl DormantProcesses {
 
     /// Where far too much is kept, forgets those that have been still for longest.
     pub fn trim(&mut self) {
+        self.growth = 0;
         let mut weight = self.weight();
         if weight < MAX_KEPT * 3 / 2 {
             return;
@@ -201,8 +216,12 @@ mod tests {
             let kind = EventKind::Area(mapping(time).into());
             dormant.observe(Event { time, pid: (time / 5000) as Pid, kind });
         }
-        dormant.trim();
-        assert!(dormant.weight() <= MAX_KEPT);
-        assert_eq!(starts(&mut dormant, 39).last(), Some(&199_999));
+        // Each child's first mapping copies its parent's journal.
+        for (time, pid) in (200_000..).zip(100..500) {
+            dormant.observe(Event { time, pid, kind: EventKind::Forked { parent: 39 } });
+            dormant.observe(Event { time, pid, kind: EventKind::Area(mapping(time).into()) });
+            assert!(dormant.weight() <= 2 * MAX_KEPT + MAX_JOURNAL);
+        }
+        assert!(starts(&mut dormant, 499).ends_with(&[199_999, 200_399]));
     }
 }

@@ -10,6 +10,8 @@ pub(super) struct FileSums {
     pub task: u64,
     /// So there is no task accounting, and perf's counter has the say.
     is_scoped: bool,
+    /// A cgroup's counter counts samples, so it lacks the lost ones too.
+    has_lost_records: bool,
 }
 
 impl FileSums {
@@ -19,11 +21,15 @@ impl FileSums {
             counter: self.counter + interval.check.counter_misses.get().unwrap_or(0),
             task: self.task + interval.check.task_misses.get().unwrap_or(0),
             is_scoped: interval.detail.is_scoped,
+            has_lost_records: self.has_lost_records || interval.check.lost > 0,
         }
     }
 
     fn is_exact(self) -> bool {
-        self.rows == if self.is_scoped { self.counter } else { self.task }
+        match self.is_scoped {
+            true => self.rows == self.counter && !self.has_lost_records,
+            false => self.rows == self.task,
+        }
     }
 
     /// The last notes of a file that has these sums, and that another follows.

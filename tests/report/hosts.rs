@@ -59,3 +59,13 @@ fn one_cgroups_limit_is_not_given_as_the_cause_in_another() {
     };
     assert_eq!([cause("/db/worker"), cause("/db2")], ["cgroup_limit", "unknown"]);
 }
+
+#[test]
+fn a_cgroup_has_no_counter_that_would_know_of_its_lost_samples() {
+    let log = Log::latest().note("scope=--unit db.service").file("/a", &format!("{DB} misses=7"));
+    let text = |check| report(&[&log.clone().check(check).end()], "");
+    assert!(text("counter_misses=7 kernel_misses=7").contains("Counters agree"));
+    assert!(text("counter_misses=7").contains("No cross-check"));
+    let lossy = text("counter_misses=7 kernel_misses=7 lost=5");
+    assert!(lossy.contains("No cross-check") && lossy.contains("are missing"), "{lossy}");
+}

@@ -161,8 +161,9 @@ fn caveats(log: &LogStatus) -> Vec<String> {
     }
     if log.lost > 0 {
         let lost = counted(log.lost, "record", "records");
+        let fate = if log.is_of_a_cgroup() { "missing" } else { "under [unplaced]" };
         caveats.push(format!(
-            "the recorder fell behind and lost {lost}; misses among them are under [unplaced]"
+            "the recorder fell behind and lost {lost}; misses among them are {fate}"
         ));
     }
     if let Some(gap) = log.notes.gap {

@@ -201,8 +201,8 @@ fn the_recorder_keeps_few_capabilities_and_is_not_held_by_a_stuck_mount() {
     let late = lab.cold_file("late", 100 * page());
     let daemon =
         root.spawn(root.command("bindfs").arg("-f").args([lab.path("source"), lab.path("mnt")]));
-    let _mount =
-        guest.change(lab.folder(), "until [ -e mnt/data ]; do sleep 0.1; done", "umount -l mnt");
+    let undo = format!("kill -CONT {}; umount -l mnt", daemon.pid());
+    let _mount = guest.change(lab.folder(), "until [ -e mnt/data ]; do sleep 0.1; done", &undo);
     let (mut program, _) =
         act(&lab, "await a device /dev/zero map mnt/data read await b map late read await c");
     let recorder = Recorder::start(&root, "--all");
@@ -233,6 +233,19 @@ fn the_recorder_keeps_few_capabilities_and_is_not_held_by_a_stuck_mount() {
     assert_eq!(log.file(&lab.path("mnt/data")).misses(), 100, "{log:#?}");
     // By capabilities(7): DAC_READ_SEARCH, FOWNER, SYS_PTRACE and CHECKPOINT_RESTORE.
     assert_eq!(u64::from_str_radix(&held, 16), Ok(1 << 2 | 1 << 3 | 1 << 19 | 1 << 40));
+}
+
+#[test]
+#[ignore = "needs the test bed"]
+fn a_cpu_that_comes_online_ends_the_log_as_partial_and_fails() {
+    let guest = Guest::new();
+    let lab = guest.root();
+    let switch = |state| format!("echo {state} >/sys/devices/system/cpu/cpu1/online");
+    let offline = guest.change(lab.folder(), &switch(0), &switch(1));
+    let Recorder { process, log } = Recorder::start(&lab, "--all");
+    drop(offline);
+    assert!(process.wait().code(1).stderr.contains("a CPU that came online"));
+    assert_eq!(Log::read(&log).note("total"), Some("partial"));
 }
 
 #[test]
