@@ -236,7 +236,9 @@ impl MappedFile {
         let is_baseline = self.is_preexisting && self.size.is_none();
         if sample.resident != self.resident {
             self.history.before_change(&self.resident, applied);
-            if !is_baseline && !sample.resident.is_subset(&self.resident) {
+            if is_baseline {
+                self.history.pages_found(sample.time);
+            } else if !sample.resident.is_subset(&self.resident) {
                 self.history.pages_arrived(sample.time);
             }
         }

@@ -44,6 +44,12 @@ impl PageHistory {
         }
     }
 
+    /// For the first sample of a file that was mapped already. Misses from before it may have brought
+    /// what it found.
+    pub fn pages_found(&mut self, sampled_at: Nanos) {
+        self.settled_at = sampled_at;
+    }
+
     pub fn pages_arrived(&mut self, sampled_at: Nanos) {
         self.settled_at = sampled_at + WAKING;
     }

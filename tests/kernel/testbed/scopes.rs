@@ -214,9 +214,10 @@ fn the_recorder_keeps_few_capabilities_and_is_not_held_by_a_stuck_mount() {
     daemon.signal(Signal::SIGSTOP);
     recorder.process.signal(Signal::SIGCONT);
     recorder.wait_for("a warning", |log| {
-        log.notes("warning")
-            .iter()
-            .any(|it| it.contains("mnt/data: its file system may not answer"))
+        // The guest's own programs are on no local file system either, and may use up the names.
+        let warnings = log.notes("warning").concat();
+        let words = ["mnt/data: its file system may not answer", "are not named"];
+        words.iter().any(|part| warnings.contains(part))
     });
     program.resume();
     recorder.wait_for("a later file's residency", |log| {
@@ -230,7 +231,8 @@ fn the_recorder_keeps_few_capabilities_and_is_not_held_by_a_stuck_mount() {
     daemon.signal(Signal::SIGCONT);
     program.wait().success();
 
-    assert_eq!(log.file(&lab.path("mnt/data")).misses(), 100, "{log:#?}");
+    let stuck = log.file(&lab.path("mnt/data"));
+    assert_eq!((stuck.misses(), stuck.latest("resident")), (100, None), "{log:#?}");
     // By capabilities(7): DAC_READ_SEARCH, FOWNER, SYS_PTRACE and CHECKPOINT_RESTORE.
     assert_eq!(u64::from_str_radix(&held, 16), Ok(1 << 2 | 1 << 3 | 1 << 19 | 1 << 40));
 }
