@@ -16,8 +16,8 @@ const RUNS: usize = 3;
 
 /// Each takes a picture of a page once it has loaded, and ends.
 const BROWSERS: [&str; 2] = [
-    "chromium --headless=new --no-sandbox --disable-gpu --user-data-dir=. --screenshot=shot.png",
-    "firefox-esr --headless --profile . --screenshot shot.png",
+    "chromium --headless=new --no-sandbox --disable-gpu --user-data-dir=. --screenshot",
+    "firefox-esr --headless --profile . --screenshot",
 ];
 
 fn main() -> io::Result<()> {
@@ -79,7 +79,7 @@ fn open(browser: &str, page: &Path) -> f64 {
     let mut command = Command::new(program);
     command.args(flags.split(' ')).arg(format!("file://{}", page.display())).current_dir(&profile);
     let seconds = median_seconds(&mut command);
-    assert!(profile.path().join("shot.png").exists(), "{command:?} took no picture");
+    assert!(profile.path().join("screenshot.png").exists(), "{command:?} took no picture");
     seconds
 }
 

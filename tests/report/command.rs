@@ -183,7 +183,7 @@ fn loaded_has_the_method_that_the_log_gives_it_in_every_view() {
     );
     assert!(table.contains("\n~ estimated\n"), "{table}");
     assert!(finish(&mut subcommand("diff", &[log, log], "").0, 0).0.contains("~8.0 KiB"));
-    assert!(report(&[log], "--html /dev/stdout").contains("~12.0 KiB"));
+    assert!(report(&[log], "--html /dev/stdout").contains(r#""loaded":"~""#));
 }
 
 #[test]
