@@ -11,6 +11,7 @@ import mmap
 import os
 import resource
 import sys
+from collections.abc import Callable
 
 ROW_BYTES = 1024
 VALUE_BYTES = 900
@@ -35,7 +36,7 @@ def make(store: str, path: str, rows: int) -> None:
         )
 
 
-def prepare_lmdb(path: str, is_random: bool, lookups: int):
+def prepare_lmdb(path: str, is_random: bool, lookups: int) -> Callable[[], int]:
     import lmdb
 
     file = lmdb.open(path, subdir=False, readonly=True, lock=False, readahead=not is_random)
@@ -47,7 +48,7 @@ def prepare_lmdb(path: str, is_random: bool, lookups: int):
     return lambda: sum(map(cursor.set_key, keys))
 
 
-def prepare_sqlite(path: str, is_random: bool, lookups: int):
+def prepare_sqlite(path: str, is_random: bool, lookups: int) -> Callable[[], int]:
     import sqlite3
 
     connection = sqlite3.connect(path, isolation_level=None)
