@@ -41,8 +41,8 @@ fn findings_in(lab: &Lab) -> Vec<Value> {
     lab.report("log.csv", &[])["findings"].as_array().unwrap().clone()
 }
 
-fn attach_for_4_s(lab: &Lab, pid: u64) -> Vec<Value> {
-    lab.faultmap(["attach", "-q", "--duration=4s", "-o", "log.csv", &pid.to_string()]).success();
+fn attach_for(time: &str, lab: &Lab, pid: u64) -> Vec<Value> {
+    lab.faultmap(["attach", "-q", "--duration", time, "-o", "log.csv", &pid.to_string()]).success();
     findings_in(lab)
 }
 
@@ -79,7 +79,7 @@ fn thrashing_at_its_own_limit_is_told_from_four_seconds_of_attach() {
                 .unwrap()
         };
         let before = stolen();
-        let found = attach_for_4_s(lab, pid);
+        let found = attach_for("4s", lab, pid);
         let most = (stolen() - before) * page();
         end(program);
 
@@ -98,10 +98,10 @@ fn a_parents_limit_is_named_where_it_binds_and_raising_it_ends_the_finding() {
     let limits = "echo 900M >memory.max; echo 16M >../memory.max";
     let (_cgroups, program, pid) = thrash_in(&guest, &lab, limits, &[]);
     let words = ["16.0 MiB limit of cgroup /outer:"];
-    assert_diagnosis(&attach_for_4_s(&lab, pid), ("working_set", "cgroup_limit"), &words);
+    assert_diagnosis(&attach_for("4s", &lab, pid), ("working_set", "cgroup_limit"), &words);
 
     guest.sh("echo 800M >/sys/fs/cgroup/outer/memory.max");
-    let found = attach_for_4_s(&lab, pid);
+    let found = attach_for("4s", &lab, pid);
     end(program);
     assert!(found.iter().all(|finding| finding["kind"] != "working_set"), "{found:#?}");
 }
@@ -120,7 +120,8 @@ fn a_full_host_is_told_from_a_limit() {
         let stolen = guest.sh("sed -n 's/^pgsteal //p' /sys/fs/cgroup/outer/inner/memory.stat");
         (stolen.parse::<u64>().unwrap() * page() > 64 * MIB).then_some(())
     });
-    let found = attach_for_4_s(&lab, pid);
+    // This cache is larger than a limit's, and a slow guest takes longer to turn it over.
+    let found = attach_for("15s", &lab, pid);
     end(program);
     assert_diagnosis(&found, ("working_set", "host_pressure"), &["memory is full"]);
 }
@@ -151,7 +152,7 @@ fn swap_ins_have_their_own_finding_even_in_a_files_private_mapping() {
         let mut program =
             lab.spawn(lab.command(lab.program("pressure")).args(memory).arg("thrash"));
         drop(limit);
-        let found = attach_for_4_s(lab, program.wait_for("thrashing"));
+        let found = attach_for("4s", lab, program.wait_for("thrashing"));
         end(program);
 
         assert_diagnosis(&found, ("swap", "cgroup_limit"), &[name, "cgroup /limited"]);
