@@ -48,7 +48,7 @@ pub fn explain(why: NoCurve) -> &'static str {
 }
 
 /// Why a range is wide, and what narrows it.
-pub fn explain_doubt(doubt: CurveDoubt) -> &'static str {
+fn explain_doubt(doubt: CurveDoubt) -> &'static str {
     match doubt {
         CurveDoubt::ShortRecording => {
             "many pages missed only once, and may have been used before the recording; record for longer"
@@ -88,7 +88,8 @@ pub fn doubts(analysis: &Analysis, curves: &MemoryCurves) -> Vec<String> {
     warnings
 }
 
-fn summary(estimate: &MemoryEstimate) -> String {
+/// The headline of a curve that is known.
+pub fn summary(estimate: &MemoryEstimate) -> String {
     let curve = &estimate.curve;
     let most = removed_percent(curve, curve.end());
     let doubt = estimate.doubts.first().map(|doubt| explain_doubt(*doubt));
@@ -168,7 +169,7 @@ fn two_digits(number: f64) -> u64 {
 }
 
 /// The least extra memory that removes this part of all the misses that any amount does.
-pub fn size_removing(curve: &Curve, part: f64) -> u64 {
+fn size_removing(curve: &Curve, part: f64) -> u64 {
     let wanted = curve.recorded() - part * (curve.recorded() - curve.end().misses);
     size_leaving(curve, wanted, |point| point.misses).unwrap_or(curve.end().extra_bytes)
 }
@@ -187,24 +188,24 @@ fn size_leaving(curve: &Curve, wanted: f64, count: fn(CurvePoint) -> f64) -> Opt
 }
 
 /// The share of the recorded misses that are gone at `point`, rounded outwards. It is never one number.
-pub fn removed_percent(curve: &Curve, point: CurvePoint) -> RangeInclusive<u64> {
+fn removed_percent(curve: &Curve, point: CurvePoint) -> RangeInclusive<u64> {
     let percent = |left: f64| 100.0 * (curve.recorded() - left) / curve.recorded();
     let least = (percent(point.high).floor() as u64).min(99);
     least..=(percent(point.low).ceil() as u64).clamp(least + 1, 100)
 }
 
-pub fn spell_percent(range: &RangeInclusive<u64>) -> String {
+fn spell_percent(range: &RangeInclusive<u64>) -> String {
     format!("{} to {}%", range.start(), range.end())
 }
 
 /// Down to a power of two, or one and a half times that.
-pub fn round_size(bytes: u64) -> u64 {
+fn round_size(bytes: u64) -> u64 {
     let unit = 1 << bytes.checked_ilog2().unwrap_or(0).saturating_sub(1);
     bytes / unit * unit
 }
 
 /// `1.1 GiB`, `256 MiB`: no more digits than an estimate has.
-pub fn size(extra_bytes: u64) -> String {
+fn size(extra_bytes: u64) -> String {
     let exact = bytes(extra_bytes);
     let Some((number, unit)) = exact.split_once(' ') else { return exact };
     match number.parse::<f64>() {

@@ -91,8 +91,9 @@ pub fn notes(analysis: &Analysis) -> Vec<String> {
     }
     notes.extend(cached_misses(analysis));
     notes.extend(named_bytes(analysis));
-    notes.extend(kernel_difference(analysis.audit().counts));
-    notes.extend(audit_explanation(&analysis.audit(), &analysis.logs));
+    let audit = analysis.audit();
+    notes.extend(kernel_difference(audit.counts));
+    notes.extend(audit_explanation(&audit, &analysis.logs));
     notes.iter().map(|text| format!("note: {text}")).collect()
 }
 

@@ -21,10 +21,11 @@ pub fn findings(analysis: &Analysis, trace: Option<&Path>) -> Value {
 
 /// A `Memory` of `assets/data.js`, or null for a recording without `--memory`.
 pub fn memory_curves(analysis: &Analysis) -> Value {
-    let Some(headline) = memory::headline(analysis) else { return Value::Null };
     let Ok(curves) = analysis.memory() else {
-        return json!({"headline": headline, "curves": [], "doubts": []});
+        let unknown = |headline| json!({"headline": headline, "curves": [], "doubts": []});
+        return memory::headline(analysis).map_or(Value::Null, unknown);
     };
+    let headline = memory::summary(&curves.overall);
     let sizes = memory::drawn_sizes(&curves.overall.curve);
     let curve = |name: &str, estimate: &MemoryEstimate| {
         let steps = sizes.iter().map(|bytes| {

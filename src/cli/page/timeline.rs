@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::track::{Track, TrackCell, Tracks, named};
 use crate::analysis::{By, FoldedRow, Level, MappedParts, MappedRegions, RegionPart};
@@ -41,8 +41,7 @@ pub struct Timeline {
 /// What is mapped at the latest row of a recording.
 #[derive(Default)]
 struct MappedNow {
-    /// Each file's regions, by process and number.
-    of_files: FxHashMap<Box<str>, FxHashSet<(Option<u32>, u64)>>,
+    of_files: FxHashMap<Box<str>, MappedRegions>,
     /// Each tag's parts, the regions that they are in, and the tags with a row in the current bucket.
     parts: FxHashMap<Box<str>, MappedParts>,
     regions: MappedRegions,
@@ -179,12 +178,8 @@ impl MappedNow {
     /// Whether the row is the last of the file's last region.
     fn ends_file(&mut self, path: &str, row: &Row) -> bool {
         let regions = named(&mut self.of_files, path);
-        if let Some(region) = row.region {
-            match row.ended {
-                true => regions.remove(&(row.pid, region)),
-                false => regions.insert((row.pid, region)),
-            };
-        }
+        regions.add(&RegionPart::of_row(row));
+        regions.forget_ended();
         row.ended && regions.is_empty()
     }
 

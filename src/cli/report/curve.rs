@@ -8,7 +8,7 @@ use crate::analysis::{Analysis, MemoryCurves, MemoryEstimate};
 use crate::cli::logs::json::JsonDocument;
 use crate::cli::logs::layout::{TableRoom, title};
 use crate::cli::logs::{log_json, remarks};
-use crate::cli::memory::{doubts, drawn_sizes, headline, step_cells, step_titles};
+use crate::cli::memory::{doubts, drawn_sizes, step_cells, step_titles, summary};
 use crate::cli::table::Grid;
 use crate::cli::text::{counted, printable};
 use crate::types::CurvePoint;
@@ -27,12 +27,7 @@ pub(super) fn write_table(
 ) -> io::Result<()> {
     let width = TableRoom::on_stdout().width;
     let wrap = |text: &str| textwrap::fill(text, width.unwrap_or(100));
-    writeln!(
-        out,
-        "{}\n{}\n",
-        title(analysis, width),
-        wrap(&headline(analysis).unwrap_or_default())
-    )?;
+    writeln!(out, "{}\n{}\n", title(analysis, width), wrap(&summary(&curves.overall)))?;
     let sizes = drawn_sizes(&curves.overall.curve);
     // One file that has all the misses would be drawn twice.
     let all = curves.overall.curve.recorded();
